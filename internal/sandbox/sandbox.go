@@ -1,0 +1,168 @@
+// Package sandbox holds the types, states and errors that the rest of brig
+// shares. It imports nothing of brig's. Types with JSON tags are stored in the
+// catalog, so a field may be added but never renamed or given a new meaning.
+package sandbox
+
+import "time"
+
+// State is where a sandbox is in its life.
+type State string
+
+// The states of a sandbox.
+const (
+	// Running sandboxes take work.
+	Running State = "running"
+	// Frozen sandboxes keep their memory and use no CPU.
+	Frozen State = "frozen"
+	// Suspended sandboxes exist only in the snapshot store.
+	Suspended State = "suspended"
+	// Ended sandboxes remain as a record of why they ended.
+	Ended State = "ended"
+)
+
+// Paused reports whether s is one of the two depths of pause.
+func (s State) Paused() bool { return s == Frozen || s == Suspended }
+
+// Resident reports whether a sandbox in state s has a machine on a node.
+func (s State) Resident() bool { return s == Running || s == Frozen }
+
+// Isolation is the boundary between a sandbox and its host.
+type Isolation string
+
+// The boundaries that runtimes give.
+const (
+	IsolationVM         Isolation = "vm"
+	IsolationEmulatedVM Isolation = "emulated_vm"
+	IsolationUserKernel Isolation = "user_kernel"
+)
+
+// Resources is the size of a sandbox.
+type Resources struct {
+	CPUs      int `json:"cpus"`
+	MemoryMiB int `json:"memory_mib"`
+	DiskMiB   int `json:"disk_mib"`
+}
+
+// Or returns r with each zero field taken from defaults.
+func (r Resources) Or(defaults Resources) Resources {
+	if r.CPUs == 0 {
+		r.CPUs = defaults.CPUs
+	}
+	if r.MemoryMiB == 0 {
+		r.MemoryMiB = defaults.MemoryMiB
+	}
+	if r.DiskMiB == 0 {
+		r.DiskMiB = defaults.DiskMiB
+	}
+	return r
+}
+
+// TimeoutAction is what happens to a sandbox at its deadline.
+type TimeoutAction string
+
+// The actions at a deadline.
+const (
+	TimeoutEnd          TimeoutAction = "end"
+	TimeoutSuspend      TimeoutAction = "suspend"
+	TimeoutSuspendFiles TimeoutAction = "suspend_files"
+)
+
+// Lifecycle says what brig does to a sandbox unasked.
+type Lifecycle struct {
+	OnTimeout TimeoutAction `json:"on_timeout"`
+	// IdleTimeout suspends a sandbox that has been idle this long. Zero is never.
+	IdleTimeout time.Duration `json:"idle_timeout,omitempty"`
+	// AutoWake lets any request wake a paused sandbox.
+	AutoWake bool `json:"auto_wake,omitempty"`
+	// WakeTimeout is the deadline given to a sandbox that wakes with none.
+	WakeTimeout time.Duration `json:"wake_timeout,omitempty"`
+	// Retention deletes a sandbox that has been suspended this long. Zero is never.
+	Retention        time.Duration `json:"retention,omitempty"`
+	RollingSnapshots bool          `json:"rolling_snapshots,omitempty"`
+	// AutoRecover brings the sandbox back when its runtime or host dies.
+	AutoRecover bool `json:"auto_recover,omitempty"`
+}
+
+// VolumeMount places a volume in a sandbox.
+type VolumeMount struct {
+	VolumeID string `json:"volume_id"`
+	Name     string `json:"name"`
+	Path     string `json:"path"`
+	ReadOnly bool   `json:"read_only,omitempty"`
+}
+
+// Rewind tells that a sandbox lost state, and how much.
+type Rewind struct {
+	At    time.Time `json:"at"`
+	Cause Cause     `json:"cause"`
+	// To is the moment that the sandbox's files are from.
+	To time.Time `json:"to"`
+	// SnapshotID is empty if the sandbox came back from its disk or template.
+	SnapshotID string `json:"snapshot_id,omitempty"`
+	// ProcessesLost is set if the sandbox booted from its files alone.
+	ProcessesLost bool `json:"processes_lost,omitempty"`
+}
+
+// Placement is the machine that holds a resident sandbox.
+type Placement struct {
+	MachineID string `json:"machine_id"`
+	// Handle is the driver's versioned record of the machine.
+	Handle []byte `json:"handle"`
+	// Root is the digest of the root image that the machine runs on.
+	Root string `json:"root"`
+}
+
+// Sandbox is the catalog's record of one sandbox.
+type Sandbox struct {
+	ID   string `json:"id"`
+	Team string `json:"team"`
+	// Name is optional, and unique among a team's sandboxes that have not ended.
+	Name           string `json:"name,omitempty"`
+	IdempotencyKey string `json:"idempotency_key,omitempty"`
+	// RequestDigest identifies the request that IdempotencyKey was first used with.
+	RequestDigest string `json:"request_digest,omitempty"`
+
+	TemplateID   string `json:"template_id"`
+	TemplateName string `json:"template_name"`
+	// Image is the digest of the template's [Image] when the sandbox was made.
+	Image string `json:"image"`
+	// ParentID is the sandbox that this one was forked or copied from.
+	ParentID string `json:"parent_id,omitempty"`
+
+	Resources Resources         `json:"resources"`
+	Env       map[string]string `json:"env,omitempty"`
+	Labels    map[string]string `json:"labels,omitempty"`
+	Lifecycle Lifecycle         `json:"lifecycle"`
+	Network   Network           `json:"network"`
+	Volumes   []VolumeMount     `json:"volumes,omitempty"`
+
+	State State `json:"state"`
+	// Generation starts at 1 and grows with every rewind.
+	Generation int64 `json:"generation"`
+	// Epoch grows with every new machine. It fences a node that lost the sandbox.
+	Epoch     int64     `json:"epoch"`
+	Node      string    `json:"node"`
+	Runtime   string    `json:"runtime"`
+	Isolation Isolation `json:"isolation"`
+	// Placement is set while State is resident.
+	Placement *Placement `json:"placement,omitempty"`
+	// SnapshotID is what a suspended sandbox resumes from.
+	SnapshotID string  `json:"snapshot_id,omitempty"`
+	Rewind     *Rewind `json:"rewind,omitempty"`
+	Ending     *Ending `json:"ending,omitempty"`
+
+	CreatedAt time.Time `json:"created_at"`
+	// StateSince is when State last changed.
+	StateSince time.Time `json:"state_since"`
+	// Deadline is when Lifecycle.OnTimeout applies. Zero is never.
+	Deadline time.Time `json:"deadline,omitzero"`
+}
+
+// Metric is one reading of what a sandbox uses.
+type Metric struct {
+	At time.Time
+	// CPUPercent is the share of the sandbox's CPUs in use, from 0 to 100.
+	CPUPercent                           float64
+	MemoryUsed, MemoryCache, MemoryTotal int64
+	DiskUsed, DiskTotal                  int64
+}

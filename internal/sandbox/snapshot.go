@@ -1,0 +1,64 @@
+package sandbox
+
+import "time"
+
+// SnapshotKind is why a snapshot was taken, which decides how long it is kept.
+type SnapshotKind string
+
+// The kinds of snapshot.
+const (
+	// SnapshotRolling is taken on a schedule and thinned with age.
+	SnapshotRolling SnapshotKind = "rolling"
+	// SnapshotSuspend is taken to suspend a sandbox, then ages like a rolling one.
+	SnapshotSuspend SnapshotKind = "suspend"
+	// SnapshotOrigin is the state that a fork or copy began with.
+	SnapshotOrigin SnapshotKind = "origin"
+	// SnapshotCheckpoint was asked for. It stays until it or, if it has no
+	// name, its sandbox is deleted.
+	SnapshotCheckpoint SnapshotKind = "checkpoint"
+)
+
+// Stamp says what a memory image needs in order to be restored.
+type Stamp struct {
+	Runtime string `json:"runtime"`
+	// Format is the version of the driver's snapshot directory.
+	Format int `json:"format"`
+	// Build is the hash of the runtime's programs.
+	Build string `json:"build"`
+	// CPU identifies the processor features that the guest has seen.
+	CPU string `json:"cpu"`
+}
+
+// Snapshot is the catalog's record of a sandbox's state at one moment.
+type Snapshot struct {
+	ID        string       `json:"id"`
+	Team      string       `json:"team"`
+	SandboxID string       `json:"sandbox_id"`
+	Kind      SnapshotKind `json:"kind"`
+	// Name is optional and unique within a team. A named snapshot outlives its sandbox.
+	Name       string    `json:"name,omitempty"`
+	CreatedAt  time.Time `json:"created_at"`
+	Generation int64     `json:"generation"`
+
+	// Object is the key of the content in the snapshot store. Snapshots may share one.
+	Object string `json:"object"`
+	// FilesOnly is set if the content is a layer of changed files, with no memory.
+	FilesOnly bool  `json:"files_only,omitempty"`
+	Stamp     Stamp `json:"stamp,omitzero"`
+	// Root is the digest of the root image that the memory belongs with.
+	Root string `json:"root,omitempty"`
+
+	TemplateID   string            `json:"template_id"`
+	TemplateName string            `json:"template_name"`
+	Image        string            `json:"image"`
+	Resources    Resources         `json:"resources"`
+	Env          map[string]string `json:"env,omitempty"`
+
+	// SizeBytes is the content's size, and AddedBytes what the store grew by.
+	SizeBytes  int64 `json:"size_bytes"`
+	AddedBytes int64 `json:"added_bytes"`
+	// Stall is how long the guest stood still.
+	Stall time.Duration `json:"stall"`
+	// OffHost is set once the content would survive the loss of its node.
+	OffHost bool `json:"off_host,omitempty"`
+}
