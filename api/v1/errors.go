@@ -1,0 +1,65 @@
+package v1
+
+import "errors"
+
+// Code names a kind of failure. A code never changes its meaning.
+type Code string
+
+// The failures that a caller can tell apart.
+const (
+	CodeInvalid          Code = "invalid_argument"
+	CodeUnsupported      Code = "unsupported"
+	CodeUnauthenticated  Code = "unauthenticated"
+	CodeForbidden        Code = "forbidden"
+	CodeNotFound         Code = "not_found"
+	CodeSandboxNotFound  Code = "sandbox_not_found"
+	CodeTemplateNotFound Code = "template_not_found"
+	CodeSnapshotNotFound Code = "snapshot_not_found"
+	CodeCommandNotFound  Code = "command_not_found"
+	CodeFileNotFound     Code = "file_not_found"
+	CodeVolumeNotFound   Code = "volume_not_found"
+	CodeSecretNotFound   Code = "secret_not_found"
+	CodeUnknownUser      Code = "unknown_user"
+	CodeMethodNotAllowed Code = "method_not_allowed"
+	CodeOutOfRange       Code = "out_of_range"
+	CodeAlreadyExists    Code = "already_exists"
+	CodeConflict         Code = "conflict"
+	CodeSandboxPaused    Code = "sandbox_paused"
+	CodeSandboxGone      Code = "sandbox_gone"
+	CodeRewound          Code = "rewound"
+	CodeTooLarge         Code = "too_large"
+	CodeDiskFull         Code = "disk_full"
+	CodeQuotaExceeded    Code = "quota_exceeded"
+	CodeRateLimited      Code = "rate_limited"
+	CodeNoCapacity       Code = "no_capacity"
+	CodePortClosed       Code = "port_closed"
+	CodeUnavailable      Code = "unavailable"
+	CodeTimeout          Code = "timeout"
+	CodeSnapshotDamaged  Code = "snapshot_damaged"
+	CodeInternal         Code = "internal"
+)
+
+// ErrorResponse is the body of every answer whose status is 400 or above.
+type ErrorResponse struct {
+	Error *Error `json:"error"`
+}
+
+// Error is a failure that the server reported.
+type Error struct {
+	Code       Code    `json:"code" doc:"The kind of failure. Programs test this." example:"sandbox_not_found"`
+	Message    string  `json:"message" doc:"What went wrong. Its wording may change."`
+	Hint       string  `json:"hint,omitempty" doc:"What to do next."`
+	RequestID  string  `json:"request_id" doc:"Finds this request in the server's log."`
+	Cause      string  `json:"cause,omitempty" doc:"Why the sandbox ended, for sandbox_gone."`
+	RetryAfter Seconds `json:"retry_after_seconds,omitempty" doc:"When the same request may succeed."`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// CodeOf returns the code of the [Error] in err's chain, or "" if there is none.
+func CodeOf(err error) Code {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e.Code
+	}
+	return ""
+}

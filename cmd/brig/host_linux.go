@@ -1,0 +1,8 @@
+package main
+
+import "github.com/spf13/cobra"
+
+// hostCommands returns the commands that need a Linux host.
+func hostCommands() []*cobra.Command {
+	return []*cobra.Command{}
+}
