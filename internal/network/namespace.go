@@ -1,0 +1,91 @@
+package network
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+)
+
+const threadNamespace = "/proc/thread-self/ns/net"
+
+// namespace is an open network namespace.
+type namespace struct {
+	*os.File
+}
+
+// newNamespace makes a namespace with no IPv6, and runs configure inside it.
+func newNamespace(configure func() error) (namespace, error) {
+	var file *os.File
+	err := visit(func() (err error) {
+		if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+			return fmt.Errorf("make a network namespace, which needs root: %w", err)
+		}
+		// The setting is missing where the kernel has no IPv6.
+		if err := setSysctl("ipv6/conf/all/disable_ipv6", "1"); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		if err := configure(); err != nil {
+			return err
+		}
+		file, err = os.Open(threadNamespace)
+		return err
+	})
+	if err != nil && file != nil {
+		_ = file.Close()
+	}
+	return namespace{file}, err
+}
+
+// do runs f inside ns. Sockets that f opens stay there; goroutines that it starts do not.
+func (ns namespace) do(f func() error) error {
+	raw, err := ns.SyscallConn()
+	if err != nil {
+		return err
+	}
+	return visit(func() error {
+		var entered error
+		if err := raw.Control(func(fd uintptr) { entered = unix.Setns(int(fd), unix.CLONE_NEWNET) }); err != nil {
+			return fmt.Errorf("the link is closed: %w", err)
+		}
+		if entered != nil {
+			return fmt.Errorf("enter the link's namespace: %w", entered)
+		}
+		return f()
+	})
+}
+
+// visit runs f on a thread whose network namespace f may change.
+func visit(f func() error) error {
+	done := make(chan error, 1)
+	go func() {
+		runtime.LockOSThread()
+		home, err := unix.Open(threadNamespace, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		if err != nil {
+			runtime.UnlockOSThread()
+			done <- fmt.Errorf("open %s: %w", threadNamespace, err)
+			return
+		}
+		err = f()
+		// A thread that can't go home stays locked, and ends with this goroutine.
+		if unix.Setns(home, unix.CLONE_NEWNET) == nil {
+			runtime.UnlockOSThread()
+		}
+		_ = unix.Close(home)
+		done <- err
+	}()
+	return <-done
+}
+
+// setSysctl changes a setting of the calling thread's network namespace.
+func setSysctl(name, value string) error {
+	f, err := os.OpenFile("/proc/sys/net/"+name, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(value)
+	return errors.Join(err, f.Close())
+}
