@@ -2,7 +2,10 @@ module github.com/brig-sandbox/brig/tools/gvisor
 
 go 1.27.3
 
-tool gvisor.dev/gvisor/runsc
+tool (
+	gvisor.dev/gvisor/runsc
+	gvisor.dev/gvisor/runsc/cmd/sentry
+)
 
 require (
 	github.com/cenkalti/backoff v2.2.1+incompatible // indirect
@@ -11,6 +14,7 @@ require (
 	github.com/creack/pty v1.1.24 // indirect
 	github.com/godbus/dbus/v5 v5.1.0 // indirect
 	github.com/gofrs/flock v0.8.0 // indirect
+	github.com/google/btree v1.1.2 // indirect
 	github.com/google/subcommands v1.0.2-0.20190508160503-636abe8753b8 // indirect
 	github.com/moby/sys/capability v0.4.0 // indirect
 	github.com/mohae/deepcopy v0.0.0-20170308212314-bb9b5e7adda9 // indirect

@@ -1,0 +1,50 @@
+#!/bin/sh
+# Builds runsc and gvisor-bin/ into the new directory $1, which appears whole or not at all.
+set -eu
+
+mkdir -p "$(dirname "$1")"
+out=$(cd "$(dirname "$1")" && pwd)/$(basename "$1")
+work=$(mktemp -d "$out.XXXXXX")
+trap 'rm -rf "$work"' EXIT
+mkdir "$work/gvisor-bin"
+
+cd "$(dirname "$0")"
+GOTOOLCHAIN=go$(sed -n 's/^go //p' go.mod)
+export GOTOOLCHAIN CGO_ENABLED=0 GOWORK=off
+
+echo "gvisor: downloading the source and its Go toolchain"
+go mod download gvisor.dev/gvisor
+source=$(go list -m -f '{{.Dir}}' gvisor.dev/gvisor)
+
+# build_go PACKAGE PROGRAM prints a dot for every ten packages compiled.
+build_go() {
+	printf 'gvisor: building %s (minutes, the first time) ' "$2"
+	go build -v -trimpath -buildvcs=false -ldflags '-s -w' -o "$work/$2" "gvisor.dev/gvisor/$1" 2>&1 | {
+		count=0
+		while IFS= read -r line; do
+			case $line in
+			*' '*) echo "$line" >&2 ;;
+			*) count=$((count + 1)) && [ $((count % 10)) -ne 0 ] || printf . ;;
+			esac
+		done
+	}
+	echo
+	test -x "$work/$2"
+}
+
+# build_c SOURCE PROGRAM builds a helper that runs without a C library.
+build_c() {
+	echo "gvisor: building $2"
+	"${CC:-cc}" -Os -ffreestanding -fno-stack-protector -fno-asynchronous-unwind-tables -fno-unwind-tables \
+		-static -nostdlib -Wl,--build-id=none,--gc-sections,-s -o "$work/$2" "$source/$1"
+}
+
+build_c runsc/prewarmer/prewarmer.c gvisor-bin/gvisor-sentry-prewarmer
+build_c runsc/procumounter/procumounter.c gvisor-bin/gvisor-proc-umounter
+build_c runsc/fdparking/fdparking.c gvisor-bin/runsc-fd-parking
+build_go runsc runsc
+build_go runsc/cmd/sentry gvisor-bin/gvisor_sentry
+
+chmod -R a+rX "$work"
+# Another make may have finished the same build meanwhile.
+mv -T "$work" "$out" 2>/dev/null || test -d "$out"
