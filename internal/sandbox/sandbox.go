@@ -146,7 +146,8 @@ type Sandbox struct {
 	Isolation Isolation `json:"isolation"`
 	// Placement is set while State is resident.
 	Placement *Placement `json:"placement,omitempty"`
-	// SnapshotID is what a suspended sandbox resumes from.
+	// SnapshotID is the newest snapshot in the sandbox's own past: what it
+	// resumes from when suspended, and recovers from when it has no disk.
 	SnapshotID string  `json:"snapshot_id,omitempty"`
 	Rewind     *Rewind `json:"rewind,omitempty"`
 	Ending     *Ending `json:"ending,omitempty"`
@@ -165,4 +166,25 @@ type Metric struct {
 	CPUPercent                           float64
 	MemoryUsed, MemoryCache, MemoryTotal int64
 	DiskUsed, DiskTotal                  int64
+}
+
+// EndedRetention is how long the record of an ended sandbox is kept.
+const EndedRetention = 24 * time.Hour
+
+// DueAt returns when a sandbox with no machine must be ended or deleted, or
+// zero if never. A resident sandbox's deadline is its node's to watch.
+func (s Sandbox) DueAt() time.Time {
+	var due time.Time
+	switch s.State {
+	case Ended:
+		due = s.StateSince.Add(EndedRetention)
+	case Suspended:
+		if s.Lifecycle.OnTimeout == TimeoutEnd {
+			due = s.Deadline
+		}
+		if expiry := s.StateSince.Add(s.Lifecycle.Retention); s.Lifecycle.Retention > 0 && (due.IsZero() || expiry.Before(due)) {
+			due = expiry
+		}
+	}
+	return due
 }

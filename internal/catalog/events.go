@@ -1,0 +1,42 @@
+package catalog
+
+import (
+	"context"
+	"database/sql"
+	"strconv"
+	"time"
+
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+// insertEvent stores event as sb's, whatever sandbox it names.
+func insertEvent(ctx context.Context, tx *sql.Tx, sb sandbox.Sandbox, event sandbox.Event) error {
+	_, err := tx.ExecContext(ctx, `INSERT INTO events (at, team, sandbox_id, generation, type, cause, detail)
+		VALUES ($1, $2, $3, $4, $5, $6, $7)`,
+		event.At.UnixNano(), sb.Team, sb.ID, sb.Generation, event.Type, event.Cause, event.Detail)
+	return err
+}
+
+// Events returns the events that q selects, oldest first.
+func (c *Catalog) Events(ctx context.Context, q sandbox.EventQuery) ([]sandbox.Event, error) {
+	var f filter
+	f.equal("team", q.Team)
+	f.equal("sandbox_id", q.SandboxID)
+	f.and("seq > ?", q.After)
+	query := "SELECT seq, at, team, sandbox_id, generation, type, cause, detail FROM events" + f.where() + " ORDER BY seq"
+	if q.Limit > 0 {
+		query += " LIMIT " + strconv.Itoa(q.Limit)
+	}
+	return scanAll(ctx, c.reader, func(rows *sql.Rows, e *sandbox.Event) error {
+		var at int64
+		err := rows.Scan(&e.Seq, &at, &e.Team, &e.SandboxID, &e.Generation, &e.Type, &e.Cause, &e.Detail)
+		e.At = time.Unix(0, at).UTC()
+		return err
+	}, query, f.args...)
+}
+
+// DeleteEventsBefore removes the events older than cutoff.
+func (c *Catalog) DeleteEventsBefore(ctx context.Context, cutoff time.Time) error {
+	_, err := c.exec(ctx, `DELETE FROM events WHERE at < $1`, cutoff.UnixNano())
+	return err
+}

@@ -1,0 +1,196 @@
+package catalog
+
+import (
+	"context"
+	"database/sql"
+	"maps"
+	"time"
+
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+// Change is all that one transaction stores beside a sandbox's record.
+type Change struct {
+	Events    []sandbox.Event
+	Snapshots []sandbox.Snapshot
+}
+
+func (ch Change) store(ctx context.Context, tx *sql.Tx, sb sandbox.Sandbox) error {
+	for _, snap := range ch.Snapshots {
+		if err := insertSnapshot(ctx, tx, snap); err != nil {
+			return err
+		}
+	}
+	for _, event := range ch.Events {
+		if err := insertEvent(ctx, tx, sb, event); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// InsertSandbox stores a new sandbox. It fails with already_exists if its name
+// or idempotency key is taken.
+func (c *Catalog) InsertSandbox(ctx context.Context, sb sandbox.Sandbox, with Change) error {
+	return c.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, `INSERT INTO sandboxes
+			(id, team, name, idempotency_key, state, node, template_id, image, cpus, memory_mib, created_at, due_at, record)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)`,
+			sb.ID, sb.Team, liveName(sb), orNull(sb.IdempotencyKey), sb.State, sb.Node, sb.TemplateID, sb.Image,
+			sb.Resources.CPUs, sb.Resources.MemoryMiB, sb.CreatedAt.UnixNano(), dueAt(sb), record(sb))
+		if isDuplicate(err) {
+			return NameTaken(sb.Name)
+		}
+		if err == nil {
+			err = insertLabels(ctx, tx, sb)
+		}
+		if err == nil {
+			err = with.store(ctx, tx, sb)
+		}
+		return err
+	})
+}
+
+// NameTaken reports that a team already has a sandbox called name.
+func NameTaken(name string) *sandbox.Error {
+	return sandbox.Errorf(sandbox.CodeAlreadyExists, "a sandbox named %q already exists", name).
+		WithHint("Choose another name, delete that sandbox, or use get-or-create.")
+}
+
+// UpdateSandbox reads a sandbox, lets edit change it, and stores the result,
+// all in one transaction. If edit fails, nothing is stored.
+func (c *Catalog) UpdateSandbox(ctx context.Context, id string, edit func(*sandbox.Sandbox) error, with Change) (sb sandbox.Sandbox, err error) {
+	err = c.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		if sb, err = sandboxByID(ctx, tx, id); err != nil {
+			return err
+		}
+		labels := maps.Clone(sb.Labels)
+		if err := edit(&sb); err != nil {
+			return err
+		}
+		_, err := tx.ExecContext(ctx, `UPDATE sandboxes
+			SET name = $2, state = $3, node = $4, image = $5, cpus = $6, memory_mib = $7, due_at = $8, record = $9 WHERE id = $1`,
+			id, liveName(sb), sb.State, sb.Node, sb.Image, sb.Resources.CPUs, sb.Resources.MemoryMiB, dueAt(sb), record(sb))
+		if isDuplicate(err) {
+			return NameTaken(sb.Name)
+		}
+		if err == nil && !maps.Equal(labels, sb.Labels) {
+			if _, err = tx.ExecContext(ctx, `DELETE FROM sandbox_labels WHERE sandbox_id = $1`, id); err == nil {
+				err = insertLabels(ctx, tx, sb)
+			}
+		}
+		if err == nil {
+			err = with.store(ctx, tx, sb)
+		}
+		return err
+	})
+	return sb, err
+}
+
+// DeleteSandbox removes a sandbox and its unnamed snapshots. Its events stay.
+func (c *Catalog) DeleteSandbox(ctx context.Context, id string, event sandbox.Event) error {
+	return c.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		sb, err := oneRecord[sandbox.Sandbox](ctx, tx, sandbox.NotFound(id), `DELETE FROM sandboxes WHERE id = $1 RETURNING record`, id)
+		if err == nil {
+			_, err = tx.ExecContext(ctx, `DELETE FROM snapshots WHERE sandbox_id = $1 AND name IS NULL`, id)
+		}
+		if err == nil {
+			err = insertEvent(ctx, tx, sb, event)
+		}
+		return err
+	})
+}
+
+// Sandbox returns the sandbox with id, of any team.
+func (c *Catalog) Sandbox(ctx context.Context, id string) (sandbox.Sandbox, error) {
+	return sandboxByID(ctx, c.reader, id)
+}
+
+// SandboxByName returns team's sandbox called name, unless it has ended.
+func (c *Catalog) SandboxByName(ctx context.Context, team, name string) (sandbox.Sandbox, error) {
+	return oneRecord[sandbox.Sandbox](ctx, c.reader, sandbox.NotFound(name),
+		`SELECT record FROM sandboxes WHERE team = $1 AND name = $2`, team, name)
+}
+
+// SandboxByIdempotencyKey returns the sandbox that team made with key.
+func (c *Catalog) SandboxByIdempotencyKey(ctx context.Context, team, key string) (sandbox.Sandbox, error) {
+	return oneRecord[sandbox.Sandbox](ctx, c.reader, sandbox.NotFound(key),
+		`SELECT record FROM sandboxes WHERE team = $1 AND idempotency_key = $2`, team, key)
+}
+
+// Sandboxes returns one page of the sandboxes that q selects.
+func (c *Catalog) Sandboxes(ctx context.Context, q sandbox.Query) (sandbox.Page[sandbox.Sandbox], error) {
+	return page(ctx, c.reader, "sandboxes", sandboxFilter(q), q.PageRequest,
+		func(sb sandbox.Sandbox) (time.Time, string) { return sb.CreatedAt, sb.ID })
+}
+
+// SandboxIDs returns the ids of all sandboxes that q selects.
+func (c *Catalog) SandboxIDs(ctx context.Context, q sandbox.Query) ([]string, error) {
+	f := sandboxFilter(q)
+	return texts(ctx, c.reader, "SELECT id FROM sandboxes"+f.where(), f.args...)
+}
+
+// DueSandboxes returns the ids of node's sandboxes whose DueAt has come, longest due first.
+func (c *Catalog) DueSandboxes(ctx context.Context, node string, now time.Time, limit int) ([]string, error) {
+	return texts(ctx, c.reader, `SELECT id FROM sandboxes WHERE node = $1 AND due_at <= $2 ORDER BY due_at LIMIT $3`,
+		node, now.UnixNano(), limit)
+}
+
+// ImagesInUse returns the digests of the images that sandboxes and snapshots were made from.
+func (c *Catalog) ImagesInUse(ctx context.Context) (map[string]bool, error) {
+	return textSet(ctx, c.reader, `SELECT image FROM sandboxes UNION SELECT image FROM snapshots`)
+}
+
+// RootsInUse returns the digests of the root images that machines run on and snapshots need.
+func (c *Catalog) RootsInUse(ctx context.Context) (map[string]bool, error) {
+	// Machines first: one that is suspended meanwhile then shows as a snapshot.
+	resident, err := c.Sandboxes(ctx, sandbox.Query{States: []sandbox.State{sandbox.Running, sandbox.Frozen}})
+	if err != nil {
+		return nil, err
+	}
+	roots, err := textSet(ctx, c.reader, `SELECT DISTINCT root FROM snapshots`)
+	for _, sb := range resident.Items {
+		roots[sb.Placement.Root] = true
+	}
+	return roots, err
+}
+
+func sandboxByID(ctx context.Context, q querier, id string) (sandbox.Sandbox, error) {
+	return oneRecord[sandbox.Sandbox](ctx, q, sandbox.NotFound(id), `SELECT record FROM sandboxes WHERE id = $1`, id)
+}
+
+func sandboxFilter(q sandbox.Query) (f filter) {
+	f.equal("team", q.Team)
+	f.equal("node", q.Node)
+	f.equal("name", q.Name)
+	f.equal("template_id", q.TemplateID)
+	oneOf(&f, "state", q.States)
+	for name, value := range q.Labels {
+		f.and("id IN (SELECT sandbox_id FROM sandbox_labels WHERE name = ? AND value = ?)", name, value)
+	}
+	if !q.CreatedSince.IsZero() {
+		f.and("created_at >= ?", q.CreatedSince.UnixNano())
+	}
+	return f
+}
+
+func insertLabels(ctx context.Context, tx *sql.Tx, sb sandbox.Sandbox) error {
+	for name, value := range sb.Labels {
+		if _, err := tx.ExecContext(ctx, `INSERT INTO sandbox_labels (sandbox_id, name, value) VALUES ($1, $2, $3)`, sb.ID, name, value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func liveName(sb sandbox.Sandbox) sql.NullString {
+	if sb.State == sandbox.Ended {
+		return sql.NullString{}
+	}
+	return orNull(sb.Name)
+}
+
+func dueAt(sb sandbox.Sandbox) sql.NullInt64 {
+	due := sb.DueAt()
+	return sql.NullInt64{Int64: due.UnixNano(), Valid: !due.IsZero()}
+}

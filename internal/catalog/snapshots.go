@@ -1,0 +1,90 @@
+package catalog
+
+import (
+	"context"
+	"database/sql"
+	"time"
+
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+func insertSnapshot(ctx context.Context, tx *sql.Tx, snap sandbox.Snapshot) error {
+	_, err := tx.ExecContext(ctx, `INSERT INTO snapshots
+		(id, team, sandbox_id, kind, name, object, image, root, build, created_at, record)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)`,
+		snap.ID, snap.Team, snap.SandboxID, snap.Kind, orNull(snap.Name), snap.Object, snap.Image, snap.Root,
+		snap.Stamp.Build, snap.CreatedAt.UnixNano(), record(snap))
+	if isDuplicate(err) {
+		return SnapshotNameTaken(snap.Name)
+	}
+	return err
+}
+
+// SnapshotNameTaken reports that a team already has a snapshot called name.
+func SnapshotNameTaken(name string) *sandbox.Error {
+	return sandbox.Errorf(sandbox.CodeAlreadyExists, "a snapshot named %q already exists", name).
+		WithHint("Choose another name, or delete that snapshot.")
+}
+
+// Snapshot returns team's snapshot whose id or, failing that, name is ref.
+func (c *Catalog) Snapshot(ctx context.Context, team, ref string) (sandbox.Snapshot, error) {
+	missing := sandbox.Errorf(sandbox.CodeSnapshotNotFound, "snapshot %q was not found", ref).
+		WithHint("List snapshots to see which exist.")
+	return oneRecord[sandbox.Snapshot](ctx, c.reader, missing,
+		`SELECT record FROM snapshots WHERE team = $1 AND (id = $2 OR name = $2) ORDER BY id = $2 DESC`, team, ref)
+}
+
+// Snapshots returns one page of the snapshots that q selects.
+func (c *Catalog) Snapshots(ctx context.Context, q sandbox.SnapshotQuery) (sandbox.Page[sandbox.Snapshot], error) {
+	var f filter
+	f.equal("team", q.Team)
+	f.equal("sandbox_id", q.SandboxID)
+	f.equal("name", q.Name)
+	oneOf(&f, "kind", q.Kinds)
+	if q.NamedOnly {
+		f.and("name IS NOT NULL")
+	}
+	return page(ctx, c.reader, "snapshots", f, q.PageRequest,
+		func(snap sandbox.Snapshot) (time.Time, string) { return snap.CreatedAt, snap.ID })
+}
+
+// DeleteSnapshots removes records, and leaves their content to the store's
+// collection. One that its sandbox would resume or recover from loses its name
+// and stays, to age as a rolling snapshot.
+func (c *Catalog) DeleteSnapshots(ctx context.Context, snaps ...sandbox.Snapshot) error {
+	return c.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		for _, snap := range snaps {
+			sb, err := sandboxByID(ctx, tx, snap.SandboxID)
+			if err != nil && sandbox.CodeOf(err) != sandbox.CodeSandboxNotFound {
+				return err
+			}
+			if sb.SnapshotID == snap.ID {
+				snap.Name, snap.Kind = "", sandbox.SnapshotRolling
+				_, err = tx.ExecContext(ctx, `UPDATE snapshots SET name = NULL, kind = $2, record = $3 WHERE id = $1`, snap.ID, snap.Kind, record(snap))
+			} else {
+				_, err = tx.ExecContext(ctx, `DELETE FROM snapshots WHERE id = $1`, snap.ID)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// SandboxesWithHistory returns the ids of the sandboxes that have more than one
+// snapshot of the kinds that age.
+func (c *Catalog) SandboxesWithHistory(ctx context.Context) ([]string, error) {
+	return texts(ctx, c.reader, `SELECT sandbox_id FROM snapshots WHERE kind <> $1 GROUP BY sandbox_id HAVING COUNT(*) > 1`,
+		sandbox.SnapshotCheckpoint)
+}
+
+// ObjectsInUse returns the keys in the snapshot store that records refer to.
+func (c *Catalog) ObjectsInUse(ctx context.Context) (map[string]bool, error) {
+	return textSet(ctx, c.reader, `SELECT DISTINCT object FROM snapshots`)
+}
+
+// BuildsInUse returns the runtime builds that snapshots need.
+func (c *Catalog) BuildsInUse(ctx context.Context) (map[string]bool, error) {
+	return textSet(ctx, c.reader, `SELECT DISTINCT build FROM snapshots`)
+}
