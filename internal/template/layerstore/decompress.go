@@ -1,0 +1,98 @@
+package layerstore
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+// At any point a stream may have grown to expansionSlack plus maxExpansion
+// times what was read of it. Real layers grow two to ten times.
+const (
+	maxExpansion   = 200
+	expansionSlack = 256 << 20
+	maxZstdWindow  = 128 << 20
+)
+
+var (
+	gzipMagic = []byte{0x1f, 0x8b}
+	zstdMagic = []byte{0x28, 0xb5, 0x2f, 0xfd}
+)
+
+// Import stores a tar that may be compressed with gzip or zstd. An error of r is returned as it is.
+func (s *Store) Import(r io.Reader) (sandbox.Layer, error) {
+	return s.Write(func(w io.Writer) error {
+		source := &countingReader{r: r}
+		plain, err := decompress(bufio.NewReaderSize(source, 64<<10))
+		if err != nil {
+			return source.blame(err)
+		}
+		defer plain.Close()
+		if _, err = io.Copy(w, &expansionGuard{plain: plain, source: source}); err != nil {
+			return err
+		}
+		return source.err
+	})
+}
+
+func decompress(r *bufio.Reader) (io.ReadCloser, error) {
+	switch start, _ := r.Peek(len(zstdMagic)); {
+	case bytes.HasPrefix(start, gzipMagic):
+		return gzip.NewReader(r)
+	case bytes.HasPrefix(start, zstdMagic):
+		decoder, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
+		if err != nil {
+			return nil, err
+		}
+		return decoder.IOReadCloser(), nil
+	default:
+		return io.NopCloser(r), nil
+	}
+}
+
+type countingReader struct {
+	r    io.Reader
+	read int64
+	err  error // the first failure
+}
+
+func (c *countingReader) Read(p []byte) (int, error) {
+	n, err := c.r.Read(p)
+	c.read += int64(n)
+	if c.err == nil && err != nil && !errors.Is(err, io.EOF) {
+		c.err = err
+	}
+	return n, err
+}
+
+// blame tells a failure to read the source from damage in what was read.
+func (c *countingReader) blame(err error) error {
+	if c.err != nil {
+		return c.err
+	}
+	return sandbox.Errorf(sandbox.CodeInvalid, "the compressed archive is damaged: %v", err)
+}
+
+type expansionGuard struct {
+	plain  io.Reader
+	source *countingReader
+	read   int64
+}
+
+func (g *expansionGuard) Read(p []byte) (int, error) {
+	n, err := g.plain.Read(p)
+	if g.read += int64(n); g.read > expansionSlack+maxExpansion*g.source.read {
+		return 0, sandbox.Errorf(sandbox.CodeTooLarge, "the archive expands more than %d times, like a decompression bomb", maxExpansion).
+			WithHint("If it is meant to, send it uncompressed.")
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = g.source.blame(err)
+	}
+	return n, err
+}

@@ -1,0 +1,177 @@
+// Package layerstore keeps layers as uncompressed tar files named by their
+// hash. A file in the store never changes.
+package layerstore
+
+import (
+	"bufio"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/brig-sandbox/brig/internal/durable"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/template/fstree"
+)
+
+// MaxLayerBytes bounds one layer, uncompressed.
+const MaxLayerBytes = 64 << 30
+
+const (
+	digestPrefix = "sha256:"
+	fileSuffix   = ".tar"
+)
+
+var digestPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+
+// IsDigest reports whether s has the form of a digest.
+func IsDigest(s string) bool { return digestPattern.MatchString(s) }
+
+// Digest returns the digest of data.
+func Digest(data []byte) string { return fmt.Sprintf("%s%x", digestPrefix, sha256.Sum256(data)) }
+
+// Hex returns a digest without the name of its algorithm.
+func Hex(digest string) string { return strings.TrimPrefix(digest, digestPrefix) }
+
+// Store is a directory of layers. It is safe for concurrent use.
+type Store struct{ dir string }
+
+// Open returns the store in dir, which it makes if needed.
+func Open(dir string) (*Store, error) { return &Store{dir}, os.MkdirAll(dir, 0o700) }
+
+// Dir returns the store's directory.
+func (s *Store) Dir() string { return s.dir }
+
+func (s *Store) path(digest string) string {
+	return filepath.Join(s.dir, filepath.Base(Hex(digest))+fileSuffix)
+}
+
+// Has reports whether every one of the layers is stored.
+func (s *Store) Has(layers ...sandbox.Layer) bool {
+	for _, layer := range layers {
+		if info, err := os.Stat(s.path(layer.Digest)); err != nil || info.Size() != layer.Size {
+			return false
+		}
+	}
+	return true
+}
+
+// Read opens a layer's tar file.
+func (s *Store) Read(layer sandbox.Layer) (*os.File, error) { return os.Open(s.path(layer.Digest)) }
+
+// Write stores the tar that fill writes, durably. It does not look inside:
+// [Store.Mount] is what refuses a hostile layer.
+func (s *Store) Write(fill func(io.Writer) error) (sandbox.Layer, error) {
+	file, err := os.CreateTemp(s.dir, durable.TempPrefix)
+	if err != nil {
+		return sandbox.Layer{}, err
+	}
+	defer os.Remove(file.Name())
+	defer file.Close()
+
+	hash := sha256.New()
+	counter := &boundedWriter{w: io.MultiWriter(file, hash)}
+	buffered := bufio.NewWriterSize(counter, 256<<10)
+	if err := fill(buffered); err != nil {
+		return sandbox.Layer{}, err
+	}
+	if err := buffered.Flush(); err != nil {
+		return sandbox.Layer{}, err
+	}
+	layer := sandbox.Layer{Digest: digestPrefix + hex.EncodeToString(hash.Sum(nil)), Size: counter.written}
+	if s.Has(layer) {
+		return layer, nil
+	}
+	if err := errors.Join(file.Chmod(0o400), file.Sync()); err != nil {
+		return sandbox.Layer{}, err
+	}
+	return layer, durable.Rename(file.Name(), s.path(layer.Digest))
+}
+
+// WriteNodes stores the layer that add describes.
+func (s *Store) WriteNodes(add func(*fstree.Writer) error) (sandbox.Layer, error) {
+	return s.Write(func(w io.Writer) error {
+		nodes := fstree.NewWriter(w)
+		if err := add(nodes); err != nil {
+			return err
+		}
+		return nodes.Close()
+	})
+}
+
+// Prune deletes every layer that keep does not name, and returns the bytes freed.
+func (s *Store) Prune(keep map[string]bool) (int64, error) { return PruneDir(s.dir, fileSuffix, keep) }
+
+// PruneDir deletes the files in dir that are named by a digest and suffix,
+// unless keep has the digest, and returns the bytes freed.
+func PruneDir(dir, suffix string, keep map[string]bool) (int64, error) {
+	entries, err := os.ReadDir(dir)
+	var freed int64
+	for _, entry := range entries {
+		name, ok := strings.CutSuffix(entry.Name(), suffix)
+		if digest := digestPrefix + name; !ok || !IsDigest(digest) || keep[digest] {
+			continue
+		}
+		if info, statErr := entry.Info(); statErr == nil {
+			freed += info.Size()
+		}
+		err = errors.Join(err, os.Remove(filepath.Join(dir, entry.Name())))
+	}
+	return freed, err
+}
+
+// Stack is the tree that some layers make. It holds their files open.
+type Stack struct {
+	*fstree.Tree
+	store *Store
+	files []*os.File
+}
+
+// Mount reads the metadata of layers, the lowest first. The caller closes the stack.
+func (s *Store) Mount(ctx context.Context, layers ...sandbox.Layer) (*Stack, error) {
+	stack := &Stack{Tree: fstree.New(), store: s}
+	for _, layer := range layers {
+		if err := stack.Push(ctx, layer); err != nil {
+			stack.Close()
+			return nil, err
+		}
+	}
+	return stack, nil
+}
+
+// Push applies one more layer.
+func (s *Stack) Push(ctx context.Context, layer sandbox.Layer) error {
+	file, err := s.store.Read(layer)
+	if err != nil {
+		return err
+	}
+	s.files = append(s.files, file)
+	return s.Apply(ctx, file, layer.Size)
+}
+
+// Close releases the layers' files.
+func (s *Stack) Close() {
+	for _, file := range s.files {
+		_ = file.Close()
+	}
+}
+
+type boundedWriter struct {
+	w       io.Writer
+	written int64
+}
+
+func (b *boundedWriter) Write(p []byte) (int, error) {
+	if b.written+int64(len(p)) > MaxLayerBytes {
+		return 0, sandbox.Errorf(sandbox.CodeTooLarge, "the archive is larger than %d GiB", MaxLayerBytes>>30)
+	}
+	n, err := b.w.Write(p)
+	b.written += int64(n)
+	return n, err
+}

@@ -1,0 +1,116 @@
+// Package rootfs derives the root file systems that sandboxes boot, and caches them.
+package rootfs
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/brig-sandbox/brig/internal/durable"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/template/erofs"
+	"github.com/brig-sandbox/brig/internal/template/layerstore"
+)
+
+// formatVersion is part of every root's digest. Snapshots depend on a root's
+// exact bytes, so raise it with any change to the bytes that the same inputs give.
+const formatVersion = 1
+
+const fileSuffix = ".erofs"
+
+// Gateway is what every root knows of the network that its sandbox is born into.
+type Gateway struct {
+	// CA is the PEM certificate that the root trusts. It may be empty.
+	CA []byte
+	// DNS is the name server.
+	DNS netip.Addr
+}
+
+// Store is a directory of roots. A file in it never changes. It is safe for concurrent use.
+type Store struct {
+	dir     string
+	layers  *layerstore.Store
+	gateway Gateway
+
+	mu       sync.Mutex
+	deriving map[string]chan struct{} // guarded by mu; closed when the attempt ends
+}
+
+// Open returns the store in dir, which it makes if needed.
+func Open(dir string, layers *layerstore.Store, gateway Gateway) (*Store, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	return &Store{dir: dir, layers: layers, gateway: gateway, deriving: map[string]chan struct{}{}}, os.MkdirAll(dir, 0o755)
+}
+
+// Digest returns the digest of the root that layers give. A root is a pure
+// function of its inputs, so their hash identifies its bytes.
+func (s *Store) Digest(layers []sandbox.Layer) string {
+	inputs, _ := json.Marshal([]any{formatVersion, append([]sandbox.Layer{}, layers...), string(s.gateway.CA), s.gateway.DNS})
+	return layerstore.Digest(inputs)
+}
+
+// Find returns the root with the digest, if it is stored.
+func (s *Store) Find(digest string) (sandbox.Root, bool) {
+	if !layerstore.IsDigest(digest) {
+		return sandbox.Root{}, false
+	}
+	root := sandbox.Root{Digest: digest, Path: filepath.Join(s.dir, layerstore.Hex(digest)+fileSuffix)}
+	_, err := os.Stat(root.Path)
+	return root, err == nil
+}
+
+// Derive returns the root of layers, which it writes on first use.
+func (s *Store) Derive(ctx context.Context, layers []sandbox.Layer) (sandbox.Root, error) {
+	digest := s.Digest(layers)
+	for {
+		s.mu.Lock()
+		root, found := s.Find(digest)
+		done, busy := s.deriving[digest]
+		if !found && !busy {
+			done = make(chan struct{})
+			s.deriving[digest] = done
+		}
+		s.mu.Unlock()
+		if found {
+			return root, nil
+		}
+		if !busy {
+			err := s.write(ctx, root.Path, layers)
+			s.mu.Lock()
+			delete(s.deriving, digest)
+			s.mu.Unlock()
+			close(done)
+			return root, err
+		}
+		select {
+		case <-done:
+		case <-ctx.Done():
+			return sandbox.Root{}, context.Cause(ctx)
+		}
+	}
+}
+
+func (s *Store) write(ctx context.Context, path string, layers []sandbox.Layer) error {
+	stack, err := s.layers.Mount(ctx, layers...)
+	if err != nil {
+		return err
+	}
+	defer stack.Close()
+	if err := addTopLayer(stack.Tree, s.gateway); err != nil {
+		return err
+	}
+	// Runtimes open the file as unprivileged users.
+	return durable.Write(path, 0o444, func(w io.Writer) error { return erofs.Write(ctx, w, stack.Root) })
+}
+
+// Prune deletes every root that keep does not name, and returns the bytes freed.
+func (s *Store) Prune(keep map[string]bool) (int64, error) {
+	return layerstore.PruneDir(s.dir, fileSuffix, keep)
+}

@@ -1,0 +1,100 @@
+package rootfs
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/brig-sandbox/brig/internal/template/fstree"
+)
+
+const (
+	// CAPath is where every root has the gateway's certificate authority.
+	CAPath = "/usr/local/share/ca-certificates/brig-egress.crt"
+	// BundlePath is where every root has all the authorities that it trusts.
+	BundlePath = "/etc/ssl/certs/ca-certificates.crt"
+	// XattrsPath lists the image's xattrs, which EROFS under gVisor can't hold,
+	// for the agent to set at boot. Each line has a path, a name and a value,
+	// quoted as in Go. A root with no xattrs has no such file.
+	XattrsPath = "/.brig-xattrs"
+
+	maxBundleBytes = 16 << 20
+)
+
+// bundlePaths are the bundles of Debian, Red Hat, SUSE and Alpine.
+var bundlePaths = []string{
+	BundlePath,
+	"/etc/pki/tls/certs/ca-bundle.crt",
+	"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+	"/etc/ssl/ca-bundle.pem",
+	"/etc/ssl/cert.pem",
+}
+
+// addTopLayer adds what a sandbox needs and an image can't know.
+func addTopLayer(tree *fstree.Tree, gateway Gateway) error {
+	var errs []error
+	for _, dir := range []string{"/.brig", "/proc", "/sys", "/dev", "/run"} {
+		tree.Remove(dir)
+		errs = append(errs, tree.Put(dir, fstree.NewDir(0o755)))
+	}
+	if tree.Lookup("/tmp") == nil {
+		errs = append(errs, tree.Put("/tmp", fstree.NewDir(0o1777)))
+	}
+	if hosts := tree.Lookup("/etc/hosts"); hosts == nil || hosts.Size == 0 {
+		errs = append(errs, tree.Put("/etc/hosts", fstree.NewFile(0o644, []byte("127.0.0.1\tlocalhost\n::1\tlocalhost\n"))))
+	}
+	errs = append(errs, tree.Put("/etc/resolv.conf", fstree.NewFile(0o644, fmt.Appendf(nil, "nameserver %s\n", gateway.DNS))))
+	if len(gateway.CA) > 0 {
+		errs = append(errs, trust(tree, gateway.CA))
+	}
+	return errors.Join(append(errs, listXattrs(tree))...)
+}
+
+// trust adds ca to each bundle that the image has, and makes sure of one at BundlePath.
+func trust(tree *fstree.Tree, ca []byte) error {
+	fallback := ca
+	for _, name := range slices.Backward(bundlePaths) {
+		resolved, node, _ := tree.Resolve(name)
+		if node == nil || node.Kind != fstree.Regular {
+			continue
+		}
+		bundle, err := tree.ReadFile(resolved, maxBundleBytes)
+		if err != nil {
+			return err
+		}
+		if !bytes.Contains(bundle, ca) {
+			bundle = slices.Concat(bundle, []byte("\n"), ca)
+			node.Size, node.Open = int64(len(bundle)), fstree.NewFile(0, bundle).Open
+		}
+		fallback = bundle
+	}
+	if _, node, _ := tree.Resolve(BundlePath); node == nil {
+		if err := tree.Put(BundlePath, fstree.NewFile(0o644, fallback)); err != nil {
+			return err
+		}
+	}
+	return tree.Put(CAPath, fstree.NewFile(0o644, ca))
+}
+
+func listXattrs(tree *fstree.Tree) error {
+	tree.Remove(XattrsPath)
+	var list []byte
+	for name, node := range tree.Root.Walk() {
+		if len(node.Xattrs) == 0 || node.Kind != fstree.Regular && node.Kind != fstree.Directory {
+			continue
+		}
+		for _, key := range slices.Sorted(maps.Keys(node.Xattrs)) {
+			// The rest belong to the host that built the image: its labels, and its overlay's marks.
+			if key == "security.capability" || strings.HasPrefix(key, "user.") && !strings.HasPrefix(key, "user.overlay.") {
+				list = fmt.Appendf(list, "%q %q %q\n", "/"+name, key, node.Xattrs[key])
+			}
+		}
+	}
+	if list == nil {
+		return nil
+	}
+	return tree.Put(XattrsPath, fstree.NewFile(0o400, list))
+}

@@ -1,0 +1,38 @@
+package testenv
+
+import (
+	"net/netip"
+	"path/filepath"
+	"testing"
+
+	"github.com/brig-sandbox/brig/internal/network/linkaddr"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/template/builtin"
+	"github.com/brig-sandbox/brig/internal/template/layerstore"
+	"github.com/brig-sandbox/brig/internal/template/rootfs"
+)
+
+// BaseRoot returns a root of the base template, made once from the layers of
+// the prepared data directory. It trusts no gateway's certificate authority.
+func BaseRoot(t testing.TB) sandbox.Root {
+	t.Helper()
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	store, err := layerstore.Open(filepath.Join(Cache(), "seed", "layers"))
+	must(err)
+	system, ok := builtin.Base.System(store)
+	if !ok {
+		t.Fatalf("base is not made yet: run `make test`, or bin/brig setup --data-dir %s", filepath.Dir(store.Dir()))
+	}
+	layers, err := builtin.Base.Finish(t.Context(), store, system)
+	must(err)
+	roots, err := rootfs.Open(filepath.Join(Cache(), "roots"), store, rootfs.Gateway{DNS: netip.MustParseAddr(linkaddr.GatewayAddr)})
+	must(err)
+	root, err := roots.Derive(t.Context(), layers)
+	must(err)
+	return root
+}
