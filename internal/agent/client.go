@@ -1,0 +1,98 @@
+// Package agent is the host's client of the agent in a sandbox. The guest is
+// hostile, so all that it sends is checked, and bounded in size and time.
+// Failures are *sandbox.Error, or the error of the caller's context, reader or
+// callback.
+package agent
+
+import (
+	"context"
+	"crypto/rand"
+	"time"
+
+	"github.com/brig-sandbox/brig/internal/guest/wire"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+const (
+	// DefaultPatience is how long an agent may take over an answer or a frame.
+	DefaultPatience = time.Minute
+	// slowFactor multiplies the patience for work on whole trees, and for a boot.
+	slowFactor = 30
+)
+
+// Client calls one sandbox's agent. It holds no state and is safe for concurrent use.
+type Client struct {
+	transport Transport
+	patience  time.Duration
+}
+
+// NewClient returns a client that reaches its agent through transport.
+func NewClient(transport Transport) *Client {
+	return &Client{transport: transport, patience: DefaultPatience}
+}
+
+// WithPatience returns a copy of c with patience in place of [DefaultPatience].
+func (c *Client) WithPatience(patience time.Duration) *Client {
+	return &Client{transport: c.transport, patience: patience}
+}
+
+// Ping makes one attempt to hear from the agent. It wakes nothing.
+func (c *Client) Ping(ctx context.Context) error {
+	req := request{op: wire.OpPing, use: Use{Resumable: true}}
+	call, err := c.attempt(ctx, &req, nil)
+	if err != nil {
+		return explain(ctx, err)
+	}
+	call.finish(true)
+	return nil
+}
+
+// Boot sets the default environment, user and directory after a cold boot,
+// runs the image's start command, and waits for its ready check. A later call
+// replaces the defaults, and starts no second start command.
+func (c *Client) Boot(ctx context.Context, config sandbox.ImageConfig) error {
+	if err := ValidateEnv(config.Env); err != nil {
+		return err
+	}
+	return c.do(ctx, request{op: wire.OpBoot, args: wire.Boot(config), use: Use{Resumable: true}, pace: slow}, nil)
+}
+
+// Activation is the identity of a sandbox.
+type Activation struct {
+	SandboxID string
+	// Env replaces the sandbox's variables, which override the image's.
+	Env map[string]string
+}
+
+// Activate gives a booted or restored machine its identity, the time and fresh
+// entropy. It ends the calls that a snapshot caught in progress, so it must
+// come before any other work.
+func (c *Client) Activate(ctx context.Context, a Activation) error {
+	if err := ValidateEnv(a.Env); err != nil {
+		return err
+	}
+	args := &wire.Activate{SandboxID: a.SandboxID, Env: a.Env, Entropy: make([]byte, 64)}
+	rand.Read(args.Entropy)
+	return c.do(ctx, request{op: wire.OpActivate, args: args, clock: &args.Clock, use: Use{Resumable: true}}, nil)
+}
+
+// SyncClock sets the guest's clock, after a thaw or a snapshot's stall.
+func (c *Client) SyncClock(ctx context.Context) error {
+	args := new(wire.Clock)
+	return c.do(ctx, request{op: wire.OpClock, args: args, clock: args, use: Use{Resumable: true}}, nil)
+}
+
+// Status is the agent's account of its sandbox.
+type Status = wire.Status
+
+// Status asks what the sandbox is doing. It wakes nothing.
+func (c *Client) Status(ctx context.Context) (Status, error) {
+	var s Status
+	if err := c.do(ctx, request{op: wire.OpStatus, use: Use{Resumable: true}}, &s); err != nil {
+		return Status{}, err
+	}
+	if min(int64(s.Commands), int64(s.Terminals), s.MemoryUsed, s.MemoryCache, s.MemoryTotal, s.DiskUsed, s.DiskTotal) < 0 {
+		return Status{}, explain(ctx, wire.Malformed("a negative count"))
+	}
+	return s, nil
+}

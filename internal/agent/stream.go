@@ -1,0 +1,321 @@
+package agent
+
+import (
+	"context"
+	"encoding/binary"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/brig-sandbox/brig/internal/guest/wire"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+const (
+	// detachTimeout is how long an agent has to confirm a detach.
+	detachTimeout = 2 * time.Second
+	// maxOffset keeps sums of offsets from overflowing.
+	maxOffset = 1 << 60
+)
+
+// Event is one step in a command's output: Data, Dropped or Exit.
+type Event struct {
+	// Stream is where Data was written. The caller may keep Data.
+	Stream OutputStream
+	Data   []byte
+	// Dropped counts bytes that the log no longer holds.
+	Dropped int64
+	// Exit is the last event.
+	Exit *Exit
+	// Offset is where the event begins in the log.
+	Offset int64
+}
+
+// End is the offset that follows e.
+func (e Event) End() int64 { return e.Offset + int64(len(e.Data)) + e.Dropped }
+
+// Stream follows a command's output, and attaches again when its connection
+// breaks. While it is open the command can't run far ahead of it, so a slow
+// reader loses nothing. One goroutine at a time may call Next.
+type Stream struct {
+	client  *Client
+	command Command
+	reader  string
+	cancel  context.CancelFunc
+	// arrived has a value when events or err may have changed.
+	arrived chan struct{}
+	done    chan struct{}
+
+	mu sync.Mutex
+	// call is nil between connections, and once the host has sent its last frame.
+	call   *call
+	events []Event
+	// queued counts the bytes of Data in events.
+	queued int
+	// acked <= consumed <= received are offsets in the log.
+	acked, consumed, received int64
+	// err follows the events. It is io.EOF after the exit.
+	err error
+}
+
+// StartAttached starts a command and attaches to it in one round trip. An
+// empty spec.ID is generated. The stream lasts until it is closed or ctx ends.
+func (c *Client) StartAttached(ctx context.Context, spec CommandSpec) (*Stream, error) {
+	if err := prepare(&spec); err != nil {
+		return nil, err
+	}
+	return c.attach(ctx, wire.Attach{Start: &spec}, 0)
+}
+
+// Attach follows a command's output from a cursor, also after it has ended.
+// The stream lasts until it is closed or ctx ends.
+func (c *Client) Attach(ctx context.Context, ref CommandRef, from Cursor) (*Stream, error) {
+	if err := checkCursor(ref, from); err != nil {
+		return nil, err
+	}
+	return c.attach(ctx, wire.Attach{Ref: ref, Offset: from.Offset}, from.Generation)
+}
+
+func (c *Client) attach(ctx context.Context, args wire.Attach, generation int64) (*Stream, error) {
+	s := &Stream{client: c, reader: sandbox.NewID(""), arrived: make(chan struct{}, 1), done: make(chan struct{})}
+	args.Reader = s.reader
+	req := request{op: wire.OpAttach, args: args, use: repeatable, generation: generation}
+	k, attached, err := s.connect(ctx, &req, args.Offset)
+	if err != nil {
+		return nil, err
+	}
+	s.command = Command{attached.Command, req.generation}
+	if args.Offset == Now {
+		args.Offset = attached.Offset
+	}
+	s.acked, s.consumed, s.received = args.Offset, args.Offset, args.Offset
+	ctx, s.cancel = context.WithCancel(ctx)
+	go s.follow(ctx, k, attached.Offset)
+	return s, nil
+}
+
+func (s *Stream) connect(ctx context.Context, req *request, offset int64) (*call, wire.Attached, error) {
+	var attached wire.Attached
+	k, err := s.client.open(ctx, req, &attached)
+	if err != nil {
+		return nil, attached, err
+	}
+	err = checkCommand(&attached.Command)
+	if attached.Offset < max(offset, 0) || attached.Offset > maxOffset {
+		err = wire.Malformed("output from offset %d", attached.Offset)
+	}
+	if err != nil {
+		k.finish(false)
+		return nil, attached, explain(ctx, err)
+	}
+	return k, attached, nil
+}
+
+// follow reads ahead of the caller, so that a broken connection is noticed and
+// replaced however slow the caller is. The agent's window bounds what it holds.
+func (s *Stream) follow(ctx context.Context, k *call, offset int64) {
+	defer close(s.done)
+	var err error
+	for failures := 0; ; failures++ {
+		began := time.Now()
+		if err = s.receive(ctx, k, offset); err == nil {
+			err = io.EOF
+			break
+		}
+		if time.Since(began) > time.Second || s.received > offset {
+			failures = 0
+		}
+		if !broken(err) || failures == len(retryDelays) || !sleep(ctx, retryDelays[failures]) {
+			err = explain(ctx, err)
+			break
+		}
+		s.mu.Lock()
+		s.acked = s.consumed
+		args := wire.Attach{Ref: CommandRef{ID: s.command.ID}, Reader: s.reader, Offset: s.received, Unacked: s.received - s.acked}
+		s.mu.Unlock()
+		req := request{op: wire.OpAttach, args: args, use: Use{Resumable: true}, generation: s.command.Generation}
+		var attached wire.Attached
+		if k, attached, err = s.connect(ctx, &req, args.Offset); err != nil {
+			break
+		}
+		offset = attached.Offset
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.err = err
+	s.notify()
+}
+
+// receive reads one connection, whose output begins at offset. It returns nil after the exit.
+func (s *Stream) receive(ctx context.Context, k *call, offset int64) (err error) {
+	// The end of ctx must tell the agent that this reader has left for good.
+	k.unwatch()
+	k.expect(patient)
+	s.mu.Lock()
+	s.call = k
+	s.ack()
+	s.mu.Unlock()
+	k.unwatch = context.AfterFunc(ctx, func() {
+		_ = k.raw.SetDeadline(time.Now().Add(detachTimeout))
+		s.detach(k)
+		time.AfterFunc(detachTimeout, func() { k.raw.Close() })
+	})
+	defer func() {
+		if err != nil {
+			k.raw.Close()
+		}
+		k.finish(s.detach(k) && err == nil)
+	}()
+
+	if dropped := offset - s.received; dropped > 0 {
+		err = s.push(Event{Offset: s.received, Dropped: dropped})
+	}
+	for err == nil {
+		kind, payload, readErr := k.Read()
+		switch {
+		case readErr != nil:
+			err = readErr
+		case kind == wire.KindOutput:
+			err = s.pushOutput(payload)
+		case kind == wire.KindReply:
+			exit := new(Exit)
+			if err := firstError(wire.Decode(payload, exit), checkExit(exit)); err != nil {
+				return err
+			}
+			return s.push(Event{Offset: s.received, Exit: exit})
+		default:
+			// A KindEnd is in order only after ctx has ended, which then explains it.
+			err = wire.Malformed("a frame of kind %d among output", kind)
+		}
+	}
+	return err
+}
+
+// detach sends the host's last frame on k, and reports whether this call did.
+func (s *Stream) detach(k *call) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.call != k {
+		return false
+	}
+	s.call = nil
+	_ = k.raw.SetWriteDeadline(time.Now().Add(detachTimeout))
+	return k.Write(wire.KindEnd, nil) == nil
+}
+
+func (s *Stream) pushOutput(payload []byte) error {
+	if len(payload) <= wire.OutputHeaderSize {
+		return wire.Malformed("empty output")
+	}
+	event := Event{
+		Stream: OutputStream(payload[0]),
+		Offset: int64(binary.BigEndian.Uint64(payload[1:])),
+		Data:   payload[wire.OutputHeaderSize:],
+	}
+	if event.Stream < Stdout || event.Stream > Terminal || event.Offset != s.received {
+		return wire.Malformed("output of stream %d at offset %d, in place of %d", event.Stream, event.Offset, s.received)
+	}
+	return s.push(event)
+}
+
+func (s *Stream) push(event Event) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.queued += len(event.Data); s.queued > wire.Window || len(s.events) > wire.Window {
+		return wire.Malformed("more output than its window")
+	}
+	s.received = event.End()
+	// Joining neighbours keeps a slow reader's queue short.
+	if last := len(s.events) - 1; last >= 0 && event.Data != nil && s.events[last].Stream == event.Stream &&
+		len(s.events[last].Data)+len(event.Data) <= 32<<10 {
+		s.events[last].Data = append(s.events[last].Data, event.Data...)
+	} else {
+		s.events = append(s.events, event)
+	}
+	s.notify()
+	return nil
+}
+
+func (s *Stream) notify() {
+	select {
+	case s.arrived <- struct{}{}:
+	default:
+	}
+}
+
+// ack tells the agent what has been consumed, if that is worth a frame. s.mu is held.
+func (s *Stream) ack() {
+	if s.call == nil || s.consumed-s.acked < wire.Window/4 {
+		return
+	}
+	s.acked = s.consumed
+	s.call.expectWrite()
+	if s.call.Write(wire.KindAck, binary.BigEndian.AppendUint64(nil, uint64(s.acked))) != nil {
+		s.call.raw.Close()
+	}
+}
+
+// Command is the command as it was when the stream began.
+func (s *Stream) Command() Command { return s.command }
+
+// Cursor is the position after the last event that Next returned.
+func (s *Stream) Cursor() Cursor {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return Cursor{s.command.Generation, s.consumed}
+}
+
+// Next returns the next event. It returns io.EOF after the exit, and only then.
+// If ctx ends first it returns ctx's error, and may be called again.
+func (s *Stream) Next(ctx context.Context) (Event, error) {
+	for {
+		s.mu.Lock()
+		if len(s.events) > 0 {
+			event := s.events[0]
+			s.events[0] = Event{}
+			s.events = s.events[1:]
+			s.queued -= len(event.Data)
+			s.consumed = event.End()
+			s.ack()
+			s.mu.Unlock()
+			return event, nil
+		}
+		err := s.err
+		s.mu.Unlock()
+		if err != nil {
+			return Event{}, err
+		}
+		select {
+		case <-s.arrived:
+		case <-ctx.Done():
+			return Event{}, ctx.Err()
+		}
+	}
+}
+
+// Copy writes the rest of the output to stdout and stderr, passing over
+// dropped bytes, and returns how the command ended. A terminal's output goes to stdout.
+func (s *Stream) Copy(ctx context.Context, stdout, stderr io.Writer) (Exit, error) {
+	for {
+		event, err := s.Next(ctx)
+		switch {
+		case err != nil:
+		case event.Exit != nil:
+			return *event.Exit, nil
+		case event.Stream == Stderr:
+			_, err = stderr.Write(event.Data)
+		case event.Data != nil:
+			_, err = stdout.Write(event.Data)
+		}
+		if err != nil {
+			return Exit{}, err
+		}
+	}
+}
+
+// Close detaches and leaves the command running. It may be repeated.
+func (s *Stream) Close() error {
+	s.cancel()
+	<-s.done
+	return nil
+}

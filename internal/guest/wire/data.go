@@ -1,0 +1,134 @@
+package wire
+
+import (
+	"errors"
+	"io"
+	"sync"
+)
+
+// DataReader reads [KindData] frames as one stream, up to a [KindEnd]. A
+// stream that is cut short never reads as io.EOF.
+type DataReader struct {
+	conn  *Conn
+	left  int
+	ended bool
+}
+
+// DataReader returns a reader of the stream that comes next.
+func (c *Conn) DataReader() *DataReader { return &DataReader{conn: c} }
+
+// Ended reports whether the whole stream has been read.
+func (r *DataReader) Ended() bool { return r.ended }
+
+func (r *DataReader) Read(p []byte) (int, error) {
+	if r.ended {
+		return 0, io.EOF
+	}
+	if r.left == 0 {
+		kind, size, err := r.conn.readHeader()
+		if err != nil {
+			return 0, err
+		}
+		if kind != KindData || size == 0 {
+			if _, err := r.conn.readPayload(kind, size); err != nil {
+				return 0, err
+			}
+			if kind != KindEnd {
+				return 0, Malformed("a frame of kind %d and %d bytes among data", kind, size)
+			}
+			r.ended = true
+			return 0, io.EOF
+		}
+		r.left = size
+	}
+	n, err := r.conn.r.Read(p[:min(len(p), r.left)])
+	r.left -= n
+	return n, unexpected(err)
+}
+
+type chunk [HeaderSize + ChunkSize]byte
+
+var chunks = sync.Pool{New: func() any { return new(chunk) }}
+
+// WriteTo copies the stream to w through a buffer large enough for bulk speed.
+func (r *DataReader) WriteTo(w io.Writer) (int64, error) { return Copy(w, r) }
+
+// Copy is io.Copy through a pooled buffer of [ChunkSize] bytes.
+func Copy(w io.Writer, r io.Reader) (int64, error) {
+	buf := chunks.Get().(*chunk)
+	defer chunks.Put(buf)
+	return io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{r}, buf[:ChunkSize])
+}
+
+// DataWriter gathers bytes into [KindData] frames.
+type DataWriter struct {
+	conn *Conn
+	buf  *chunk // nil while nothing is pending
+	n    int
+}
+
+// DataWriter returns a writer of a new stream.
+func (c *Conn) DataWriter() *DataWriter { return &DataWriter{conn: c} }
+
+func (w *DataWriter) space() []byte {
+	if w.buf == nil {
+		w.buf = chunks.Get().(*chunk)
+	}
+	return w.buf[HeaderSize+w.n:]
+}
+
+func (w *DataWriter) Write(p []byte) (int, error) {
+	written := 0
+	for written < len(p) {
+		n := copy(w.space(), p[written:])
+		w.n += n
+		if w.n == ChunkSize {
+			if err := w.Flush(); err != nil {
+				return written, err
+			}
+		}
+		written += n
+	}
+	return written, nil
+}
+
+// ReadFrom reads r straight into frames, and sends what each read gives at once.
+func (w *DataWriter) ReadFrom(r io.Reader) (total int64, err error) {
+	for {
+		n, readErr := r.Read(w.space())
+		w.n += n
+		total += int64(n)
+		if err := w.Flush(); err != nil {
+			return total, err
+		}
+		if errors.Is(readErr, io.EOF) {
+			return total, nil
+		}
+		if readErr != nil {
+			return total, readErr
+		}
+	}
+}
+
+// Flush sends what is pending.
+func (w *DataWriter) Flush() error {
+	if w.buf == nil {
+		return nil
+	}
+	buf, frame := w.buf, w.buf[:HeaderSize+w.n]
+	w.buf, w.n = nil, 0
+	defer chunks.Put(buf)
+	if len(frame) == HeaderSize {
+		return nil
+	}
+	putHeader(frame, KindData)
+	return w.conn.WriteFrames(frame)
+}
+
+// Close sends what is pending, and the end of the stream.
+func (w *DataWriter) Close() error {
+	if err := w.Flush(); err != nil {
+		return err
+	}
+	return w.conn.Write(KindEnd, nil)
+}
