@@ -1,0 +1,304 @@
+package snapshot
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+const (
+	formatFile    = "store.json"
+	formatVersion = 1
+)
+
+// workers is how many goroutines one operation uses. More than the CPUs, as
+// some wait for the disk or the network; bounded, as each holds a large buffer.
+var workers = min(runtime.GOMAXPROCS(0)+2, 12)
+
+// repository is the manifests and packs in one backend, with an index of where
+// chunks are. Other stores may change the backend, so the index is a belief:
+// readers retry when it proves wrong, and writers check it with [repository.unsafe].
+type repository struct {
+	backend backend
+	codec   *codec
+	storeID string
+	log     *slog.Logger
+	now     func() time.Time
+
+	// loaded is set once the format has been checked and the index filled.
+	loaded atomic.Bool
+	// writing has the names of the packs of every open packer.
+	writing sync.Map
+	// littered is set when packs may hold garbage that no sweep has looked at.
+	littered atomic.Bool
+	// swept is when the last sweep ended. Store.collecting guards it.
+	swept time.Time
+
+	mu    sync.RWMutex
+	packs map[string]*pack // guarded by mu
+	// copies lists the copies of each chunk that are not known to be damaged.
+	copies map[chunkID][]location // guarded by mu
+}
+
+// location is one stored copy of a chunk.
+type location struct {
+	pack  *pack
+	index int
+}
+
+func (l location) entry() entry { return l.pack.entries[l.index] }
+
+func (s *Store) newRepository(b backend) *repository {
+	return &repository{
+		backend: b, codec: s.codec, storeID: s.id, log: s.cfg.Log, now: s.cfg.Now,
+		packs: map[string]*pack{}, copies: map[chunkID][]location{},
+	}
+}
+
+type format struct {
+	Version int `json:"version"`
+	// KeyID is empty if the repository is not encrypted.
+	KeyID string `json:"key_id,omitempty"`
+}
+
+// checkFormat marks a new repository with this store's version and key, and
+// refuses one that is marked with others.
+func (r *repository) checkFormat(ctx context.Context) error {
+	want := format{formatVersion, r.codec.keyID}
+	data, err := r.backend.read(ctx, formatFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		if data, err = json.Marshal(want); err == nil {
+			err = r.backend.write(ctx, formatFile, data)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	refuse := func(why, hint string) error {
+		return sandbox.Errorf(sandbox.CodeInvalid, "the snapshot store %s %s", r.backend, why).WithHint("%s", hint)
+	}
+	var got format
+	switch {
+	case json.Unmarshal(data, &got) != nil:
+		return refuse("has a damaged "+formatFile, "Restore that file from a backup.")
+	case got.Version != want.Version:
+		return refuse("has a format that this version of brig does not know", "Run the version that wrote it, or a newer one.")
+	case got.KeyID == want.KeyID:
+		return nil
+	case want.KeyID == "":
+		return refuse("is encrypted, and no key was given", "Pass its key with --snapshot-key-file.")
+	case got.KeyID == "":
+		return refuse("is not encrypted, but a key was given", "Encryption can be turned on only for an empty store.")
+	default:
+		return refuse("was encrypted with another key", "Pass the key that it was made with.")
+	}
+}
+
+// unbindIfEmpty lets a repository that holds nothing take a new key. No other store may use it.
+func (r *repository) unbindIfEmpty(ctx context.Context) error {
+	for _, folder := range []string{objectsDir, packsDir} {
+		if files, err := r.backend.list(ctx, folder); err != nil || len(files) > 0 {
+			return err
+		}
+	}
+	if sandbox.CodeOf(r.checkFormat(ctx)) != sandbox.CodeInvalid {
+		return nil
+	}
+	return r.backend.remove(ctx, formatFile)
+}
+
+// load readies the repository for use. It is cheap once it has succeeded.
+func (r *repository) load(ctx context.Context) error {
+	if r.loaded.Load() {
+		return nil
+	}
+	if err := r.checkFormat(ctx); err != nil {
+		return err
+	}
+	err := r.refresh(ctx)
+	r.loaded.Store(err == nil)
+	return err
+}
+
+// refresh brings the index up to date with the backend.
+func (r *repository) refresh(ctx context.Context) error {
+	known := r.allPacks()
+	condemned, err := r.backend.list(ctx, condemnedDir)
+	if err != nil {
+		return err
+	}
+	present, err := r.backend.list(ctx, packsDir)
+	if err != nil {
+		return err
+	}
+	for _, p := range known {
+		if _, ok := present[p.name]; !ok {
+			r.drop(p)
+		}
+		delete(present, p.name)
+	}
+	err = each(ctx, slices.Collect(maps.Keys(present)), func(ctx context.Context, name string) error {
+		if _, ours := r.writing.Load(name); ours {
+			return nil // Its packer indexes it, once it is durable.
+		}
+		p, err := readPack(ctx, r.backend, name, present[name])
+		if errors.Is(err, errPackDamaged) {
+			r.log.Error("a pack's index is damaged, so its chunks are lost", "store", r.backend.String(), "pack", name)
+			return nil
+		}
+		if err == nil {
+			r.insert(p)
+		}
+		return ignoreMissing(err)
+	})
+	r.noteCondemned(condemned)
+	return err
+}
+
+func (r *repository) noteCondemned(names map[string]time.Time) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	for name := range names {
+		if p := r.packs[name]; p != nil {
+			p.condemned.Store(true)
+		}
+	}
+}
+
+func (r *repository) allPacks() []*pack {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return slices.Collect(maps.Values(r.packs))
+}
+
+func (r *repository) wrote(p *pack) bool { return strings.HasPrefix(p.name, r.storeID+"-") }
+
+func (r *repository) insert(p *pack) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.packs[p.name] != nil {
+		return
+	}
+	r.packs[p.name] = p
+	for i, e := range p.entries {
+		r.copies[e.id] = append(r.copies[e.id], location{p, i})
+	}
+}
+
+// drop forgets a pack that no longer exists.
+func (r *repository) drop(p *pack) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.packs[p.name] == p {
+		delete(r.packs, p.name)
+	}
+	for i := range p.entries {
+		r.forgetLocked(location{p, i})
+	}
+}
+
+// forget stops using a damaged copy, so the next object with that chunk stores it again.
+func (r *repository) forget(l location) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.forgetLocked(l)
+}
+
+func (r *repository) forgetLocked(l location) {
+	id := l.entry().id
+	if rest := slices.DeleteFunc(r.copies[id], func(c location) bool { return c == l }); len(rest) > 0 {
+		r.copies[id] = rest
+	} else {
+		delete(r.copies, id)
+	}
+}
+
+// locate returns a copy of the chunk, in a pack that is not condemned if there is one.
+func (r *repository) locate(id chunkID) (l location, ok bool) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	for _, l = range r.copies[id] {
+		if !l.pack.condemned.Load() {
+			break
+		}
+	}
+	return l, l.pack != nil
+}
+
+// has reports whether the index has a copy of the chunk that is there to stay.
+func (r *repository) has(id chunkID) bool {
+	l, ok := r.locate(id)
+	return ok && !l.pack.condemned.Load()
+}
+
+// unsafe returns those of ids that a collector may remove, or has removed. The
+// others will last as long as any manifest that named them before the call.
+func (r *repository) unsafe(ctx context.Context, ids []chunkID) ([]chunkID, error) {
+	homes := map[*pack][]chunkID{}
+	for _, id := range ids {
+		l, _ := r.locate(id)
+		homes[l.pack] = append(homes[l.pack], id)
+	}
+	lost := homes[nil]
+	delete(homes, nil)
+
+	// In this order: a mark is removed only after its pack.
+	condemned, err := r.backend.list(ctx, condemnedDir)
+	if err != nil {
+		return nil, err
+	}
+	r.noteCondemned(condemned)
+	err = each(ctx, slices.Collect(maps.Keys(homes)), func(ctx context.Context, p *pack) error {
+		exists, err := r.backend.exists(ctx, packsDir+p.name)
+		if err == nil && !exists {
+			p.condemned.Store(true)
+			r.drop(p)
+		}
+		return err
+	})
+	for p, ids := range homes {
+		if _, marked := condemned[p.name]; marked || p.condemned.Load() {
+			lost = append(lost, ids...)
+		}
+	}
+	return lost, err
+}
+
+// manifest returns an object's manifest, and its stored form.
+func (r *repository) manifest(ctx context.Context, key string) (*manifest, []byte, error) {
+	data, err := r.backend.read(ctx, objectsDir+key)
+	if err != nil {
+		return nil, nil, err
+	}
+	m, err := decodeManifest(r.codec, key, data)
+	return m, data, err
+}
+
+// each calls fn on several items at a time, and stops at the first error.
+func each[T any](ctx context.Context, items []T, fn func(context.Context, T) error) error {
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(workers)
+	for _, item := range items {
+		if groupCtx.Err() != nil {
+			break
+		}
+		group.Go(func() error { return fn(groupCtx, item) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
