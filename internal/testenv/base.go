@@ -26,7 +26,7 @@ func BaseRoot(t testing.TB) sandbox.Root {
 	must(err)
 	system, ok := builtin.Base.System(store)
 	if !ok {
-		t.Fatalf("base is not made yet: run `make test`, or bin/brig setup --data-dir %s", filepath.Dir(store.Dir()))
+		t.Fatalf("base is not made yet: run `make test`, or bin/brig setup --data-dir %s", filepath.Dir(store.Path()))
 	}
 	layers, err := builtin.Base.Finish(t.Context(), store, system)
 	must(err)

@@ -41,7 +41,7 @@ func (r Recipe) bootstrapArgs() []string {
 // recordPath depends on all that decides the packages, so a changed recipe has no record.
 func (r Recipe) recordPath(store *layerstore.Store) string {
 	key := layerstore.Digest([]byte(strings.Join(r.bootstrapArgs(), "\n")))
-	return filepath.Join(store.Dir(), "system-"+layerstore.Hex(key)[:16]+".json")
+	return filepath.Join(store.Path(), "system-"+layerstore.Hex(key)[:16]+".json")
 }
 
 // System returns the layers that hold the recipe's packages, if the store has them.
@@ -67,15 +67,12 @@ func (r Recipe) SetSystem(store *layerstore.Store, layers []sandbox.Layer) error
 // mirror unless one is given. It takes minutes, and tells progress of each stage.
 func (r Recipe) Bootstrap(ctx context.Context, store *layerstore.Store, mirror string, progress io.Writer) (sandbox.Layer, error) {
 	// The system's temporary directory may be small, or mounted noexec.
-	work, err := os.MkdirTemp(store.Dir(), durable.TempPrefix)
+	work, err := os.MkdirTemp(store.Path(), durable.TempPrefix)
 	if err != nil {
 		return sandbox.Layer{}, err
 	}
 	// Not RemoveAll: mmdebstrap cleans up after itself, and knows what it mounted.
 	defer os.Remove(work)
-	if work, err = filepath.Abs(work); err != nil {
-		return sandbox.Layer{}, err
-	}
 	args := append(r.bootstrapArgs(), "-")
 	if mirror != "" {
 		args = append(args, mirror)

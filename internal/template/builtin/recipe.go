@@ -4,6 +4,7 @@ package builtin
 
 import (
 	"context"
+	"encoding/json"
 	"io/fs"
 	"path"
 	"slices"
@@ -49,6 +50,12 @@ func Find(name string) (Recipe, bool) {
 // AllPackages returns the packages of base and of r, sorted.
 func (r Recipe) AllPackages() []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(basePackages, r.Packages))))
+}
+
+// Fingerprint identifies all that Finish makes of system.
+func (r Recipe) Fingerprint(system []sandbox.Layer) string {
+	inputs, _ := json.Marshal([]any{system, baseFiles, r.Files})
+	return layerstore.Digest(inputs)
 }
 
 // Finish returns the template's layers: system, which holds its packages and

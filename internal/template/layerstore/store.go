@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -23,10 +22,7 @@ import (
 // MaxLayerBytes bounds one layer, uncompressed.
 const MaxLayerBytes = 64 << 30
 
-const (
-	digestPrefix = "sha256:"
-	fileSuffix   = ".tar"
-)
+const digestPrefix = "sha256:"
 
 var digestPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
 
@@ -40,22 +36,18 @@ func Digest(data []byte) string { return fmt.Sprintf("%s%x", digestPrefix, sha25
 func Hex(digest string) string { return strings.TrimPrefix(digest, digestPrefix) }
 
 // Store is a directory of layers. It is safe for concurrent use.
-type Store struct{ dir string }
+type Store struct{ *Dir }
 
 // Open returns the store in dir, which it makes if needed.
-func Open(dir string) (*Store, error) { return &Store{dir}, os.MkdirAll(dir, 0o700) }
-
-// Dir returns the store's directory.
-func (s *Store) Dir() string { return s.dir }
-
-func (s *Store) path(digest string) string {
-	return filepath.Join(s.dir, filepath.Base(Hex(digest))+fileSuffix)
+func Open(dir string) (*Store, error) {
+	files, err := OpenDir(dir, ".tar", 0o700)
+	return &Store{files}, err
 }
 
 // Has reports whether every one of the layers is stored.
 func (s *Store) Has(layers ...sandbox.Layer) bool {
 	for _, layer := range layers {
-		if info, err := os.Stat(s.path(layer.Digest)); err != nil || info.Size() != layer.Size {
+		if info, err := os.Stat(s.Use(layer.Digest)); err != nil || info.Size() != layer.Size {
 			return false
 		}
 	}
@@ -63,12 +55,12 @@ func (s *Store) Has(layers ...sandbox.Layer) bool {
 }
 
 // Read opens a layer's tar file.
-func (s *Store) Read(layer sandbox.Layer) (*os.File, error) { return os.Open(s.path(layer.Digest)) }
+func (s *Store) Read(layer sandbox.Layer) (*os.File, error) { return os.Open(s.Use(layer.Digest)) }
 
 // Write stores the tar that fill writes, durably. It does not look inside:
 // [Store.Mount] is what refuses a hostile layer.
 func (s *Store) Write(fill func(io.Writer) error) (sandbox.Layer, error) {
-	file, err := os.CreateTemp(s.dir, durable.TempPrefix)
+	file, err := os.CreateTemp(s.Path(), durable.TempPrefix)
 	if err != nil {
 		return sandbox.Layer{}, err
 	}
@@ -91,7 +83,7 @@ func (s *Store) Write(fill func(io.Writer) error) (sandbox.Layer, error) {
 	if err := errors.Join(file.Chmod(0o400), file.Sync()); err != nil {
 		return sandbox.Layer{}, err
 	}
-	return layer, durable.Rename(file.Name(), s.path(layer.Digest))
+	return layer, durable.Rename(file.Name(), s.Use(layer.Digest))
 }
 
 // WriteNodes stores the layer that add describes.
@@ -103,27 +95,6 @@ func (s *Store) WriteNodes(add func(*fstree.Writer) error) (sandbox.Layer, error
 		}
 		return nodes.Close()
 	})
-}
-
-// Prune deletes every layer that keep does not name, and returns the bytes freed.
-func (s *Store) Prune(keep map[string]bool) (int64, error) { return PruneDir(s.dir, fileSuffix, keep) }
-
-// PruneDir deletes the files in dir that are named by a digest and suffix,
-// unless keep has the digest, and returns the bytes freed.
-func PruneDir(dir, suffix string, keep map[string]bool) (int64, error) {
-	entries, err := os.ReadDir(dir)
-	var freed int64
-	for _, entry := range entries {
-		name, ok := strings.CutSuffix(entry.Name(), suffix)
-		if digest := digestPrefix + name; !ok || !IsDigest(digest) || keep[digest] {
-			continue
-		}
-		if info, statErr := entry.Info(); statErr == nil {
-			freed += info.Size()
-		}
-		err = errors.Join(err, os.Remove(filepath.Join(dir, entry.Name())))
-	}
-	return freed, err
 }
 
 // Stack is the tree that some layers make. It holds their files open.

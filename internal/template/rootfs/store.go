@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"sync"
 
 	"github.com/brig-sandbox/brig/internal/durable"
@@ -20,8 +19,6 @@ import (
 // exact bytes, so raise it with any change to the bytes that the same inputs give.
 const formatVersion = 1
 
-const fileSuffix = ".erofs"
-
 // Gateway is what every root knows of the network that its sandbox is born into.
 type Gateway struct {
 	// CA is the PEM certificate that the root trusts. It may be empty.
@@ -32,7 +29,7 @@ type Gateway struct {
 
 // Store is a directory of roots. A file in it never changes. It is safe for concurrent use.
 type Store struct {
-	dir     string
+	*layerstore.Dir
 	layers  *layerstore.Store
 	gateway Gateway
 
@@ -42,11 +39,8 @@ type Store struct {
 
 // Open returns the store in dir, which it makes if needed.
 func Open(dir string, layers *layerstore.Store, gateway Gateway) (*Store, error) {
-	dir, err := filepath.Abs(dir)
-	if err != nil {
-		return nil, err
-	}
-	return &Store{dir: dir, layers: layers, gateway: gateway, deriving: map[string]chan struct{}{}}, os.MkdirAll(dir, 0o755)
+	files, err := layerstore.OpenDir(dir, ".erofs", 0o755)
+	return &Store{Dir: files, layers: layers, gateway: gateway, deriving: map[string]chan struct{}{}}, err
 }
 
 // Digest returns the digest of the root that layers give. A root is a pure
@@ -61,7 +55,7 @@ func (s *Store) Find(digest string) (sandbox.Root, bool) {
 	if !layerstore.IsDigest(digest) {
 		return sandbox.Root{}, false
 	}
-	root := sandbox.Root{Digest: digest, Path: filepath.Join(s.dir, layerstore.Hex(digest)+fileSuffix)}
+	root := sandbox.Root{Digest: digest, Path: s.Use(digest)}
 	_, err := os.Stat(root.Path)
 	return root, err == nil
 }
@@ -108,9 +102,4 @@ func (s *Store) write(ctx context.Context, path string, layers []sandbox.Layer) 
 	}
 	// Runtimes open the file as unprivileged users.
 	return durable.Write(path, 0o444, func(w io.Writer) error { return erofs.Write(ctx, w, stack.Root) })
-}
-
-// Prune deletes every root that keep does not name, and returns the bytes freed.
-func (s *Store) Prune(keep map[string]bool) (int64, error) {
-	return layerstore.PruneDir(s.dir, fileSuffix, keep)
 }

@@ -1,0 +1,159 @@
+package catalog
+
+import (
+	"context"
+	"database/sql"
+	"time"
+
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+// TemplateNotFound reports a template that does not exist, or that belongs to another team.
+func TemplateNotFound(ref string) *sandbox.Error {
+	return sandbox.Errorf(sandbox.CodeTemplateNotFound, "template %.200q was not found", ref).
+		WithHint("List templates with `brig template ls`, or build one with `brig template build`.")
+}
+
+// EnsureTemplate stores t unless its team has a template with its name, and returns the one stored.
+func (c *Catalog) EnsureTemplate(ctx context.Context, t sandbox.Template) (sandbox.Template, error) {
+	_, err := c.exec(ctx, `INSERT INTO templates (id, team, name, created_at, record) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING`,
+		t.ID, t.Team, t.Name, t.CreatedAt.UnixNano(), record(t))
+	if err != nil {
+		return sandbox.Template{}, err
+	}
+	return c.Template(ctx, t.Team, t.Name)
+}
+
+// Template returns the template, team's own or built in, whose id or, failing that, name is ref.
+func (c *Catalog) Template(ctx context.Context, team, ref string) (sandbox.Template, error) {
+	t, err := oneRecord[sandbox.Template](ctx, c.reader, TemplateNotFound(ref),
+		`SELECT record FROM templates WHERE team IN ($1, '') AND (id = $2 OR name = $2) ORDER BY id = $2 DESC, team DESC`, team, ref)
+	if err != nil {
+		return t, err
+	}
+	return t, c.loadTags(ctx, &t)
+}
+
+func (c *Catalog) loadTags(ctx context.Context, t *sandbox.Template) (err error) {
+	t.Tags, err = records[sandbox.Tag](ctx, c.reader, `SELECT record FROM template_tags WHERE template_id = $1 ORDER BY name`, t.ID)
+	return err
+}
+
+// Templates returns one page of the templates that team sees, or of all if team is empty.
+func (c *Catalog) Templates(ctx context.Context, team string, p sandbox.PageRequest) (sandbox.Page[sandbox.Template], error) {
+	var f filter
+	if team != "" {
+		oneOf(&f, "team", []string{team, ""})
+	}
+	found, err := page(ctx, c.reader, "templates", f, p, func(t sandbox.Template) (time.Time, string) { return t.CreatedAt, t.ID })
+	for i := 0; err == nil && i < len(found.Items); i++ {
+		err = c.loadTags(ctx, &found.Items[i])
+	}
+	return found, err
+}
+
+// UpdateTemplate replaces a template's record.
+func (c *Catalog) UpdateTemplate(ctx context.Context, t sandbox.Template) error {
+	changed, err := c.exec(ctx, `UPDATE templates SET record = $2 WHERE id = $1`, t.ID, record(t))
+	if err == nil && changed == 0 {
+		return TemplateNotFound(t.Name)
+	}
+	return err
+}
+
+// DeleteTemplate removes a template with its tags and builds. Its images are left to collection.
+func (c *Catalog) DeleteTemplate(ctx context.Context, id string) error {
+	_, err := c.exec(ctx, `DELETE FROM templates WHERE id = $1`, id)
+	return err
+}
+
+// PutTags stores tags, moving those that exist.
+func (c *Catalog) PutTags(ctx context.Context, tags ...sandbox.Tag) error {
+	return c.write(ctx, func(ctx context.Context, tx *sql.Tx) error { return putTags(ctx, tx, tags) })
+}
+
+func putTags(ctx context.Context, tx *sql.Tx, tags []sandbox.Tag) error {
+	for _, tag := range tags {
+		_, err := tx.ExecContext(ctx, `INSERT INTO template_tags (template_id, name, build_id, image, record) VALUES ($1, $2, $3, $4, $5)
+			ON CONFLICT (template_id, name) DO UPDATE SET build_id = excluded.build_id, image = excluded.image, record = excluded.record`,
+			tag.TemplateID, tag.Name, tag.BuildID, tag.Image, record(tag))
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// DeleteTags removes those of names that the template has.
+func (c *Catalog) DeleteTags(ctx context.Context, templateID string, names []string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	var f filter
+	f.and("template_id = ?", templateID)
+	oneOf(&f, "name", names)
+	_, err := c.exec(ctx, `DELETE FROM template_tags`+f.where(), f.args...)
+	return err
+}
+
+// PutImage stores an image, unless it is stored.
+func (c *Catalog) PutImage(ctx context.Context, image sandbox.Image) error {
+	_, err := c.exec(ctx, `INSERT INTO images (digest, record) VALUES ($1, $2) ON CONFLICT DO NOTHING`, image.Digest, record(image))
+	return err
+}
+
+// Image returns the image with the digest.
+func (c *Catalog) Image(ctx context.Context, digest string) (sandbox.Image, error) {
+	missing := sandbox.Errorf(sandbox.CodeTemplateNotFound, "image %.80s was not found", digest).
+		WithHint("An image that has no tag and no sandbox is collected. Build the template again.")
+	return oneRecord[sandbox.Image](ctx, c.reader, missing, `SELECT record FROM images WHERE digest = $1`, digest)
+}
+
+// PruneImages deletes the images that no tag has and keep does not name, and returns the rest.
+func (c *Catalog) PruneImages(ctx context.Context, keep map[string]bool) (kept []sandbox.Image, err error) {
+	err = c.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		untagged, err := texts(ctx, tx, `SELECT digest FROM images WHERE digest NOT IN (SELECT image FROM template_tags)`)
+		for _, digest := range untagged {
+			if err == nil && !keep[digest] {
+				_, err = tx.ExecContext(ctx, `DELETE FROM images WHERE digest = $1`, digest)
+			}
+		}
+		if err == nil {
+			kept, err = records[sandbox.Image](ctx, tx, `SELECT record FROM images`)
+		}
+		return err
+	})
+	return kept, err
+}
+
+// CachedLayers returns the layers that source gave team, and marks them as used.
+func (c *Catalog) CachedLayers(ctx context.Context, team, source string, now time.Time) (layers []sandbox.Layer, found bool, err error) {
+	rows, err := records[[]sandbox.Layer](ctx, c.reader, `SELECT record FROM layer_cache WHERE team = $1 AND source = $2`, team, source)
+	if err != nil || len(rows) == 0 {
+		return nil, false, err
+	}
+	_, err = c.exec(ctx, `UPDATE layer_cache SET used_at = $3 WHERE team = $1 AND source = $2`, team, source, now.UnixNano())
+	return rows[0], true, err
+}
+
+// CacheLayers records the layers that source gave team.
+func (c *Catalog) CacheLayers(ctx context.Context, team, source string, layers []sandbox.Layer, now time.Time) error {
+	_, err := c.exec(ctx, `INSERT INTO layer_cache (team, source, used_at, record) VALUES ($1, $2, $3, $4)
+		ON CONFLICT (team, source) DO UPDATE SET used_at = excluded.used_at, record = excluded.record`,
+		team, source, now.UnixNano(), record(layers))
+	return err
+}
+
+// ExpireLayerCache forgets what was last used before the time, by team or, if that is empty, by anyone.
+func (c *Catalog) ExpireLayerCache(ctx context.Context, team string, before time.Time) error {
+	var f filter
+	f.equal("team", team)
+	f.and("team <> '' AND used_at < ?", before.UnixNano())
+	_, err := c.exec(ctx, `DELETE FROM layer_cache`+f.where(), f.args...)
+	return err
+}
+
+// LayerCache returns the layers of every entry in the cache.
+func (c *Catalog) LayerCache(ctx context.Context) ([][]sandbox.Layer, error) {
+	return records[[]sandbox.Layer](ctx, c.reader, `SELECT record FROM layer_cache`)
+}

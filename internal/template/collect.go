@@ -1,0 +1,100 @@
+package template
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/brig-sandbox/brig/internal/template/builtin"
+)
+
+const (
+	// CollectGrace is how long collection should spare what was last asked for:
+	// time enough for a create to record the sandbox that uses it.
+	CollectGrace = 10 * time.Minute
+	// cacheRetention is how long an unused pull, upload or step stays cached.
+	cacheRetention = 7 * 24 * time.Hour
+	// buildRetention is how long the record and log of a build with no tag stay.
+	buildRetention = 30 * 24 * time.Hour
+)
+
+// Hold keeps collection from all that is stored or asked for from now until release is called.
+func (s *Store) Hold() (release func()) {
+	since := time.Now()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.holds[&since] = true
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.holds, &since)
+	}
+}
+
+// Collect deletes the images, layers and roots that no tag, sandbox, snapshot
+// or cache entry needs, unless they were asked for within grace. It returns the bytes freed.
+func (s *Store) Collect(ctx context.Context, grace time.Duration) (int64, error) {
+	now := time.Now()
+	err := errors.Join(s.catalog.ExpireLayerCache(ctx, "", now.Add(-cacheRetention)), s.catalog.ExpireBuilds(ctx, now.Add(-buildRetention)))
+	if err != nil {
+		return 0, err
+	}
+	idleSince := now.Add(-grace)
+	s.mu.Lock()
+	for since := range s.holds {
+		if since.Before(idleSince) {
+			idleSince = *since
+		}
+	}
+	s.mu.Unlock()
+
+	layers, roots, err := s.pruneImages(ctx, idleSince)
+	if err != nil {
+		return 0, err
+	}
+	cached, err := s.catalog.LayerCache(ctx)
+	if err != nil {
+		return 0, err
+	}
+	for _, recipe := range builtin.Recipes {
+		system, _ := recipe.System(s.layers)
+		cached = append(cached, system)
+	}
+	for _, layer := range slices.Concat(cached...) {
+		layers[layer.Digest] = true
+	}
+	layerBytes, layerErr := s.layers.Prune(layers, idleSince)
+	rootBytes, rootErr := s.roots.Prune(roots, idleSince)
+	return layerBytes + rootBytes, errors.Join(layerErr, rootErr)
+}
+
+// pruneImages deletes unused images, and returns the layers and roots that are still needed.
+func (s *Store) pruneImages(ctx context.Context, idleSince time.Time) (layers, roots map[string]bool, err error) {
+	s.collecting.Lock()
+	defer s.collecting.Unlock()
+	keep, err := s.catalog.ImagesInUse(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	if roots, err = s.catalog.RootsInUse(ctx); err != nil {
+		return nil, nil, err
+	}
+	s.mu.Lock()
+	maps.DeleteFunc(s.images, func(_ string, used usedImage) bool { return used.at.Before(idleSince) })
+	for digest := range s.images {
+		keep[digest] = true
+	}
+	s.mu.Unlock()
+
+	images, err := s.catalog.PruneImages(ctx, keep)
+	layers = map[string]bool{}
+	for _, image := range images {
+		roots[s.roots.Digest(image.Layers)] = true
+		for _, layer := range image.Layers {
+			layers[layer.Digest] = true
+		}
+	}
+	return layers, roots, err
+}
