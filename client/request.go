@@ -26,12 +26,14 @@ type request struct {
 	header http.Header
 	// body is sent as JSON.
 	body any
-	// upload is sent as it is. A request that has one is never repeated.
+	// upload is sent as it is. The request is repeated only if upload can be read again.
 	upload io.Reader
 	// repeatable says that a second copy of the request does no harm. GET, PUT
 	// and requests with an idempotency key need not say so.
 	repeatable bool
 }
+
+var errEmptyName = errors.New("an id or name is empty")
 
 // route returns the path made of segments, each of them escaped.
 func route(segments ...string) string {
@@ -82,14 +84,13 @@ func (r request) safeToRepeat() bool {
 // send makes r once. The caller closes the body of the answer, whose status is 2xx.
 func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	if strings.Contains(r.path+"/", "//") {
-		return nil, errors.New("an id or name is empty")
+		return nil, errEmptyName
 	}
-	// The wrapper keeps the transport from closing the caller's reader.
-	body, contentType := io.Reader(struct{ io.Reader }{r.upload}), "application/octet-stream"
-	if r.upload == nil {
-		body, contentType = nil, ""
-	}
-	if r.body != nil {
+	var body io.Reader
+	var contentType string
+	if r.upload != nil {
+		body, contentType = newUploadBody(r.upload), "application/octet-stream"
+	} else if r.body != nil {
 		encoded, err := json.Marshal(r.body)
 		if err != nil {
 			return nil, err
@@ -106,7 +107,9 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	maps.Copy(req.Header, r.header)
 	req.Header.Set("Authorization", "Bearer "+c.key)
 	resp, err := c.http.Do(req)
-	if err != nil {
+	if source, ok := errors.AsType[*sourceError](err); ok {
+		return nil, source.error
+	} else if err != nil {
 		return nil, c.connectionError(ctx, err)
 	}
 	c.reached.Store(true)
@@ -140,7 +143,7 @@ func responseError(resp *http.Response) error {
 // open makes r, with retries. The caller closes the body of the answer.
 func (c *Client) open(ctx context.Context, r request) (resp *http.Response, err error) {
 	err = c.retry(ctx, r, func() error {
-		resp, err = c.send(ctx, r) //nolint:bodyclose // The caller closes it.
+		resp, err = c.send(ctx, r)
 		return err
 	})
 	return resp, err

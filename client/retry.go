@@ -55,7 +55,7 @@ func (c *Client) retry(ctx context.Context, r request, attempt func() error) err
 	var pace backoff
 	for {
 		err := attempt()
-		if err == nil || r.upload != nil {
+		if err == nil || (r.upload != nil && rereader(r.upload) == nil) {
 			return err
 		}
 		if err := c.pause(ctx, &pace, err, r.safeToRepeat()); err != nil {
@@ -70,7 +70,7 @@ func (c *Client) pause(ctx context.Context, pace *backoff, failure error, repeat
 		pace.since = time.Now()
 	}
 	pace.delay = min(max(2*pace.delay, 20*time.Millisecond), time.Second)
-	delay := pace.delay/2 + rand.N(pace.delay/2) //nolint:gosec // Jitter needs no secrecy.
+	delay := pace.delay/2 + rand.N(pace.delay/2)
 
 	var transient bool
 	if broken, ok := errors.AsType[*ConnectionError](failure); ok {

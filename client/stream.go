@@ -25,8 +25,17 @@ type lines[T any] struct {
 }
 
 // openLines makes r, with retries, and returns its stream. The caller closes it.
-func openLines[T any](ctx context.Context, c *Client, r request) (*lines[T], error) {
-	resp, err := c.open(ctx, r) //nolint:bodyclose // lines.close closes it.
+func openLines[T any](ctx context.Context, c *Client, r request) (stream *lines[T], err error) {
+	err = c.retry(ctx, r, func() error {
+		stream, err = sendLines[T](ctx, c, r)
+		return err
+	})
+	return stream, err
+}
+
+// sendLines is openLines with no retries.
+func sendLines[T any](ctx context.Context, c *Client, r request) (*lines[T], error) {
+	resp, err := c.send(ctx, r)
 	if err != nil {
 		return nil, err
 	}
@@ -48,18 +57,22 @@ func (l *lines[T]) next(ctx context.Context) (value T, err error) {
 			return value, l.client.connectionError(ctx, io.ErrUnexpectedEOF)
 		case err != nil:
 			return value, l.client.connectionError(ctx, err)
-		case len(bytes.TrimSpace(line)) == 0:
-			continue
+		case len(bytes.TrimSpace(line)) > 0:
+			return decodeLine[T](line)
 		}
-		var failure v1.ErrorResponse
-		if bytes.HasPrefix(line, []byte(`{"error":{`)) && json.Unmarshal(line, &failure) == nil && failure.Error.Code != "" {
-			return value, failure.Error
-		}
-		if err := json.Unmarshal(line, &value); err != nil {
-			return value, fmt.Errorf("%s did not answer as a brig server does: %w", l.client.url, err)
-		}
-		return value, nil
 	}
+}
+
+// decodeLine returns the value or the failure that line holds.
+func decodeLine[T any](line []byte) (value T, err error) {
+	var failure v1.ErrorResponse
+	if bytes.HasPrefix(line, []byte(`{"error":{`)) && json.Unmarshal(line, &failure) == nil && failure.Error != nil {
+		return value, failure.Error
+	}
+	if err := json.Unmarshal(line, &value); err != nil {
+		return value, fmt.Errorf("the server sent a malformed event: %w", err)
+	}
+	return value, nil
 }
 
 func (l *lines[T]) close() { _ = l.body.Close() }

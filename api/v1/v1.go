@@ -24,6 +24,10 @@ const (
 // line keeps an idle connection open, and a line that is an [ErrorResponse] ends it.
 const MediaTypeStream = "application/x-ndjson"
 
+// ProtocolBearerPrefix, followed by a key or token, is a WebSocket subprotocol
+// that authenticates a browser. Offer it beside the route's own subprotocol.
+const ProtocolBearerPrefix = "brig.bearer."
+
 // Seconds is a length of time. It may have a fraction.
 type Seconds float64
 

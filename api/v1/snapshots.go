@@ -1,0 +1,45 @@
+package v1
+
+import "time"
+
+// Snapshot is a sandbox's state at one moment.
+type Snapshot struct {
+	ID         string    `json:"id"`
+	Name       string    `json:"name,omitempty"`
+	SandboxID  string    `json:"sandbox_id"`
+	Kind       string    `json:"kind" doc:"checkpoint (asked for), rolling (scheduled), suspend, or origin (what a fork or copy began with)."`
+	CreatedAt  time.Time `json:"created_at"`
+	Generation int64     `json:"generation"`
+	FilesOnly  bool      `json:"files_only" doc:"It holds no memory and no processes."`
+	Runtime    string    `json:"runtime,omitempty" doc:"The runtime that can restore its memory."`
+	Template   string    `json:"template"`
+	CPUs       int       `json:"cpus"`
+	MemoryMiB  int       `json:"memory_mib"`
+	DiskMiB    int       `json:"disk_mib"`
+	SizeBytes  int64     `json:"size_bytes"`
+	AddedBytes int64     `json:"added_bytes" doc:"What the store grew by."`
+	Stall      Seconds   `json:"stall_seconds" doc:"How long the sandbox stood still."`
+	OffHost    bool      `json:"off_host" doc:"It would survive the loss of its host."`
+}
+
+// CheckpointRequest asks for a snapshot.
+type CheckpointRequest struct {
+	Name string `json:"name,omitempty" doc:"Unique in the team. A checkpoint with a name outlives its sandbox."`
+}
+
+// RollbackRequest names the state to go back to.
+type RollbackRequest struct {
+	Snapshot string `json:"snapshot" minLength:"1" doc:"The id or name of one of the sandbox's snapshots."`
+}
+
+// ForkRequest asks for copies of a sandbox.
+type ForkRequest struct {
+	Count   int               `json:"count,omitempty" minimum:"0" doc:"How many copies. The default is 1."`
+	Labels  map[string]string `json:"labels,omitempty" doc:"Labels for each copy, added to its parent's."`
+	Timeout Seconds           `json:"timeout_seconds,omitempty" minimum:"0" doc:"The time until each copy's deadline."`
+}
+
+// ForkResult holds the copies.
+type ForkResult struct {
+	Sandboxes []Sandbox `json:"sandboxes" nullable:"false"`
+}

@@ -1,0 +1,49 @@
+package client
+
+import (
+	"context"
+	"iter"
+	"net/http"
+
+	v1 "github.com/brig-sandbox/brig/api/v1"
+)
+
+// Checkpoint takes a snapshot of a sandbox, and returns once it is durable.
+func (c *Client) Checkpoint(ctx context.Context, sandbox string, req v1.CheckpointRequest) (*v1.Snapshot, error) {
+	return call[v1.Snapshot](ctx, c, request{method: http.MethodPost, path: route("sandboxes", sandbox, "checkpoint"), body: req})
+}
+
+// Rollback takes a sandbox back to one of its snapshots, named by id or name. It keeps its id and token.
+func (c *Client) Rollback(ctx context.Context, sandbox, snapshot string) (*v1.Sandbox, error) {
+	return call[v1.Sandbox](ctx, c, request{method: http.MethodPost, path: route("sandboxes", sandbox, "rollback"), body: v1.RollbackRequest{Snapshot: snapshot}})
+}
+
+// Fork returns copies of a sandbox, with its memory and processes alive.
+func (c *Client) Fork(ctx context.Context, sandbox string, req v1.ForkRequest) ([]v1.Sandbox, error) {
+	var result v1.ForkResult
+	err := c.do(ctx, request{method: http.MethodPost, path: route("sandboxes", sandbox, "fork"), body: req}, &result)
+	return result.Sandboxes, err
+}
+
+// SnapshotFilter selects snapshots. The zero value selects all.
+type SnapshotFilter struct {
+	Sandbox string
+	Kinds   []string
+}
+
+// Snapshots yields the snapshots that filter selects, newest first.
+func (c *Client) Snapshots(ctx context.Context, filter SnapshotFilter) iter.Seq2[v1.Snapshot, error] {
+	query := queryOf("sandbox", filter.Sandbox)
+	query["kind"] = filter.Kinds
+	return list[v1.Snapshot](ctx, c, route("snapshots"), query)
+}
+
+// Snapshot returns the snapshot that has the id or name.
+func (c *Client) Snapshot(ctx context.Context, snapshot string) (*v1.Snapshot, error) {
+	return call[v1.Snapshot](ctx, c, request{method: http.MethodGet, path: route("snapshots", snapshot)})
+}
+
+// DeleteSnapshot deletes the snapshot that has the id or name.
+func (c *Client) DeleteSnapshot(ctx context.Context, snapshot string) error {
+	return c.remove(ctx, request{path: route("snapshots", snapshot)}, v1.CodeSnapshotNotFound)
+}

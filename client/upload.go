@@ -1,0 +1,44 @@
+package client
+
+import (
+	"errors"
+	"io"
+	"math"
+)
+
+// rereader returns a reader of the rest of r that leaves r where it is, or nil if there can be none.
+func rereader(r io.Reader) io.Reader {
+	source, ok := r.(interface {
+		io.ReaderAt
+		io.Seeker
+	})
+	if !ok {
+		return nil
+	}
+	position, err := source.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return nil
+	}
+	return io.NewSectionReader(source, position, math.MaxInt64-position)
+}
+
+// uploadBody marks its source's failures, and keeps the transport from closing it.
+type uploadBody struct{ source io.Reader }
+
+// sourceError is a failure of the caller's reader, as opposed to the connection.
+type sourceError struct{ error }
+
+func newUploadBody(r io.Reader) io.Reader {
+	if again := rereader(r); again != nil {
+		r = again
+	}
+	return uploadBody{r}
+}
+
+func (b uploadBody) Read(p []byte) (int, error) {
+	n, err := b.source.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = &sourceError{err}
+	}
+	return n, err
+}
