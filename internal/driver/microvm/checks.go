@@ -1,0 +1,143 @@
+package microvm
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/brig-sandbox/brig/internal/cgroup"
+	"github.com/brig-sandbox/brig/internal/driver"
+	"github.com/brig-sandbox/brig/internal/driver/microvm/hostfile"
+	"github.com/brig-sandbox/brig/internal/driver/microvm/kernel"
+)
+
+// CheckKVM says whether guests can run on the host's own CPU.
+func CheckKVM() driver.Check {
+	check := driver.Check{Name: "KVM", Required: true}
+	if !HardwareVirtualization() {
+		check.Detail = "the CPU has neither the vmx nor the svm flag"
+		check.Fix = "Turn on VT-x or AMD-V in the firmware, or use a bare-metal instance or one with nested virtualization."
+		return check
+	}
+	kvm, err := os.OpenFile("/dev/kvm", os.O_RDWR, 0)
+	if err != nil {
+		check.Detail = err.Error()
+		check.Fix = "Run as root, after `modprobe kvm_intel` or `modprobe kvm_amd`. In a container, pass /dev/kvm in."
+		return check
+	}
+	_ = kvm.Close()
+	check.OK, check.Detail = true, "/dev/kvm opens"
+	return check
+}
+
+// Checks examines what every monitor needs of the host, and what a host
+// shared by tenants should have. It changes nothing.
+func Checks(cfg driver.Config, opts Options) []driver.Check {
+	checks := []driver.Check{
+		{Name: "architecture", OK: runtime.GOARCH == "amd64", Required: true, Detail: runtime.GOARCH, Fix: "MicroVMs need an x86-64 host."},
+		checkProgram("mkfs.ext4", "e2fsprogs"),
+		checkTun(),
+		checkKernel(cfg.Dir, opts.Kernel),
+		checkStorage(cfg.Dir),
+		checkCgroups(),
+	}
+	return append(checks, tenantChecks("/")...)
+}
+
+func checkProgram(name, debianPackage string) driver.Check {
+	check := driver.Check{Name: name, Required: true, Detail: "not installed", Fix: "apt-get install " + debianPackage}
+	if path, err := hostfile.LookPath(name); err == nil {
+		check.OK, check.Detail = true, path
+	}
+	return check
+}
+
+func checkTun() driver.Check {
+	check := driver.Check{Name: "tap devices", OK: exists("/dev/net/tun"), Required: true, Detail: "/dev/net/tun exists", Fix: "modprobe tun"}
+	if !check.OK {
+		check.Detail = "/dev/net/tun is missing"
+	}
+	return check
+}
+
+func checkKernel(dir string, source kernel.Source) driver.Check {
+	check := driver.Check{Name: "guest kernel", Required: true, OK: true, Detail: "set up"}
+	_, err := kernel.Find(Assets(dir), source)
+	switch {
+	case err == nil:
+	case !os.IsNotExist(err) && !os.IsPermission(err):
+		check.OK, check.Detail, check.Fix = false, err.Error(), "Correct --kernel and --kernel-modules."
+	case source.Image != "":
+		check.Detail = "`brig setup` will prepare " + source.Image
+	case checkProgram("mmdebstrap", "").OK && checkProgram("depmod", "").OK:
+		check.Detail = "`brig setup` will download Debian's"
+	default:
+		check.OK, check.Detail = false, "mmdebstrap and depmod, which fetch it, are not both installed"
+		check.Fix = "apt-get install mmdebstrap debian-archive-keyring kmod"
+	}
+	return check
+}
+
+func checkStorage(dir string) driver.Check {
+	p := poolIn(dir)
+	nearest := p.dir
+	for !exists(nearest) {
+		nearest = filepath.Dir(nearest)
+	}
+	check := driver.Check{Name: "file system", Fix: "Put the data directory on XFS or btrfs."}
+	var fs unix.Statfs_t
+	switch err := unix.Statfs(nearest, &fs); {
+	case exists(p.image) && err == nil:
+		check.Detail = "no reflinks: disks are in a btrfs pool in a file, which adds a loop device to every write"
+	case err != nil:
+		check.Detail, check.Fix = fmt.Sprintf("%s: %v", nearest, err), "Run as root."
+	case fs.Flags&(unix.ST_NODEV|unix.ST_NOEXEC) != 0:
+		check.Detail, check.Fix = "mounted nodev or noexec, so jails may not work", "Mount the data directory's file system with dev,exec."
+	case hostfile.CanReflink(nearest):
+		check.OK, check.Detail = true, "disks are cloned by reflink"
+	case exists(p.machines()) || !checkProgram("mkfs.btrfs", "").OK:
+		check.Detail = "no reflinks and no btrfs pool: disks are copied"
+		check.Fix = "Put the data directory on XFS or btrfs, or `apt-get install btrfs-progs` before the first `brig setup`."
+	default:
+		check.Detail = "no reflinks: `brig setup` will make a btrfs pool in a file"
+	}
+	return check
+}
+
+func checkCgroups() driver.Check {
+	version, err := cgroup.Version()
+	if err != nil {
+		return driver.Check{Name: "cgroups", Required: true, Detail: err.Error(), Fix: "Run as root, with /sys/fs/cgroup writable."}
+	}
+	return driver.Check{
+		Name: "cgroups", OK: version == 2, Detail: fmt.Sprintf("version %d", version),
+		Fix: "Boot with systemd.unified_cgroup_hierarchy=1: version 1 slows restores.",
+	}
+}
+
+// tenantChecks reads, under root, the settings that let one guest's memory
+// reach the disk or another guest.
+func tenantChecks(root string) []driver.Check {
+	read := func(path string) string {
+		data, _ := os.ReadFile(filepath.Join(root, path)) // A kernel without the feature lacks its file.
+		return strings.TrimSpace(string(data))
+	}
+	off := func(name string, on bool, risk, fix string) driver.Check {
+		if on {
+			return driver.Check{Name: name, Detail: "on: " + risk, Fix: fix}
+		}
+		return driver.Check{Name: name, OK: true, Detail: "off"}
+	}
+	return []driver.Check{
+		off("swap", strings.Contains(read("proc/swaps"), "\n"), "guests' memory may be written to disk",
+			"Run `swapoff -a`, and remove swap from /etc/fstab."),
+		off("SMT", read("sys/devices/system/cpu/smt/active") == "1", "guests that share a core can spy on each other",
+			"Run `echo off > /sys/devices/system/cpu/smt/control`, and boot with nosmt."),
+		off("KSM", read("sys/kernel/mm/ksm/run") == "1", "merged pages tell one guest what another holds",
+			"Run `echo 2 > /sys/kernel/mm/ksm/run`, and disable ksmtuned."),
+	}
+}

@@ -1,0 +1,84 @@
+// Package hostfile has the operations on the host's files that the parts of
+// the microVM driver share.
+package hostfile
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/brig-sandbox/brig/internal/durable"
+)
+
+// Digest returns the SHA-256 of the files' contents, one after another, in hex.
+func Digest(paths ...string) (string, error) {
+	hash := sha256.New()
+	for _, path := range paths {
+		f, err := os.Open(path)
+		if err != nil {
+			return "", err
+		}
+		_, err = io.Copy(hash, f)
+		if err := errors.Join(err, f.Close()); err != nil {
+			return "", err
+		}
+	}
+	return hex.EncodeToString(hash.Sum(nil)), nil
+}
+
+// PublishDir makes the directory path appear whole or not at all. fill must
+// sync the files that it writes. If another process gets there first, its directory stays.
+func PublishDir(path string, fill func(dir string) error) error {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp(filepath.Dir(path), durable.TempPrefix)
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	if err := fill(dir); err != nil {
+		return err
+	}
+	if err := durable.Sync(dir); err != nil {
+		return err
+	}
+	if err := durable.Rename(dir, path); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}
+
+// LookPath finds a program in PATH, or in the system directories that PATH may lack.
+func LookPath(name string) (string, error) {
+	for _, candidate := range []string{name, "/usr/sbin/" + name, "/sbin/" + name} {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("%s is not installed: `brig doctor` names its package", name)
+}
+
+// Run runs one of the host's programs, and puts its output in the error if it fails.
+func Run(ctx context.Context, name string, args ...string) error {
+	path, err := LookPath(name)
+	if err != nil {
+		return err
+	}
+	if output, err := exec.CommandContext(ctx, path, args...).CombinedOutput(); err != nil {
+		return errors.Join(fmt.Errorf("%s: %w: %s", name, err, bytes.TrimSpace(output)), context.Cause(ctx))
+	}
+	return nil
+}

@@ -1,0 +1,231 @@
+package microvm
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/brig-sandbox/brig/internal/cgroup"
+	"github.com/brig-sandbox/brig/internal/driver"
+	"github.com/brig-sandbox/brig/internal/driver/microvm/guestboot"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+// The files in a machine's directory, beside its jail, diskFile and memoryFile.
+const (
+	recordFile  = "machine.json"
+	consoleFile = "console"
+	// savingFile exists while a snapshot may have the guest paused.
+	savingFile = "saving"
+)
+
+// How long a monitor may take to answer, before the driver's slowdown.
+const (
+	controlTimeout = 30 * time.Second
+	saveTimeout    = 10 * time.Minute
+)
+
+const handleVersion = 1
+
+// handle is the stored record of a machine.
+type handle struct {
+	Version int    `json:"version"`
+	ID      string `json:"id"`
+	UID     int    `json:"uid"`
+	PID     int    `json:"pid"`
+	// BootID is the host's when the machine started.
+	BootID    string            `json:"boot_id"`
+	Stamp     sandbox.Stamp     `json:"stamp"`
+	Resources sandbox.Resources `json:"resources"`
+	Root      string            `json:"root"`
+}
+
+type machine struct {
+	driver  *Driver
+	handle  handle
+	vm      VM
+	group   *cgroup.Group
+	console console
+	process *process // Nil if the machine was dead when it was adopted.
+
+	destroyed atomic.Bool
+	watching  sync.WaitGroup
+	// life ends when the machine does, after ending is set.
+	life   context.Context
+	end    context.CancelFunc
+	ending sandbox.Ending
+}
+
+func (d *Driver) newMachine(h handle) *machine {
+	dir := d.machineDir(h.ID)
+	m := &machine{driver: d, handle: h, group: d.cgroups.Group(h.ID), vm: VM{
+		ID: h.ID, Dir: dir, Jail: filepath.Join(dir, d.traits.Name, h.ID, "root"),
+		UID: h.UID, PID: h.PID, Resources: h.Resources,
+	}}
+	m.life, m.end = context.WithCancel(context.Background())
+	return m
+}
+
+func (m *machine) file(name string) string { return filepath.Join(m.vm.Dir, name) }
+
+// Adopt implements [driver.Driver].
+func (d *Driver) Adopt(ctx context.Context, record []byte) (driver.Machine, error) {
+	var h handle
+	if err := json.Unmarshal(record, &h); err != nil {
+		return nil, fmt.Errorf("read a machine's handle: %w", err)
+	}
+	if h.Version != handleVersion || h.Stamp.Runtime != d.traits.Name || !validID.MatchString(h.ID) {
+		return nil, fmt.Errorf("the handle is not one that %s reads: version %d, runtime %q, machine %q", d.traits.Name, h.Version, h.Stamp.Runtime, h.ID)
+	}
+	d.mu.Lock()
+	m := d.machines[h.ID]
+	d.mu.Unlock()
+	if m != nil {
+		return m, nil
+	}
+
+	m = d.newMachine(h)
+	proc, err := openMember(m.group, h.PID)
+	if err != nil {
+		return nil, err
+	}
+	if proc == nil {
+		m.die(exit{})
+		return m, nil
+	}
+	if err := m.console.open(m.file(consoleFile)); err != nil {
+		proc.close()
+		return nil, err
+	}
+	m.watch(proc)
+	if exists(m.file(savingFile)) {
+		// A monitor that does not answer is found to hang, as any other.
+		if err := m.resumeAfterSave(ctx); err != nil {
+			d.log.Warn("could not resume a machine that was caught in a snapshot", "machine", h.ID, "error", err)
+		}
+	}
+	return m, nil
+}
+
+// watch follows the monitor and its console until it dies or letGo is called.
+func (m *machine) watch(proc *process) {
+	m.process = proc
+	m.driver.mu.Lock()
+	m.driver.machines[m.handle.ID] = m
+	m.driver.mu.Unlock()
+
+	m.watching.Go(func() {
+		var draining sync.WaitGroup
+		over := make(chan struct{})
+		draining.Go(func() { m.console.drain(over) })
+		ended, err := proc.wait()
+		close(over)
+		if err != nil {
+			m.console.close()
+		}
+		draining.Wait()
+		m.console.close()
+		proc.close()
+		if err == nil {
+			m.die(ended)
+		}
+	})
+}
+
+func (m *machine) letGo() {
+	m.process.close()
+	m.watching.Wait()
+}
+
+func (m *machine) die(ended exit) {
+	m.ending = m.explain(ended)
+	if !m.destroyed.Load() {
+		m.driver.log.Warn("a microVM has died", "machine", m.handle.ID, "ending", m.ending.String(), "console", m.console.lastWords())
+	}
+	m.end()
+}
+
+// explain weighs what the host saw before what the guest printed, which its root can forge.
+func (m *machine) explain(ended exit) sandbox.Ending {
+	monitorDied := sandbox.Ending{Cause: sandbox.CauseRuntimeDied, Detail: m.driver.traits.Name + " " + ended.String()}
+	if m.destroyed.Load() {
+		return sandbox.Ending{Cause: sandbox.CauseDeleted}
+	}
+	if m.handle.BootID != m.driver.bootID {
+		return sandbox.Ending{Cause: sandbox.CauseHostRestarted}
+	}
+	if killed, _ := m.group.OOMKilled(); killed {
+		return sandbox.Ending{Cause: sandbox.CauseOutOfMemory, Detail: "the host's kernel killed the monitor"}
+	}
+	if ended.signal != 0 || ended.code != 0 {
+		return monitorDied
+	}
+	for _, marker := range []string{guestboot.FailurePrefix, "Kernel panic - not syncing: "} {
+		if reason, ok := m.console.lineAfter(marker); ok {
+			return sandbox.Ending{Cause: sandbox.CauseGuestPanic, Detail: reason}
+		}
+	}
+	if action, ok := m.console.lineAfter("reboot: "); ok {
+		return sandbox.Ending{Cause: sandbox.CauseGuestExited, Detail: action}
+	}
+	// QEMU also exits with code 0 when it is asked to stop.
+	if _, asked := m.console.lineAfter("terminating on signal"); ended.known && !asked {
+		return sandbox.Ending{Cause: sandbox.CauseGuestExited, Detail: "the guest reset its machine"}
+	}
+	return monitorDied
+}
+
+// control makes one call to the monitor, which ends early if the machine dies.
+func (m *machine) control(ctx context.Context, timeout time.Duration, call func(context.Context, *VM) error) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout*time.Duration(m.driver.info.Slowdown))
+	defer cancel()
+	defer context.AfterFunc(m.life, cancel)()
+	err := m.life.Err()
+	if err == nil {
+		err = call(ctx, &m.vm)
+	}
+	switch {
+	case err != nil && m.life.Err() != nil:
+		return fmt.Errorf("the machine has ended: %s", m.ending)
+	case err != nil && ctx.Err() != nil:
+		return fmt.Errorf("wait for %s: %w", m.driver.traits.Name, context.Cause(ctx))
+	}
+	return err
+}
+
+func (m *machine) resumeAfterSave(ctx context.Context) error {
+	// The monitor answers only once it has finished a save that was given up on.
+	if err := m.control(ctx, saveTimeout, m.driver.monitor.Resume); err != nil {
+		return fmt.Errorf("resume the guest: %w", err)
+	}
+	return os.Remove(m.file(savingFile))
+}
+
+func (m *machine) Handle() []byte {
+	record, _ := json.Marshal(m.handle) // It holds only numbers and strings.
+	return record
+}
+
+func (m *machine) Freeze(ctx context.Context) error {
+	return m.control(ctx, controlTimeout, m.driver.monitor.Pause)
+}
+
+func (m *machine) Thaw(ctx context.Context) error {
+	return m.control(ctx, controlTimeout, m.driver.monitor.Resume)
+}
+
+func (m *machine) Usage() (driver.Usage, error) {
+	usage, err := m.group.Usage()
+	return driver.Usage{CPU: usage.CPU, MemoryBytes: usage.MemoryBytes}, err
+}
+
+func (m *machine) Done() <-chan struct{} { return m.life.Done() }
+
+func (m *machine) Ending() sandbox.Ending { return m.ending }
+
+func (m *machine) Destroy(ctx context.Context) error { return m.driver.remove(ctx, m.handle.ID) }
