@@ -1,0 +1,48 @@
+package policy
+
+import (
+	"maps"
+	"slices"
+)
+
+// sets are the hosts that a rule can name together as @set.
+var sets = map[string][]string{
+	"apk":       {"dl-cdn.alpinelinux.org"},
+	"apt":       {"deb.debian.org", "security.debian.org", "archive.ubuntu.com", "*.archive.ubuntu.com", "security.ubuntu.com", "ports.ubuntu.com"},
+	"bitbucket": {"bitbucket.org", "api.bitbucket.org"},
+	"cargo":     {"crates.io", "index.crates.io", "static.crates.io", "static.rust-lang.org"},
+	"codeberg":  {"codeberg.org"},
+	"github": {
+		"github.com", "api.github.com", "codeload.github.com", "raw.githubusercontent.com",
+		"objects.githubusercontent.com", "release-assets.githubusercontent.com", "github-cloud.githubusercontent.com",
+	},
+	"gitlab":   {"gitlab.com"},
+	"go":       {"proxy.golang.org", "sum.golang.org"},
+	"maven":    {"repo.maven.apache.org", "repo1.maven.org", "plugins.gradle.org", "plugins-artifacts.gradle.org"},
+	"npm":      {"registry.npmjs.org", "registry.yarnpkg.com"},
+	"nuget":    {"api.nuget.org", "globalcdn.nuget.org"},
+	"pypi":     {"pypi.org", "files.pythonhosted.org"},
+	"rubygems": {"rubygems.org", "index.rubygems.org"},
+}
+
+// unions are the sets that are made of other sets.
+var unions = map[string][]string{
+	"git":      {"bitbucket", "codeberg", "github", "gitlab"},
+	"packages": {"apk", "apt", "cargo", "go", "maven", "npm", "nuget", "pypi", "rubygems"},
+}
+
+// SetNames returns the names of the ready-made sets, sorted and without their @.
+func SetNames() []string {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(sets)), maps.Keys(unions))
+	slices.Sort(names)
+	return names
+}
+
+// Set returns the hosts of a ready-made set, or nil if there is no such set.
+func Set(name string) []string {
+	hosts := slices.Clone(sets[name])
+	for _, member := range unions[name] {
+		hosts = append(hosts, sets[member]...)
+	}
+	return hosts
+}
