@@ -78,23 +78,23 @@ func (s *session) serveHTTP(in *stream) {
 }
 
 func (h *inspector) serve(w http.ResponseWriter, r *http.Request) {
-	rules := h.port.rules.Load()
+	current := h.port.rules.Load()
 	protocol := sandbox.ProtocolHTTP
 	if h.terminated {
 		protocol = sandbox.ProtocolHTTPS
 	}
-	way, err := h.admit(rules, r)
+	way, err := h.admit(current, r)
 	entry := way.entry(protocol)
 	var injected injection
 	if err == nil && h.terminated {
-		injected, err = h.port.gateway.injectionFor(r.Context(), rules, way.target.Name)
+		injected, err = h.port.gateway.injectionFor(r.Context(), current, way.target.Name)
 		entry.Secrets = injected.secrets
 	}
 	if err == nil {
 		err = h.port.requests.acquire()
 	}
 	if err != nil {
-		rules.log.record(entry, err)
+		current.log.record(entry, err)
 		explain(w, r, err)
 		return
 	}
@@ -102,11 +102,11 @@ func (h *inspector) serve(w http.ResponseWriter, r *http.Request) {
 
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
-	defer h.port.track(rules, &flow{entry: entry, cut: cancel, check: func(r *rules) error {
-		_, err := way.stillAllowed(r)
-		return errors.Join(err, h.checkSNI(r))
+	defer h.port.track(current, &flow{entry: entry, cut: cancel, check: func(newer *rules) error {
+		_, err := way.stillAllowed(newer)
+		return errors.Join(err, h.checkSNI(newer))
 	}})()
-	rules.log.record(entry, nil)
+	current.log.record(entry, nil)
 
 	proxy := httputil.ReverseProxy{
 		Transport: h.transportFor(way, r),
@@ -121,7 +121,7 @@ func (h *inspector) serve(w http.ResponseWriter, r *http.Request) {
 				panic(http.ErrAbortHandler)
 			}
 			err = injected.mask.error(err)
-			rules.log.record(entry, err)
+			current.log.record(entry, err)
 			explain(w, r, err)
 		},
 	}
