@@ -6,8 +6,7 @@ import "github.com/brig-sandbox/brig/internal/sandbox"
 var Base = Recipe{
 	Name: sandbox.BaseTemplate,
 	Config: sandbox.ImageConfig{
-		User:    "user",
-		Workdir: "/home/user",
+		User: "user",
 		Env: map[string]string{
 			"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
 			"LANG": "C.UTF-8",

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"math"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -26,9 +27,12 @@ const (
 	maxHoleBytes = 1 << 30
 )
 
+// standardDevices are those that debootstrap and its like leave in an image.
+var standardDevices = []string{"console", "full", "null", "ptmx", "random", "tty", "urandom", "zero"}
+
 // Apply stacks an uncompressed tar on the tree, by OCI's rules. The tree reads
-// contents from layer later, so it must stay open. Devices are skipped under
-// /dev, which a mount hides, and refused elsewhere. After an error the tree is unusable.
+// contents from layer later, so it must stay open. Devices are refused, except
+// the few that every /dev has, which are skipped. After an error the tree is unusable.
 func (t *Tree) Apply(ctx context.Context, layer io.ReaderAt, size int64) error {
 	a := applier{tree: t, own: map[entry]bool{}, cleared: map[*Node]bool{}}
 	section := io.NewSectionReader(layer, 0, size)
@@ -138,7 +142,7 @@ func (a *applier) apply(h *tar.Header, open func() (io.Reader, error)) error {
 			return invalid(h.Name, "is a hard link to no file of the archive")
 		}
 	case tar.TypeChar, tar.TypeBlock:
-		if strings.HasPrefix(name, "/dev/") {
+		if h.Typeflag == tar.TypeChar && path.Base(dir) == "dev" && slices.Contains(standardDevices, base) {
 			return nil
 		}
 		return invalid(h.Name, "is a device")

@@ -4,6 +4,7 @@
 package fstree
 
 import (
+	"archive/tar"
 	"bytes"
 	"errors"
 	"io"
@@ -66,6 +67,12 @@ func NewFile(perm uint16, content []byte) *Node {
 		Perm: perm, ModTime: time.Unix(0, 0), Size: int64(len(content)),
 		Open: func() (io.Reader, error) { return bytes.NewReader(content), nil },
 	}
+}
+
+// Mode returns the node's kind and permissions in Go's form.
+func (n *Node) Mode() fs.FileMode {
+	kinds := [...]byte{Regular: tar.TypeReg, Directory: tar.TypeDir, Symlink: tar.TypeSymlink, FIFO: tar.TypeFifo}
+	return (&tar.Header{Typeflag: kinds[n.Kind], Mode: int64(n.Perm)}).FileInfo().Mode()
 }
 
 // Child returns the entry of a directory, or nil.

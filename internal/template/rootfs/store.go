@@ -91,15 +91,25 @@ func (s *Store) Derive(ctx context.Context, layers []sandbox.Layer) (sandbox.Roo
 	}
 }
 
-func (s *Store) write(ctx context.Context, path string, layers []sandbox.Layer) error {
+// Mount returns the tree that the root of layers holds. The caller closes it.
+func (s *Store) Mount(ctx context.Context, layers []sandbox.Layer) (*layerstore.Stack, error) {
 	stack, err := s.layers.Mount(ctx, layers...)
+	if err != nil {
+		return nil, err
+	}
+	if err := addTopLayer(stack.Tree, s.gateway); err != nil {
+		stack.Close()
+		return nil, err
+	}
+	return stack, nil
+}
+
+func (s *Store) write(ctx context.Context, path string, layers []sandbox.Layer) error {
+	stack, err := s.Mount(ctx, layers)
 	if err != nil {
 		return err
 	}
 	defer stack.Close()
-	if err := addTopLayer(stack.Tree, s.gateway); err != nil {
-		return err
-	}
 	// Runtimes open the file as unprivileged users.
 	return durable.Write(path, 0o444, func(w io.Writer) error { return erofs.Write(ctx, w, stack.Root) })
 }

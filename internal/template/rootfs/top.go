@@ -24,6 +24,9 @@ const (
 	maxBundleBytes = 16 << 20
 )
 
+// MountPoints are the empty directories on which a driver mounts.
+var MountPoints = []string{"/.brig", "/proc", "/sys", "/dev", "/run"}
+
 // bundlePaths are the bundles of Debian, Red Hat, SUSE and Alpine.
 var bundlePaths = []string{
 	BundlePath,
@@ -36,7 +39,7 @@ var bundlePaths = []string{
 // addTopLayer adds what a sandbox needs and an image can't know.
 func addTopLayer(tree *fstree.Tree, gateway Gateway) error {
 	var errs []error
-	for _, dir := range []string{"/.brig", "/proc", "/sys", "/dev", "/run"} {
+	for _, dir := range MountPoints {
 		tree.Remove(dir)
 		errs = append(errs, tree.Put(dir, fstree.NewDir(0o755)))
 	}
