@@ -45,6 +45,9 @@ func (c *Catalog) InsertSandbox(ctx context.Context, sb sandbox.Sandbox, with Ch
 			err = insertLabels(ctx, tx, sb)
 		}
 		if err == nil {
+			err = insertMounts(ctx, tx, sb)
+		}
+		if err == nil {
 			err = with.store(ctx, tx, sb)
 		}
 		return err
