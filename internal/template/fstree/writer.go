@@ -2,20 +2,33 @@ package fstree
 
 import (
 	"archive/tar"
+	"crypto/sha256"
+	"encoding/hex"
 	"io"
 	"path"
 	"strings"
+	"time"
 )
 
 // Writer writes nodes as a layer. Its output depends on nothing but the nodes.
 type Writer struct {
-	tar   *tar.Writer
-	names map[*Node]string
+	tar      *tar.Writer
+	names    map[*Node]string
+	timeless bool
 }
 
 // NewWriter returns a Writer, which the caller must close.
 func NewWriter(w io.Writer) *Writer {
 	return &Writer{tar: tar.NewWriter(w), names: map[*Node]string{}}
+}
+
+// Fingerprint returns a hash of all that add writes, except the times.
+func Fingerprint(add func(*Writer) error) (string, error) {
+	hash := sha256.New()
+	w := NewWriter(hash)
+	w.timeless = true
+	err := add(w)
+	return hex.EncodeToString(hash.Sum(nil)), err
 }
 
 // Add writes node, without what is below it. A file that is added again becomes a hard link.
@@ -24,6 +37,9 @@ func (w *Writer) Add(name string, node *Node) error {
 		Name: strings.TrimPrefix(path.Clean("/"+name), "/"), Format: tar.FormatPAX,
 		Mode: int64(node.Perm), Uid: int(node.UID), Gid: int(node.GID), ModTime: node.ModTime,
 		PAXRecords: map[string]string{},
+	}
+	if w.timeless {
+		h.ModTime = time.Time{}
 	}
 	for key, value := range node.Xattrs {
 		h.PAXRecords[xattrRecordPrefix+key] = value

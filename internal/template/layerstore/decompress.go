@@ -3,6 +3,7 @@ package layerstore
 import (
 	"bufio"
 	"bytes"
+	"compress/bzip2"
 	"errors"
 	"io"
 
@@ -21,11 +22,12 @@ const (
 )
 
 var (
-	gzipMagic = []byte{0x1f, 0x8b}
-	zstdMagic = []byte{0x28, 0xb5, 0x2f, 0xfd}
+	gzipMagic  = []byte{0x1f, 0x8b}
+	bzip2Magic = []byte("BZh")
+	zstdMagic  = []byte{0x28, 0xb5, 0x2f, 0xfd}
 )
 
-// Import stores a tar that may be compressed with gzip or zstd. An error of r is returned as it is.
+// Import stores a tar that may be compressed with gzip, zstd or bzip2. An error of r is returned as it is.
 func (s *Store) Import(r io.Reader) (sandbox.Layer, error) {
 	return s.Write(func(w io.Writer) error {
 		source := &countingReader{r: r}
@@ -51,6 +53,8 @@ func decompress(r *bufio.Reader) (io.ReadCloser, error) {
 			return nil, err
 		}
 		return decoder.IOReadCloser(), nil
+	case bytes.HasPrefix(start, bzip2Magic):
+		return io.NopCloser(bzip2.NewReader(r)), nil
 	default:
 		return io.NopCloser(r), nil
 	}

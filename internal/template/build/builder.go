@@ -1,0 +1,289 @@
+// Package build makes templates' images from registries, archives, sandboxes,
+// Dockerfiles and E2B's steps. Commands run in throwaway sandboxes; on the
+// host, an image is only ever metadata in memory.
+package build
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/brig-sandbox/brig/internal/agent"
+	"github.com/brig-sandbox/brig/internal/catalog"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/template"
+)
+
+const (
+	// parallelBuilds run at once on a host. The rest wait their turn.
+	parallelBuilds = 4
+	// maxTeamBuilds bounds the builds that one team has running or in line.
+	maxTeamBuilds = 32
+	buildTimeout  = 3 * time.Hour
+	// startTimeout is how long a build may wait for its steps.
+	startTimeout    = 24 * time.Hour
+	collectInterval = 10 * time.Minute
+)
+
+var (
+	errCancelled = sandbox.Errorf(sandbox.CodeConflict, "the build was cancelled")
+	errStopped   = sandbox.Errorf(sandbox.CodeUnavailable, "the server stopped during the build").WithHint("Build again: finished steps are cached.")
+	errTimeout   = sandbox.Errorf(sandbox.CodeTimeout, "the build took more than %d hours", int(buildTimeout.Hours())).WithHint("Build again: finished steps are cached.")
+	errAbandoned = sandbox.Errorf(sandbox.CodeTimeout, "the build was never started")
+)
+
+// Machine is a throwaway sandbox.
+type Machine interface {
+	Agent() *agent.Client
+	Close()
+}
+
+// Host runs sandboxes for builds.
+type Host interface {
+	// Scratch boots an image that has no start command.
+	Scratch(ctx context.Context, team string, image sandbox.Image, size sandbox.Resources, policy sandbox.Network) (Machine, error)
+	// Prepare boots an image, waits for its ready check, and keeps the snapshot that its sandboxes start from.
+	Prepare(ctx context.Context, team string, image sandbox.Image, size sandbox.Resources, policy sandbox.Network) error
+}
+
+// Config is what a Builder needs.
+type Config struct {
+	Catalog *catalog.Catalog
+	Store   *template.Store
+	Host    Host
+	// Transport reaches registries, and must refuse what a user may not reach.
+	Transport http.RoundTripper
+	Log       *slog.Logger
+	// Built is called after a build has moved its tags.
+	Built func(context.Context)
+}
+
+// Builder runs a host's builds, and collects what they leave behind. It is safe for concurrent use.
+type Builder struct {
+	config Config
+	slots  chan struct{}
+	life   context.Context
+	stop   context.CancelCauseFunc
+	work   sync.WaitGroup
+
+	mu     sync.Mutex
+	active map[string]*activeBuild // guarded by mu
+}
+
+type activeBuild struct {
+	team   string
+	cancel context.CancelCauseFunc
+	done   chan struct{}
+}
+
+// Open returns a builder, after failing the builds that a crash interrupted.
+func Open(ctx context.Context, config Config) (*Builder, error) {
+	b := &Builder{config: config, slots: make(chan struct{}, parallelBuilds), active: map[string]*activeBuild{}}
+	if err := b.failAll(ctx, sandbox.BuildRunning, time.Now(), errStopped); err != nil {
+		return nil, err
+	}
+	b.life, b.stop = context.WithCancelCause(context.WithoutCancel(ctx))
+	config.Store.SetFallback(b.installFromImage)
+	b.work.Go(b.collectUntilClosed)
+	return b, nil
+}
+
+// Close fails the builds that are running, and waits for them to end.
+func (b *Builder) Close() {
+	b.mu.Lock()
+	b.stop(errStopped)
+	b.mu.Unlock()
+	b.work.Wait()
+}
+
+func (b *Builder) failAll(ctx context.Context, status sandbox.BuildStatus, before time.Time, cause *sandbox.Error) error {
+	builds, err := b.config.Catalog.Builds(ctx, catalog.BuildQuery{Statuses: []sandbox.BuildStatus{status}})
+	for _, build := range builds.Items {
+		if build.CreatedAt.Before(before) {
+			err = errors.Join(err, b.config.Catalog.AdvanceBuild(ctx, failed(build, cause, ""), status))
+		}
+	}
+	return err
+}
+
+func failed(build sandbox.Build, cause *sandbox.Error, step string) sandbox.Build {
+	if build.Status, build.FinishedAt = sandbox.BuildFailed, time.Now(); cause == errCancelled {
+		build.Status = sandbox.BuildCancelled
+	}
+	build.Failure = &sandbox.BuildFailure{Code: cause.Code, Message: cause.Message, Hint: cause.Hint, Step: step}
+	return build
+}
+
+func (b *Builder) collectUntilClosed() {
+	for {
+		select {
+		case <-time.After(collectInterval):
+		case <-b.life.Done():
+			return
+		}
+		_, err := b.config.Store.Collect(b.life, template.CollectGrace)
+		err = errors.Join(err, b.failAll(b.life, sandbox.BuildWaiting, time.Now().Add(-startTimeout), errAbandoned))
+		if err != nil && b.life.Err() == nil {
+			b.config.Log.Error("collecting templates", "error", err)
+		}
+	}
+}
+
+// Start runs plan as a build that is waiting, in the background. The machines have the given size.
+func (b *Builder) Start(ctx context.Context, build sandbox.Build, plan Plan, size sandbox.Resources) (sandbox.Build, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.life.Err() != nil {
+		return build, errStopped
+	}
+	count := 0
+	for _, other := range b.active {
+		if other.team == build.Team {
+			count++
+		}
+	}
+	if count >= maxTeamBuilds {
+		return build, sandbox.Errorf(sandbox.CodeQuotaExceeded, "the team already has %d builds under way", maxTeamBuilds).
+			WithHint("Wait for one, or cancel it.").WithRetryAfter(10 * time.Second)
+	}
+	build.Status = sandbox.BuildRunning
+	if err := b.config.Catalog.AdvanceBuild(ctx, build, sandbox.BuildWaiting); err != nil {
+		return build, err
+	}
+	ctx, cancel := context.WithCancelCause(b.life)
+	active := &activeBuild{team: build.Team, cancel: cancel, done: make(chan struct{})}
+	b.active[build.ID] = active
+	release := b.config.Store.Hold()
+	b.work.Go(func() {
+		b.run(ctx, build, plan, size)
+		release()
+		cancel(nil)
+		b.mu.Lock()
+		delete(b.active, build.ID)
+		b.mu.Unlock()
+		close(active.done)
+	})
+	return build, nil
+}
+
+// Cancel ends a build, and returns once its machine is gone. A build that is done stays as it is.
+func (b *Builder) Cancel(ctx context.Context, build sandbox.Build) error {
+	b.mu.Lock()
+	active := b.active[build.ID]
+	if active == nil {
+		defer b.mu.Unlock()
+		err := b.config.Catalog.AdvanceBuild(ctx, failed(build, errCancelled, ""), sandbox.BuildWaiting)
+		if sandbox.CodeOf(err) == sandbox.CodeConflict {
+			return nil
+		}
+		return err
+	}
+	b.mu.Unlock()
+	active.cancel(errCancelled)
+	select {
+	case <-active.done:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (b *Builder) newJob(plan Plan, team string, size sandbox.Resources, log *buildLog) *job {
+	return &job{
+		Plan: plan, store: b.config.Store, host: b.config.Host, transport: b.config.Transport,
+		log: log, team: team, resources: size, noCache: plan.spec.NoCache,
+	}
+}
+
+// run takes a build to its end. The log is whole before the status is final.
+func (b *Builder) run(ctx context.Context, build sandbox.Build, plan Plan, size sandbox.Resources) {
+	record := context.WithoutCancel(ctx)
+	log := newBuildLog(func(offset int, entries []sandbox.BuildLogEntry) error {
+		return b.config.Catalog.AppendBuildLog(record, build.ID, offset, entries)
+	})
+	image, err := b.runInTurn(ctx, b.newJob(plan, build.Team, size, log))
+	if err == nil {
+		build.Status, build.Image, build.FinishedAt = sandbox.BuildReady, image.Digest, time.Now()
+		log.printf(sandbox.LogInfo, "Built %s@%s", build.TemplateName, image.Digest)
+	} else {
+		build = failed(build, b.explain(build, err), log.currentStep())
+		log.printf(sandbox.LogError, "%s", build.Failure.Message)
+	}
+	log.close()
+	// A build whose template was deleted meanwhile has no record.
+	if err := b.config.Catalog.AdvanceBuild(record, build, sandbox.BuildRunning); sandbox.CodeOf(err) == sandbox.CodeInternal {
+		b.config.Log.Error("recording the end of a build", "build", build.ID, "error", err)
+	}
+	if build.Status == sandbox.BuildReady {
+		b.config.Built(record)
+	}
+}
+
+func (b *Builder) runInTurn(ctx context.Context, j *job) (sandbox.Image, error) {
+	if len(b.slots) == cap(b.slots) {
+		j.log.printf(sandbox.LogInfo, "Waiting for other builds to end")
+	}
+	select {
+	case b.slots <- struct{}{}:
+		defer func() { <-b.slots }()
+	case <-ctx.Done():
+		return sandbox.Image{}, context.Cause(ctx)
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, buildTimeout, errTimeout)
+	defer cancel()
+	image, err := j.makeImage(ctx)
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return image, err
+}
+
+// explain returns what a user is told of a failure.
+func (b *Builder) explain(build sandbox.Build, err error) *sandbox.Error {
+	if known, ok := errors.AsType[*sandbox.Error](diskFull(err)); ok {
+		return known
+	}
+	b.config.Log.Error("a build failed", "build", build.ID, "template", build.TemplateName, "error", err)
+	return sandbox.Errorf(sandbox.CodeInternal, "the build failed because of a fault in the server").
+		WithHint("The operator finds the cause in the server's log, under the build's id.")
+}
+
+func diskFull(err error) error {
+	if errors.Is(err, syscall.ENOSPC) {
+		return sandbox.Errorf(sandbox.CodeDiskFull, "the server's disk is full").
+			WithHint("Free space with `brig template prune`, or ask the operator to.")
+	}
+	return err
+}
+
+func uploadSource(name string) string { return "upload:" + name }
+
+// Upload stores a team's tar, which may be compressed, for its builds to read.
+// It returns the name, which if empty becomes the tar's digest.
+func (b *Builder) Upload(ctx context.Context, team, name string, archive io.Reader) (string, error) {
+	defer b.config.Store.Hold()()
+	layer, err := b.config.Store.Layers().Import(archive)
+	if err != nil {
+		return "", diskFull(err)
+	}
+	files, err := b.config.Store.Layers().Mount(ctx, layer)
+	if err != nil {
+		return "", err
+	}
+	files.Close()
+	if name == "" {
+		name = layer.Digest
+	}
+	return name, b.config.Store.Cache(ctx, team, uploadSource(name), layer)
+}
+
+// HasUpload reports whether team has an upload with the name.
+func (b *Builder) HasUpload(ctx context.Context, team, name string) (bool, error) {
+	_, found, err := b.config.Store.Cached(ctx, team, uploadSource(name))
+	return found, err
+}

@@ -1,0 +1,40 @@
+package build
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/brig-sandbox/brig/internal/agent"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/template/builtin"
+)
+
+// DebianImage is what built-in templates start from on a host that can't bootstrap Debian.
+const DebianImage = "debian:" + builtin.Suite + "-slim"
+
+// installSize has room for the packages of every recipe.
+var installSize = sandbox.Resources{CPUs: 1, MemoryMiB: 1024, DiskMiB: 8192}
+
+// installFromImage is the store's fallback: it installs a recipe's packages in a sandbox of Debian's image.
+func (b *Builder) installFromImage(ctx context.Context, recipe builtin.Recipe, progress io.Writer) ([]sandbox.Layer, error) {
+	log := newBuildLog(func(_ int, entries []sandbox.BuildLogEntry) error {
+		for _, entry := range entries {
+			fmt.Fprintln(progress, entry.Message)
+		}
+		return nil
+	})
+	defer log.close()
+	j := b.newJob(Plan{}, sandbox.DefaultTeam, installSize, log)
+	from, err := j.fromRegistry(ctx, DebianImage)
+	if err != nil {
+		return nil, err
+	}
+	s, err := j.newStage(ctx, from)
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	err = s.run(ctx, command{Spec: agent.CommandSpec{Args: []string{"/bin/sh", "-c", recipe.InstallScript()}, User: "root", Dir: "/", Env: s.config.Env}})
+	return s.layers, err
+}

@@ -1,0 +1,143 @@
+package build
+
+import (
+	"errors"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/moby/buildkit/frontend/dockerfile/instructions"
+	"github.com/moby/buildkit/frontend/dockerfile/parser"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+const (
+	// MaxDockerfileBytes bounds a Dockerfile.
+	MaxDockerfileBytes = 1 << 20
+	// maxSteps bounds a Dockerfile's instructions, and a spec's steps.
+	maxSteps = 1000
+)
+
+// dockerfile is a parsed Dockerfile that has nothing unsupported in it.
+type dockerfile struct {
+	stages []instructions.Stage
+	// globalArgs come before the first FROM.
+	globalArgs []instructions.ArgCommand
+	escape     rune
+	target     int
+}
+
+// DecodeText returns a text file as UTF-8 with Unix line ends, however an editor saved it.
+func DecodeText(data string) string {
+	if text, _, err := transform.String(unicode.BOMOverride(transform.Nop), data); err == nil {
+		data = text
+	}
+	if !strings.Contains(data, "\n") {
+		return strings.ReplaceAll(data, "\r", "\n")
+	}
+	return strings.ReplaceAll(data, "\r\n", "\n")
+}
+
+// parseDockerfile reads text. Without a FROM, it builds on base.
+func parseDockerfile(text, target string) (*dockerfile, error) {
+	if len(text) > MaxDockerfileBytes {
+		return nil, sandbox.Errorf(sandbox.CodeTooLarge, "the Dockerfile is larger than %d KiB", MaxDockerfileBytes>>10)
+	}
+	parsed, err := parser.Parse(strings.NewReader(DecodeText(text)))
+	if err != nil {
+		return nil, syntaxError(err)
+	}
+	nodes := parsed.AST.Children
+	if len(nodes) > maxSteps {
+		return nil, sandbox.Errorf(sandbox.CodeTooLarge, "the Dockerfile has more than %d instructions", maxSteps)
+	}
+	if !slices.ContainsFunc(nodes, func(n *parser.Node) bool { return strings.EqualFold(n.Value, "from") }) {
+		from := &parser.Node{Value: "FROM", Original: "FROM " + sandbox.BaseTemplate, Next: &parser.Node{Value: sandbox.BaseTemplate}, StartLine: 1}
+		parsed.AST.Children = slices.Insert(nodes, 0, from)
+	}
+	d := &dockerfile{escape: parsed.EscapeToken}
+	if d.stages, d.globalArgs, err = instructions.Parse(parsed.AST, nil); err != nil {
+		return nil, syntaxError(err)
+	}
+	for _, stage := range d.stages {
+		for _, instruction := range stage.Commands {
+			if err := checkSupported(instruction); err != nil {
+				return nil, atLine(err, instruction.Location())
+			}
+		}
+	}
+	d.target = len(d.stages) - 1
+	if target != "" {
+		var found bool
+		if d.target, found = instructions.HasStage(d.stages, target); !found {
+			return nil, sandbox.Errorf(sandbox.CodeInvalid, "the Dockerfile has no stage %.100q", target)
+		}
+	}
+	return d, nil
+}
+
+func syntaxError(err error) error {
+	located, ok := errors.AsType[*parser.LocationError](err)
+	switch {
+	case strings.HasPrefix(err.Error(), "dockerfile parse error on line "):
+		return sandbox.Errorf(sandbox.CodeInvalid, "Dockerfile %.500s", strings.TrimPrefix(err.Error(), "dockerfile parse error on "))
+	case ok:
+		return atLine(sandbox.Errorf(sandbox.CodeInvalid, "%.500v", err), located.Locations[0])
+	default:
+		return sandbox.Errorf(sandbox.CodeInvalid, "Dockerfile: %.500v", err)
+	}
+}
+
+func atLine(err error, location []parser.Range) error {
+	line := 1
+	if len(location) > 0 {
+		line = max(line, location[0].Start.Line)
+	}
+	return within(err, "Dockerfile line %d", line)
+}
+
+func unsupported(what string) *sandbox.Error {
+	return sandbox.Errorf(sandbox.CodeUnsupported, "%s is not supported", what)
+}
+
+func checkSupported(instruction instructions.Command) error {
+	switch c := instruction.(type) {
+	case *instructions.OnbuildCommand:
+		return unsupported("ONBUILD")
+	case *instructions.AddCommand:
+		if c.Checksum != "" || slices.ContainsFunc(c.SourcePaths, isRemote) {
+			return remoteAdd()
+		}
+	case *instructions.RunCommand:
+		if instructions.GetNetwork(c) != instructions.NetworkDefault {
+			return unsupported("RUN --network").WithHint("Give the whole build a network policy.")
+		}
+		for _, flag := range c.FlagsUsed {
+			if flag != "mount" && flag != "network" {
+				return unsupported("RUN --" + flag)
+			}
+		}
+	}
+	return nil
+}
+
+func isRemote(source string) bool {
+	return strings.Contains(source, "://") || strings.HasPrefix(source, "git@")
+}
+
+func remoteAdd() error {
+	return unsupported("ADD from a URL or a Git repository").WithHint("Use RUN with curl or git, which the build's network policy covers.")
+}
+
+// platformArgs are the arguments that Docker defines before the first FROM.
+func platformArgs() map[string]string {
+	args := map[string]string{}
+	for _, side := range []string{"BUILD", "TARGET"} {
+		args[side+"PLATFORM"], args[side+"OS"] = "linux/"+runtime.GOARCH, "linux"
+		args[side+"ARCH"], args[side+"VARIANT"] = runtime.GOARCH, ""
+	}
+	return args
+}

@@ -1,0 +1,174 @@
+package build
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"syscall"
+
+	"github.com/brig-sandbox/brig/internal/agent"
+	"github.com/brig-sandbox/brig/internal/guest/wire"
+	"github.com/brig-sandbox/brig/internal/layer"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+// maxReplayBytes is the most that a machine is sent, rather than booted on.
+// Below it, sending the build's own layers is cheaper than writing a new root.
+const maxReplayBytes = 256 << 20
+
+// command is a step that runs in a sandbox. Its JSON is the step's key in the cache.
+type command struct {
+	Spec agent.CommandSpec
+	// Mounts are there while the command runs, and no part of its result.
+	Mounts []mount
+}
+
+type mount struct {
+	Target      string
+	Fingerprint string
+	entries     []entry
+}
+
+// exitError is the failure of a command that ran.
+type exitError struct{ error }
+
+func (e exitError) Unwrap() error { return e.error }
+
+// machine is a sandbox that holds a stage's first layers.
+type machine struct {
+	Machine
+	layers int
+	// listing is its files, or nil if they have changed since the last scan.
+	listing layer.Listing
+}
+
+func (s *stage) dropMachine() {
+	if s.machine != nil {
+		s.machine.Close()
+		s.machine = nil
+	}
+}
+
+// run makes a step of what a command changes.
+func (s *stage) run(ctx context.Context, c command) error {
+	return s.step(ctx, c, func() (layers []sandbox.Layer, err error) {
+		defer func() {
+			// The machine then holds files that are in no layer.
+			if err != nil || len(c.Mounts) > 0 {
+				s.dropMachine()
+			}
+		}()
+		if err := s.prepareMachine(ctx, c.Mounts); err != nil {
+			return nil, err
+		}
+		if err := s.execute(ctx, c.Spec); err != nil {
+			return nil, err
+		}
+		return s.capture(ctx, c.Mounts)
+	})
+}
+
+// prepareMachine gives the stage a machine with all of its layers and the mounts, and lists its files.
+func (s *stage) prepareMachine(ctx context.Context, mounts []mount) error {
+	if s.machine != nil && totalSize(s.layers[s.machine.layers:]) > maxReplayBytes {
+		s.dropMachine()
+	}
+	if s.machine == nil {
+		booted := s.inherited
+		if totalSize(s.layers[booted:]) > maxReplayBytes {
+			booted = len(s.layers)
+		}
+		image, err := s.store.PutImage(ctx, s.layers[:booted], sandbox.ImageConfig{})
+		if err != nil {
+			return err
+		}
+		started, err := s.host.Scratch(ctx, s.team, image, s.resources, s.spec.Network)
+		if err != nil {
+			return err
+		}
+		s.machine = &machine{Machine: started, layers: booted}
+	}
+
+	missing := slices.Clone(s.layers[s.machine.layers:])
+	for _, m := range mounts {
+		stored, err := s.storeEntries(m.entries)
+		if err != nil {
+			return err
+		}
+		missing = append(missing, stored)
+	}
+	for _, stored := range missing {
+		file, err := s.store.Layers().Read(stored)
+		if err != nil {
+			return err
+		}
+		err = s.machine.Agent().ApplyLayer(ctx, file)
+		if file.Close(); err != nil {
+			return err
+		}
+	}
+	var err error
+	if s.machine.layers = len(s.layers); len(missing) > 0 || s.machine.listing == nil {
+		s.machine.listing, err = layer.Scan(ctx, s.machine.Agent())
+	}
+	return err
+}
+
+func totalSize(layers []sandbox.Layer) (size int64) {
+	for _, l := range layers {
+		size += l.Size
+	}
+	return size
+}
+
+func (s *stage) execute(ctx context.Context, spec agent.CommandSpec) error {
+	spec.ID = sandbox.NewID("")
+	stdout, stderr := &lineWriter{log: s.log}, &lineWriter{log: s.log}
+	exit, err := s.machine.Agent().Run(ctx, spec, stdout, stderr)
+	stdout.flush()
+	stderr.flush()
+	switch {
+	case err != nil:
+		return err
+	case exit.Cause == wire.CauseOutOfMemory:
+		return exitError{sandbox.Errorf(sandbox.CodeInvalid, "the command ran out of memory").WithHint("Give the template more memory.")}
+	case exit.Code != 0:
+		how := fmt.Sprintf("exited with status %d", exit.Code)
+		if exit.Signal != 0 {
+			how = "was ended by " + agent.SignalName(exit.Signal)
+		}
+		return exitError{sandbox.Errorf(sandbox.CodeInvalid, "the command %s", how).WithHint("Its output is in the build's log.")}
+	}
+	// As with Docker, nothing that a step started outlives it.
+	err = s.machine.Agent().Signal(ctx, agent.CommandRef{ID: spec.ID}, int(syscall.SIGKILL))
+	if sandbox.CodeOf(err) == sandbox.CodeCommandNotFound {
+		return nil
+	}
+	return err
+}
+
+// capture stores what has changed in the machine, outside the mounts, as a layer if there is any.
+func (s *stage) capture(ctx context.Context, mounts []mount) ([]sandbox.Layer, error) {
+	after, err := layer.Scan(ctx, s.machine.Agent())
+	if err != nil {
+		return nil, err
+	}
+	var targets []string
+	for _, m := range mounts {
+		targets = append(targets, m.Target)
+	}
+	layers, err := s.export(ctx, s.machine.Agent(), s.machine.listing.Without(targets...), after.Without(targets...))
+	s.machine.listing = after
+	s.machine.layers += len(layers)
+	return layers, err
+}
+
+func (j *job) export(ctx context.Context, client *agent.Client, before, after layer.Listing) ([]sandbox.Layer, error) {
+	changes := layer.Diff(before, after)
+	if len(changes) == 0 {
+		return nil, nil
+	}
+	stored, err := j.store.Layers().Write(func(w io.Writer) error { return layer.Export(ctx, client, changes, w) })
+	return []sandbox.Layer{stored}, err
+}

@@ -1,0 +1,188 @@
+package build
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/brig-sandbox/brig/internal/agent"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/template/fstree"
+	"github.com/brig-sandbox/brig/internal/template/layerstore"
+)
+
+const maxLayers = 500
+
+// content is an image in the making.
+type content struct {
+	layers []sandbox.Layer
+	// inherited counts the layers that no step of this build made.
+	inherited int
+	config    sandbox.ImageConfig
+
+	// What only a Dockerfile's later instructions use.
+	shell           []string
+	entrypoint, cmd []string
+	args            map[string]string
+}
+
+// stage applies steps to content. Only commands need a sandbox: every other
+// step is worked out on the host, from the layers' metadata.
+type stage struct {
+	*job
+	content
+	files *layerstore.Stack
+	// machine is nil until a command needs one.
+	machine *machine
+}
+
+// newStage opens a copy of from. The caller closes it.
+func (j *job) newStage(ctx context.Context, from content) (*stage, error) {
+	from.layers = slices.Clone(from.layers)
+	from.config.Env, from.args = cloneOrMake(from.config.Env), cloneOrMake(from.args)
+	files, err := j.store.Layers().Mount(ctx, from.layers...)
+	return &stage{job: j, content: from, files: files}, err
+}
+
+func cloneOrMake(m map[string]string) map[string]string {
+	clone := map[string]string{}
+	maps.Copy(clone, m)
+	return clone
+}
+
+func (s *stage) close() {
+	s.dropMachine()
+	s.files.Close()
+}
+
+// step adds the layers that the same inputs gave on the same layers before, or else those that do returns.
+func (s *stage) step(ctx context.Context, inputs any, do func() ([]sandbox.Layer, error)) error {
+	key, err := json.Marshal([]any{s.layers, inputs})
+	if err != nil {
+		return err
+	}
+	source := "step:" + layerstore.Digest(key)
+	if !s.noCache {
+		layers, found, err := s.store.Cached(ctx, s.team, source)
+		if err != nil {
+			return err
+		}
+		if found {
+			s.log.printf(sandbox.LogInfo, "CACHED")
+			return s.push(ctx, layers)
+		}
+	}
+	layers, err := do()
+	if err != nil {
+		return err
+	}
+	if err := s.push(ctx, layers); err != nil {
+		return err
+	}
+	return s.store.Cache(ctx, s.team, source, layers...)
+}
+
+func (s *stage) push(ctx context.Context, layers []sandbox.Layer) error {
+	if s.layers = append(s.layers, layers...); len(s.layers) > maxLayers {
+		return tooManyLayers()
+	}
+	for _, layer := range layers {
+		if err := s.files.Push(ctx, layer); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func tooManyLayers() error {
+	return sandbox.Errorf(sandbox.CodeTooLarge, "an image can't have more than %d layers", maxLayers).WithHint("Join some of its steps.")
+}
+
+// entry is a file to add to an image.
+type entry struct {
+	path string
+	node *fstree.Node
+}
+
+func writeEntries(w *fstree.Writer, entries []entry) error {
+	for _, e := range entries {
+		if err := w.Add(e.path, e.node); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// add makes a step of entries. As with Docker, new times alone don't make it a different step.
+func (s *stage) add(ctx context.Context, entries []entry) error {
+	if len(entries) == 0 {
+		return nil
+	}
+	fingerprint, err := fstree.Fingerprint(func(w *fstree.Writer) error { return writeEntries(w, entries) })
+	if err != nil {
+		return err
+	}
+	return s.step(ctx, fingerprint, func() ([]sandbox.Layer, error) {
+		layer, err := s.storeEntries(entries)
+		return []sandbox.Layer{layer}, err
+	})
+}
+
+func (s *stage) storeEntries(entries []entry) (sandbox.Layer, error) {
+	return s.store.Layers().WriteNodes(func(w *fstree.Writer) error { return writeEntries(w, entries) })
+}
+
+// missingDirs returns the entries that make dir exist, the outermost first.
+func (s *stage) missingDirs(dir string, owner owner) ([]entry, error) {
+	resolved, node, err := s.files.Resolve(dir)
+	if err != nil {
+		return nil, err
+	}
+	if node != nil && node.Kind != fstree.Directory {
+		return nil, sandbox.Errorf(sandbox.CodeInvalid, "%.200q is not a directory", dir)
+	}
+	var entries []entry
+	for ; s.files.Lookup(resolved) == nil; resolved = path.Dir(resolved) {
+		entries = append(entries, entry{resolved, fresh(fstree.NewDir(0o755), owner)})
+	}
+	slices.Reverse(entries)
+	return entries, nil
+}
+
+// fresh marks a node as made now, for owner.
+func fresh(node *fstree.Node, owner owner) *fstree.Node {
+	node.UID, node.GID, node.ModTime = owner.uid, owner.gid, time.Now()
+	return node
+}
+
+// abs returns name as a command would find it: below the workdir, or else the user's home.
+func (s *stage) abs(name string) string {
+	if path.IsAbs(name) {
+		return path.Clean(name)
+	}
+	if s.config.Workdir != "" {
+		return path.Join(s.config.Workdir, name)
+	}
+	account, _ := s.account(s.config.User)
+	return path.Join("/", account.home, name)
+}
+
+// setWorkdir makes dir, for the current user, and enters it.
+func (s *stage) setWorkdir(ctx context.Context, dir string) error {
+	// As with Docker, a user who does not exist yet is a problem only for commands.
+	account, _ := s.account(s.config.User)
+	s.config.Workdir = s.abs(dir)
+	entries, err := s.missingDirs(s.config.Workdir, account.owner)
+	if err != nil {
+		return err
+	}
+	return s.add(ctx, entries)
+}
+
+func (s *stage) setEnv(name, value string) error {
+	s.config.Env[name] = value
+	return agent.ValidateEnv(s.config.Env)
+}
