@@ -53,7 +53,11 @@ type machine struct {
 	console console
 	process *process // Nil if the machine was dead when it was adopted.
 
+	// isChild is set if this process started the monitor, and so must reap it.
+	isChild bool
+
 	destroyed atomic.Bool
+	released  atomic.Bool
 	watching  sync.WaitGroup
 	// life ends when the machine does, after ending is set.
 	life   context.Context
@@ -125,21 +129,23 @@ func (m *machine) watch(proc *process) {
 		draining.Go(func() { m.console.drain(over) })
 		ended, err := proc.wait()
 		close(over)
-		if err != nil {
-			m.console.close()
-		}
 		draining.Wait()
 		m.console.close()
 		proc.close()
-		if err == nil {
+		if err == nil && !m.released.Load() {
 			m.die(ended)
 		}
 	})
 }
 
+// letGo stops watching, but for the reaping of a child.
 func (m *machine) letGo() {
-	m.process.close()
-	m.watching.Wait()
+	m.released.Store(true)
+	m.console.close()
+	if !m.isChild {
+		m.process.close()
+		m.watching.Wait()
+	}
 }
 
 func (m *machine) die(ended exit) {

@@ -51,7 +51,7 @@ func (m *machine) spawn(vm *VM, spec driver.Spec) error {
 		m.console.close()
 		return err
 	}
-	m.vm.PID, m.handle.PID = vm.PID, vm.PID
+	m.vm.PID, m.handle.PID, m.isChild = vm.PID, vm.PID, true
 	proc, err := openProcess(vm.PID)
 	if err != nil {
 		m.console.close()

@@ -1,0 +1,54 @@
+// Package microvmtest opens the microVM driver for tests, and holds the cases
+// that every monitor must pass beyond those of package drivertest.
+package microvmtest
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/brig-sandbox/brig/internal/driver"
+	"github.com/brig-sandbox/brig/internal/driver/drivertest"
+	"github.com/brig-sandbox/brig/internal/driver/microvm"
+	"github.com/brig-sandbox/brig/internal/driver/microvm/kernel"
+	"github.com/brig-sandbox/brig/internal/testenv"
+)
+
+// Options are what [Opener] opens the driver with.
+var Options = microvm.Options{PoolGiB: 8, Limits: microvm.RateLimits{DiskMiBps: 500, DiskIOPS: 20000, NetworkMiBps: 1000}}
+
+// Assets returns the directory that holds the guest kernel for all tests.
+func Assets() string { return microvm.Assets(filepath.Join(testenv.Cache(), "seed", "runtimes", "qemu")) }
+
+// Main fetches the guest kernel unless it is cached, and then is [testenv.Main].
+func Main(m *testing.M) {
+	if err := kernel.Prepare(context.Background(), Assets(), kernel.Source{}, os.Stderr); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	testenv.Main(m)
+}
+
+// Opener returns what sets up and opens the driver, and unmounts its pool when t ends.
+func Opener(t testing.TB, monitor microvm.Monitor) drivertest.Opener {
+	return func(cfg driver.Config) (driver.Driver, error) {
+		if _, err := os.Stat(cfg.Dir); err != nil {
+			t.Cleanup(func() { check(t, microvm.Teardown(cfg.Dir)) })
+			check(t, os.MkdirAll(cfg.Dir, 0o700))
+			check(t, os.Symlink(Assets(), microvm.Assets(cfg.Dir)))
+		}
+		if err := microvm.Setup(t.Context(), cfg, Options, t.Output()); err != nil {
+			return nil, err
+		}
+		return microvm.Open(cfg, Options, monitor)
+	}
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
