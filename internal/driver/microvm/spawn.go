@@ -124,7 +124,7 @@ func (m *machine) startMonitor(vm *VM, output *os.File) error {
 	}
 	vm.PID = cmd.Process.Pid
 	// A core dump would put the guest's memory in the host's logs.
-	err = errors.Join(cmd.Process.Release(), unix.Prlimit(vm.PID, unix.RLIMIT_CORE, &unix.Rlimit{}, nil))
+	err = errors.Join(cmd.Process.Release(), os.WriteFile(fmt.Sprintf("/proc/%d/coredump_filter", vm.PID), []byte("0"), 0))
 	if err == nil && cmd.SysProcAttr.Chroot != "" {
 		err = dropHostMounts(vm.Jail)
 	}

@@ -38,8 +38,8 @@ func Choose(name string, opts Options) (chosen, reason string, err error) {
 		hardware: microvm.HardwareVirtualization(),
 		kvm:      microvm.CheckKVM,
 		isSetUp: func(name string) bool {
-			_, err := os.Stat(assets(name))
-			return err == nil
+			downloads, _ := os.ReadDir(assets(name))
+			return len(downloads) > 0
 		},
 		haveFirecracker: func() bool {
 			// One that was named and is unfit is reported by Setup.

@@ -15,7 +15,7 @@ const suite = "trixie"
 // downloadHook runs with the private apt configuration that mmdebstrap has
 // made and verified, and fetches the image that the metapackage names.
 const downloadHook = `export APT_CONFIG="$MMDEBSTRAP_APT_CONFIG"
-cd "$TMPDIR" &&
+cd "$KERNEL_DIR" &&
 apt-get download $(LC_ALL=C apt-cache depends linux-image-cloud-amd64 | sed -n 's/.*Depends: \(linux-image-.*\)/\1/p')`
 
 // download fetches Debian's cloud kernel into work. It installs nothing, and
@@ -25,7 +25,7 @@ func download(ctx context.Context, work, mirror string) (deb string, err error) 
 	if mirror != "" {
 		args = append(args, mirror)
 	}
-	if err := hostfile.Run(ctx, "env", append([]string{"TMPDIR=" + work, "mmdebstrap"}, args...)...); err != nil {
+	if err := hostfile.Run(ctx, "env", append([]string{"TMPDIR=" + work, "KERNEL_DIR=" + work, "mmdebstrap"}, args...)...); err != nil {
 		return "", err
 	}
 	return only(work, "linux-image-*.deb")
