@@ -22,6 +22,26 @@ import (
 // commands returns the commands of every platform.
 func commands() []*cobra.Command {
 	return []*cobra.Command{
+		runCommand(),
+		createCommand(),
+		listCommand(),
+		inspectCommand(),
+		updateCommand(),
+		extendCommand(),
+		removeCommand(),
+		execCommand(),
+		shellCommand(),
+		commandCommand(),
+		copyCommand(),
+		pauseCommand(),
+		resumeCommand(),
+		checkpointCommand(),
+		snapshotCommand(),
+		rollbackCommand(),
+		forkCommand(),
+		eventsCommand(),
+		metricsCommand(),
+		envCommand(),
 		versionCommand(),
 	}
 }
@@ -40,9 +60,54 @@ func New(extra ...*cobra.Command) *cobra.Command {
 	root.PersistentFlags().String("url", "", "the server's address (default $BRIG_URL, or "+client.DefaultURL+")")
 	root.PersistentFlags().Bool("json", false, "print JSON")
 	root.AddCommand(commands()...)
+	root.AddCommand(platformCommands()...)
 	root.AddCommand(extra...)
+	root.SetFlagErrorFunc(usageError)
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		completion.Example = "  source <(brig completion bash)"
+	}
+	explainArguments(root)
 	return root
 }
+
+// group makes cmd the parent of children, and nothing more.
+func group(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	cmd.AddCommand(children...)
+	return cmd
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	return &v1.Error{
+		Code: v1.CodeInvalid, Message: err.Error(),
+		Hint: fmt.Sprintf("Usage: %s\nSee `%s --help`.", cmd.UseLine(), cmd.CommandPath()),
+	}
+}
+
+// explainArguments adds the usage to what cmd and its descendants say of wrong arguments.
+func explainArguments(cmd *cobra.Command) {
+	if check := cmd.Args; check != nil {
+		cmd.Args = func(cmd *cobra.Command, args []string) error {
+			if err := check(cmd, args); err != nil {
+				return usageError(cmd, err)
+			}
+			return nil
+		}
+	}
+	for _, child := range cmd.Commands() {
+		explainArguments(child)
+	}
+}
+
+// passesExitCode annotates a command that exits with a sandbox command's code.
+// Its own failures exit with exitFailed, which programs rarely use.
+const (
+	passesExitCode = "passes-exit-code"
+	exitFailed     = 125
+	exitCancelled  = 130
+)
 
 // Main runs the process's command line, and returns its exit code. The first
 // SIGINT or SIGTERM cancels the command's context, and a second ends the process.
@@ -57,7 +122,13 @@ func Main(extra ...*cobra.Command) int {
 	if code, ok := errors.AsType[ExitCode](err); ok {
 		return int(code)
 	}
+	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx))) {
+		return exitCancelled
+	}
 	report(cmd.ErrOrStderr(), err, JSON(cmd))
+	if _, ok := cmd.Annotations[passesExitCode]; ok {
+		return exitFailed
+	}
 	return 1
 }
 
@@ -70,6 +141,11 @@ func report(w io.Writer, err error, asJSON bool) {
 	failure := v1.Error{Code: "cli"}
 	if reported, ok := errors.AsType[*v1.Error](err); ok {
 		failure = *reported
+	} else if broken, ok := errors.AsType[*client.ConnectionError](err); ok {
+		failure.Code = v1.CodeUnavailable
+		if broken.NeverSent() {
+			failure.Hint = "Start one with `sudo brig serve`, or set BRIG_URL to where one runs."
+		}
 	}
 	failure.Message = err.Error()
 	if asJSON {

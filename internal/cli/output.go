@@ -74,3 +74,5 @@ func ago(t time.Time) string {
 	}
 	return rough + " ago"
 }
+
+func formatTime(t time.Time) string { return t.Local().Format(time.DateTime) }

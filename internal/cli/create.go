@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"errors"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	v1 "github.com/brig-sandbox/brig/api/v1"
+	"github.com/brig-sandbox/brig/client"
+)
+
+// sandboxFlags describes a new sandbox, for `create` and `run` alike.
+type sandboxFlags struct {
+	request v1.CreateSandboxRequest
+}
+
+func (f *sandboxFlags) bind(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.request.Template, "template", "", "the template to start from (default base)")
+	cmd.Flags().StringVar(&f.request.Snapshot, "snapshot", "", "the checkpoint to start from, in place of a template")
+	cmd.Flags().BoolVar(&f.request.RequireVM, "require-vm", false, "fail unless the sandbox is a hardware virtual machine")
+	sizeFlags(cmd, &f.request.Size)
+	labelFlag(cmd, &f.request.Labels, "add a label")
+}
+
+// create makes the sandbox. With reuse, one that has its name will do.
+func (f *sandboxFlags) create(cmd *cobra.Command, c *client.Client, reuse bool) (*v1.Sandbox, error) {
+	if reuse {
+		return c.GetOrCreateSandbox(cmd.Context(), f.request.Name, f.request)
+	}
+	return c.CreateSandbox(cmd.Context(), f.request)
+}
+
+func createCommand() *cobra.Command {
+	var flags sandboxFlags
+	var reuse bool
+	var key string
+	cmd := &cobra.Command{
+		Use:   "create",
+		Short: "Create a sandbox, and print its id",
+		Long:  "Create a sandbox, and print its id. It is suspended when idle, wakes when used, and stays until it is deleted.",
+		Example: `  brig create --name work --memory 2G
+  brig create --snapshot prepared --label job=42 --timeout 1h`,
+		Args: cobra.NoArgs,
+		RunE: withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
+			if reuse && flags.request.Name == "" {
+				return errors.New("--reuse needs --name")
+			}
+			if key != "" {
+				cmd.SetContext(client.WithIdempotencyKey(cmd.Context(), key))
+			}
+			sb, err := flags.create(cmd, c, reuse)
+			if err != nil {
+				return err
+			}
+			return Print(cmd, sb, func(w io.Writer) { Row(w, sb.ID) })
+		}),
+	}
+	flags.bind(cmd)
+	cmd.Flags().StringVar(&flags.request.Name, "name", "", "a name, which works wherever the id does")
+	cmd.Flags().BoolVar(&reuse, "reuse", false, "if a sandbox has that name, print its id instead")
+	cmd.Flags().StringVar(&key, "idempotency-key", "", "a repeat with the same key creates no second sandbox")
+	envFlag(cmd, &flags.request.Env)
+	timeoutFlag(cmd, &flags.request.Timeout, "the time until its deadline, such as 90s or 7d")
+	lifecycleFlags(cmd, &flags.request.Lifecycle)
+	return cmd
+}

@@ -1,0 +1,156 @@
+package cli
+
+import (
+	"errors"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	v1 "github.com/brig-sandbox/brig/api/v1"
+	"github.com/brig-sandbox/brig/client"
+	"github.com/brig-sandbox/brig/internal/units"
+)
+
+func pauseCommand() *cobra.Command {
+	var request v1.PauseRequest
+	var freeze bool
+	cmd := sandboxCommand(&cobra.Command{
+		Use:   "pause SANDBOX",
+		Short: "Suspend a sandbox to the snapshot store, or freeze it in memory",
+		Example: `  brig pause work
+  brig pause work --freeze`,
+	}, func(cmd *cobra.Command, c *client.Client, args []string) (*v1.Sandbox, error) {
+		if freeze {
+			request.Depth = v1.DepthFreeze
+		}
+		return c.PauseSandbox(cmd.Context(), args[0], request)
+	})
+	cmd.Flags().BoolVar(&freeze, "freeze", false, "keep it in memory, using no CPU")
+	cmd.Flags().BoolVar(&request.FilesOnly, "files-only", false, "keep its files alone: its processes end")
+	cmd.MarkFlagsMutuallyExclusive("freeze", "files-only")
+	return cmd
+}
+
+func resumeCommand() *cobra.Command {
+	var request v1.ResumeRequest
+	cmd := sandboxCommand(&cobra.Command{
+		Use:   "resume SANDBOX",
+		Short: "Wake a paused sandbox, or boot it from its files",
+		Example: `  brig resume work
+  brig resume work --reboot --memory 4G`,
+	}, func(cmd *cobra.Command, c *client.Client, args []string) (*v1.Sandbox, error) {
+		return c.ResumeSandbox(cmd.Context(), args[0], request)
+	})
+	cmd.Flags().BoolVar(&request.Reboot, "reboot", false, "boot it from its files, dropping its processes; a new size needs this")
+	sizeFlags(cmd, &request.Size)
+	timeoutFlag(cmd, &request.Timeout, "the time from now until its deadline")
+	return cmd
+}
+
+func checkpointCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:               "checkpoint SANDBOX [NAME]",
+		Short:             "Snapshot a sandbox's memory and files, and print the snapshot's id",
+		Long:              "Snapshot a sandbox's memory and files, and print the snapshot's id. A checkpoint with a name outlives its sandbox.",
+		Example:           "  brig checkpoint work before-upgrade",
+		Args:              cobra.RangeArgs(1, 2),
+		ValidArgsFunction: completeSandbox,
+		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			var request v1.CheckpointRequest
+			if len(args) == 2 {
+				request.Name = args[1]
+			}
+			snapshot, err := c.Checkpoint(cmd.Context(), args[0], request)
+			if err != nil {
+				return err
+			}
+			return Print(cmd, snapshot, func(w io.Writer) { Row(w, snapshot.ID) })
+		}),
+	}
+}
+
+func rollbackCommand() *cobra.Command {
+	return sandboxCommand(&cobra.Command{
+		Use:     "rollback SANDBOX SNAPSHOT",
+		Short:   "Take a sandbox back to one of its snapshots",
+		Example: "  brig rollback work before-upgrade",
+		Args:    cobra.ExactArgs(2),
+	}, func(cmd *cobra.Command, c *client.Client, args []string) (*v1.Sandbox, error) {
+		return c.Rollback(cmd.Context(), args[0], args[1])
+	})
+}
+
+func forkCommand() *cobra.Command {
+	var request v1.ForkRequest
+	cmd := &cobra.Command{
+		Use:               "fork SANDBOX",
+		Short:             "Copy a sandbox with its processes alive, and print the copies' ids",
+		Example:           "  brig fork work --count 8 --label trial=1",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: completeSandbox,
+		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			if request.Count < 1 {
+				return errors.New("--count must be at least 1")
+			}
+			copies, err := c.Fork(cmd.Context(), args[0], request)
+			if err != nil {
+				return err
+			}
+			return printIDs(cmd, copies)
+		}),
+	}
+	cmd.Flags().IntVarP(&request.Count, "count", "n", 1, "how many copies")
+	labelFlag(cmd, &request.Labels, "add a label to each copy")
+	timeoutFlag(cmd, &request.Timeout, "the time until each copy's deadline")
+	return cmd
+}
+
+func snapshotCommand() *cobra.Command {
+	return group(&cobra.Command{
+		Use:     "snapshot",
+		Aliases: []string{"snapshots"},
+		Short:   "List and delete snapshots",
+		Example: "  brig snapshot ls work",
+	}, listSnapshotsCommand(), &cobra.Command{
+		Use:     "rm SNAPSHOT...",
+		Short:   "Delete snapshots",
+		Example: "  brig snapshot rm before-upgrade",
+		Args:    cobra.MinimumNArgs(1),
+		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			return deleteEach(cmd, args, c.DeleteSnapshot)
+		}),
+	})
+}
+
+func listSnapshotsCommand() *cobra.Command {
+	var filter client.SnapshotFilter
+	cmd := &cobra.Command{
+		Use:               "ls [SANDBOX]",
+		Aliases:           []string{"list"},
+		Short:             "List snapshots, newest first",
+		Example:           "  brig snapshot ls work --kind checkpoint",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: completeSandbox,
+		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			if len(args) == 1 {
+				filter.Sandbox = args[0]
+			}
+			snapshots, err := client.Collect(c.Snapshots(cmd.Context(), filter))
+			if err != nil {
+				return err
+			}
+			return Print(cmd, snapshots, func(w io.Writer) {
+				Row(w, "ID", "NAME", "SANDBOX", "KIND", "TAKEN", "SIZE", "ADDED")
+				for _, s := range snapshots {
+					if s.FilesOnly {
+						s.Kind += " (files only)"
+					}
+					Row(w, s.ID, s.Name, s.SandboxID, s.Kind, formatTime(s.CreatedAt), units.Size(s.SizeBytes), units.Size(s.AddedBytes))
+				}
+			})
+		}),
+	}
+	cmd.Flags().StringSliceVar(&filter.Kinds, "kind", nil, "only those of this kind: checkpoint, rolling, suspend or origin")
+	completeFlag(cmd, "kind", "checkpoint", "rolling", "suspend", "origin")
+	return cmd
+}
