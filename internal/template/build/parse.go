@@ -8,15 +8,13 @@ import (
 
 	"github.com/moby/buildkit/frontend/dockerfile/instructions"
 	"github.com/moby/buildkit/frontend/dockerfile/parser"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/textfile"
 )
 
 const (
-	// MaxDockerfileBytes bounds a Dockerfile.
-	MaxDockerfileBytes = 1 << 20
+	maxDockerfileBytes = 1 << 20
 	// maxSteps bounds a Dockerfile's instructions, and a spec's steps.
 	maxSteps = 1000
 )
@@ -30,23 +28,12 @@ type dockerfile struct {
 	target     int
 }
 
-// DecodeText returns a text file as UTF-8 with Unix line ends, however an editor saved it.
-func DecodeText(data string) string {
-	if text, _, err := transform.String(unicode.BOMOverride(transform.Nop), data); err == nil {
-		data = text
-	}
-	if !strings.Contains(data, "\n") {
-		return strings.ReplaceAll(data, "\r", "\n")
-	}
-	return strings.ReplaceAll(data, "\r\n", "\n")
-}
-
 // parseDockerfile reads text. Without a FROM, it builds on base.
 func parseDockerfile(text, target string) (*dockerfile, error) {
-	if len(text) > MaxDockerfileBytes {
-		return nil, sandbox.Errorf(sandbox.CodeTooLarge, "the Dockerfile is larger than %d KiB", MaxDockerfileBytes>>10)
+	if len(text) > maxDockerfileBytes {
+		return nil, sandbox.Errorf(sandbox.CodeTooLarge, "the Dockerfile is larger than %d KiB", maxDockerfileBytes>>10)
 	}
-	parsed, err := parser.Parse(strings.NewReader(DecodeText(text)))
+	parsed, err := parser.Parse(strings.NewReader(textfile.Decode([]byte(text))))
 	if err != nil {
 		return nil, syntaxError(err)
 	}
