@@ -8,7 +8,7 @@ import (
 )
 
 // unscanned is what the agent leaves out of a scan, besides mounts.
-var unscanned = []string{"/etc/hostname", "/etc/hosts", "/etc/machine-id", rootfs.XattrsPath}
+var unscanned = []string{"/etc/hostname", "/etc/hosts", "/etc/machine-id"}
 
 // Listing returns what [layer.Scan] finds in an untouched sandbox of an image,
 // so that a diff against it gives all that a sandbox has changed.

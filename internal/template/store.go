@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
-	"maps"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -127,18 +126,8 @@ func (s *Store) noteUse(image sandbox.Image) {
 	s.images[image.Digest] = usedImage{image, time.Now()}
 }
 
-// trustVariables lead the programs that bring their own list of authorities to the root's, which has the gateway's.
-var trustVariables = []string{"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "NODE_EXTRA_CA_CERTS"}
-
 // PutImage stores the image of layers and config. It is collected unless a tag or a sandbox takes it.
 func (s *Store) PutImage(ctx context.Context, layers []sandbox.Layer, config sandbox.ImageConfig) (sandbox.Image, error) {
-	env := map[string]string{}
-	for _, name := range trustVariables {
-		env[name] = rootfs.BundlePath
-	}
-	maps.Copy(env, config.Env)
-	config.Env = env
-
 	image := sandbox.Image{Layers: append([]sandbox.Layer{}, layers...), Config: config}
 	content, err := json.Marshal(image)
 	if err != nil {

@@ -39,6 +39,8 @@ func (e exitError) Unwrap() error { return e.error }
 type machine struct {
 	Machine
 	layers int
+	// runDirs is what the stage's runDirs gave at its boot.
+	runDirs string
 	// listing is its files, or nil if they have changed since the last scan.
 	listing layer.Listing
 }
@@ -71,12 +73,12 @@ func (s *stage) run(ctx context.Context, c command) error {
 
 // prepareMachine gives the stage a machine with all of its layers and the mounts, and lists its files.
 func (s *stage) prepareMachine(ctx context.Context, mounts []mount) error {
-	if s.machine != nil && totalSize(s.layers[s.machine.layers:]) > maxReplayBytes {
+	if s.machine != nil && !s.canReplay(s.machine.layers, s.machine.runDirs) {
 		s.dropMachine()
 	}
 	if s.machine == nil {
 		booted := s.inherited
-		if totalSize(s.layers[booted:]) > maxReplayBytes {
+		if !s.canReplay(booted, s.inheritedRunDirs) {
 			booted = len(s.layers)
 		}
 		image, err := s.store.PutImage(ctx, s.layers[:booted], sandbox.ImageConfig{})
@@ -87,7 +89,7 @@ func (s *stage) prepareMachine(ctx context.Context, mounts []mount) error {
 		if err != nil {
 			return err
 		}
-		s.machine = &machine{Machine: started, layers: booted}
+		s.machine = &machine{Machine: started, layers: booted, runDirs: s.runDirs()}
 	}
 
 	missing := slices.Clone(s.layers[s.machine.layers:])
@@ -115,11 +117,13 @@ func (s *stage) prepareMachine(ctx context.Context, mounts []mount) error {
 	return err
 }
 
-func totalSize(layers []sandbox.Layer) (size int64) {
-	for _, l := range layers {
+// canReplay reports whether a machine that has some of the stage's layers should be sent the rest.
+func (s *stage) canReplay(has int, runDirs string) bool {
+	var size int64
+	for _, l := range s.layers[has:] {
 		size += l.Size
 	}
-	return size
+	return size <= maxReplayBytes && runDirs == s.runDirs()
 }
 
 func (s *stage) execute(ctx context.Context, spec agent.CommandSpec) error {
@@ -159,9 +163,13 @@ func (s *stage) capture(ctx context.Context, mounts []mount) ([]sandbox.Layer, e
 		targets = append(targets, m.Target)
 	}
 	layers, err := s.export(ctx, s.machine.Agent(), s.machine.listing.Without(targets...), after.Without(targets...))
+	if err != nil {
+		return nil, err
+	}
 	s.machine.listing = after
 	s.machine.layers += len(layers)
-	return layers, err
+	runDirs, err := s.captureRunDirs(ctx)
+	return append(layers, runDirs...), err
 }
 
 func (j *job) export(ctx context.Context, client *agent.Client, before, after layer.Listing) ([]sandbox.Layer, error) {

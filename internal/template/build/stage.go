@@ -21,7 +21,9 @@ type content struct {
 	layers []sandbox.Layer
 	// inherited counts the layers that no step of this build made.
 	inherited int
-	config    sandbox.ImageConfig
+	// inheritedRunDirs is what runDirs gives for those layers alone.
+	inheritedRunDirs string
+	config           sandbox.ImageConfig
 
 	// What only a Dockerfile's later instructions use.
 	shell           []string
@@ -44,7 +46,14 @@ func (j *job) newStage(ctx context.Context, from content) (*stage, error) {
 	from.layers = slices.Clone(from.layers)
 	from.config.Env, from.args = cloneOrMake(from.config.Env), cloneOrMake(from.args)
 	files, err := j.store.Layers().Mount(ctx, from.layers...)
-	return &stage{job: j, content: from, files: files}, err
+	if err != nil {
+		return nil, err
+	}
+	s := &stage{job: j, content: from, files: files}
+	if len(s.layers) == s.inherited {
+		s.inheritedRunDirs = s.runDirs()
+	}
+	return s, nil
 }
 
 func cloneOrMake(m map[string]string) map[string]string {

@@ -17,7 +17,7 @@ import (
 
 // formatVersion is part of every root's digest. Snapshots depend on a root's
 // exact bytes, so raise it with any change to the bytes that the same inputs give.
-const formatVersion = 1
+const formatVersion = 2
 
 // Gateway is what every root knows of the network that its sandbox is born into.
 type Gateway struct {

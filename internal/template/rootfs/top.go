@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/brig-sandbox/brig/internal/template/fstree"
 )
@@ -16,10 +14,6 @@ const (
 	CAPath = "/usr/local/share/ca-certificates/brig-egress.crt"
 	// BundlePath is where every root has all the authorities that it trusts.
 	BundlePath = "/etc/ssl/certs/ca-certificates.crt"
-	// XattrsPath lists the image's xattrs, which EROFS under gVisor can't hold,
-	// for the agent to set at boot. Each line has a path, a name and a value,
-	// quoted as in Go. A root with no xattrs has no such file.
-	XattrsPath = "/.brig-xattrs"
 
 	maxBundleBytes = 16 << 20
 )
@@ -39,6 +33,7 @@ var bundlePaths = []string{
 // addTopLayer adds what a sandbox needs and an image can't know.
 func addTopLayer(tree *fstree.Tree, gateway Gateway) error {
 	var errs []error
+	hidden := RunDirs(tree)
 	for _, dir := range MountPoints {
 		tree.Remove(dir)
 		errs = append(errs, tree.Put(dir, fstree.NewDir(0o755)))
@@ -53,7 +48,7 @@ func addTopLayer(tree *fstree.Tree, gateway Gateway) error {
 	if len(gateway.CA) > 0 {
 		errs = append(errs, trust(tree, gateway.CA))
 	}
-	return errors.Join(append(errs, listXattrs(tree))...)
+	return errors.Join(append(errs, putBootList(tree, append(hidden, filesWithXattrs(tree)...)))...)
 }
 
 // trust adds ca to each bundle that the image has, and makes sure of one at BundlePath.
@@ -80,24 +75,4 @@ func trust(tree *fstree.Tree, ca []byte) error {
 		}
 	}
 	return tree.Put(CAPath, fstree.NewFile(0o644, ca))
-}
-
-func listXattrs(tree *fstree.Tree) error {
-	tree.Remove(XattrsPath)
-	var list []byte
-	for name, node := range tree.Root.Walk() {
-		if len(node.Xattrs) == 0 || node.Kind != fstree.Regular && node.Kind != fstree.Directory {
-			continue
-		}
-		for _, key := range slices.Sorted(maps.Keys(node.Xattrs)) {
-			// The rest belong to the host that built the image: its labels, and its overlay's marks.
-			if key == "security.capability" || strings.HasPrefix(key, "user.") && !strings.HasPrefix(key, "user.overlay.") {
-				list = fmt.Appendf(list, "%q %q %q\n", "/"+name, key, node.Xattrs[key])
-			}
-		}
-	}
-	if list == nil {
-		return nil
-	}
-	return tree.Put(XattrsPath, fstree.NewFile(0o400, list))
 }
