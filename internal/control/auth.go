@@ -1,0 +1,166 @@
+package control
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+const (
+	keyPrefix   = "e2b_"
+	tokenPrefix = "brs_"
+	// firstKeyID names the key that the server is started with.
+	firstKeyID = "key_admin"
+)
+
+// keyPattern is the only form that E2B's Python client accepts.
+var keyPattern = regexp.MustCompile(`^e2b_[0-9a-f]{40}$`)
+
+// NewKeySecret returns the secret of a new API key.
+func NewKeySecret() string { return keyPrefix + randomHex(20) }
+
+// CheckKeySecret fails if secret does not have the form of an API key.
+func CheckKeySecret(secret string) error {
+	if !keyPattern.MatchString(secret) {
+		return errors.New("a key is e2b_ and 40 lower-case hex digits; make one with: echo e2b_$(openssl rand -hex 20)")
+	}
+	return nil
+}
+
+func randomHex(bytes int) string {
+	raw := make([]byte, bytes)
+	rand.Read(raw)
+	return hex.EncodeToString(raw)
+}
+
+// hashKey needs no salt or stretching: a key has 160 random bits.
+func hashKey(secret string) string {
+	sum := sha256.Sum256([]byte(secret))
+	return hex.EncodeToString(sum[:])
+}
+
+func (s *Service) bootstrap(ctx context.Context) error {
+	if err := CheckKeySecret(s.config.AdminKey); err != nil {
+		return err
+	}
+	now, hash := time.Now(), hashKey(s.config.AdminKey)
+	if err := s.catalog.EnsureTeam(ctx, sandbox.Team{ID: sandbox.DefaultTeam, CreatedAt: now}); err != nil {
+		return err
+	}
+	if _, err := s.catalog.KeyByHash(ctx, hash); sandbox.CodeOf(err) != sandbox.CodeNotFound {
+		return err
+	}
+	return s.catalog.PutKey(ctx, sandbox.Key{ID: firstKeyID, Team: sandbox.DefaultTeam, Name: "admin", Admin: true, CreatedAt: now}, hash)
+}
+
+// Authenticate returns the caller who holds credential: an API key or a sandbox's token.
+func (s *Service) Authenticate(ctx context.Context, credential string) (sandbox.Caller, error) {
+	if credential == "" {
+		return sandbox.Caller{}, unauthenticated("the request has no API key")
+	}
+	if rest, isToken := strings.CutPrefix(credential, tokenPrefix); isToken {
+		id, _, _ := strings.Cut(rest, "_")
+		if !hmac.Equal([]byte(credential), []byte(s.Token(id))) {
+			return sandbox.Caller{}, unauthenticated("the sandbox token is not valid")
+		}
+		sb, err := s.catalog.Sandbox(ctx, id)
+		if err != nil {
+			return sandbox.Caller{}, err
+		}
+		return sandbox.Caller{Team: sb.Team, SandboxID: id}, nil
+	}
+	key, err := s.catalog.KeyByHash(ctx, hashKey(credential))
+	if sandbox.CodeOf(err) == sandbox.CodeNotFound {
+		return sandbox.Caller{}, unauthenticated("the API key is not valid")
+	}
+	if err != nil {
+		return sandbox.Caller{}, err
+	}
+	return sandbox.Caller{Team: key.Team, KeyID: key.ID, Admin: key.Admin}, nil
+}
+
+func unauthenticated(message string) error {
+	return sandbox.Errorf(sandbox.CodeUnauthenticated, "%s", message).
+		WithHint("Send a key as `Authorization: Bearer KEY`. `brig env` on the server prints one.")
+}
+
+// Token returns the credential for the commands and files of one sandbox. It
+// is the same for the sandbox's whole life.
+func (s *Service) Token(id string) string { return tokenPrefix + id + "_" + s.sign("sandbox", id) }
+
+// TrafficToken returns the credential for the private ports of one sandbox.
+func (s *Service) TrafficToken(id string) string { return s.sign("traffic", id) }
+
+// sign returns a secret that only this installation can derive for purpose and subject.
+func (s *Service) sign(purpose, subject string) string {
+	mac := hmac.New(sha256.New, s.tokenKey)
+	mac.Write([]byte(purpose + "\x00" + subject))
+	return hex.EncodeToString(mac.Sum(nil)[:20])
+}
+
+// FindToken returns the token that match accepts, among those of the sandboxes
+// that have not ended. It serves signed URLs that name no sandbox.
+func (s *Service) FindToken(ctx context.Context, match func(token string) bool) (string, error) {
+	for _, states := range [][]sandbox.State{{sandbox.Running, sandbox.Frozen}, {sandbox.Suspended}} {
+		ids, err := s.catalog.SandboxIDs(ctx, sandbox.Query{States: states})
+		if err != nil {
+			return "", err
+		}
+		for _, id := range ids {
+			if token := s.Token(id); match(token) {
+				return token, nil
+			}
+		}
+	}
+	return "", sandbox.Errorf(sandbox.CodeUnauthenticated, "the signature is not valid")
+}
+
+// Locate returns the sandbox with id, of any team, to an edge whose clients
+// send neither key nor token. The edge must not reveal more than its route allows.
+func (s *Service) Locate(ctx context.Context, id string) (sandbox.Sandbox, error) {
+	return s.catalog.Sandbox(ctx, id)
+}
+
+// requireKey refuses a sandbox's token.
+func requireKey(caller sandbox.Caller) error {
+	if caller.KeyID == "" {
+		return sandbox.Errorf(sandbox.CodeForbidden, "a sandbox's token gives only that sandbox's commands and files").
+			WithHint("Use an API key.")
+	}
+	return nil
+}
+
+func requireAdmin(caller sandbox.Caller) error {
+	if !caller.Admin {
+		return sandbox.Errorf(sandbox.CodeForbidden, "only an admin may do this").WithHint("Use an admin key.")
+	}
+	return nil
+}
+
+// Get returns a sandbox to its team's keys and to its own token.
+func (s *Service) Get(ctx context.Context, caller sandbox.Caller, ref string) (sandbox.Sandbox, error) {
+	sb, err := s.catalog.Sandbox(ctx, ref)
+	if sandbox.CodeOf(err) == sandbox.CodeSandboxNotFound || err == nil && sb.Team != caller.Team {
+		sb, err = s.catalog.SandboxByName(ctx, caller.Team, ref)
+	}
+	if err == nil && caller.KeyID == "" && caller.SandboxID != sb.ID {
+		return sandbox.Sandbox{}, sandbox.NotFound(ref)
+	}
+	return sb, err
+}
+
+// manage is Get for what only a key may do.
+func (s *Service) manage(ctx context.Context, caller sandbox.Caller, ref string) (sandbox.Sandbox, error) {
+	if err := requireKey(caller); err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	return s.Get(ctx, caller, ref)
+}

@@ -1,0 +1,163 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"maps"
+	"time"
+
+	"github.com/brig-sandbox/brig/internal/agent"
+	"github.com/brig-sandbox/brig/internal/catalog"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+// CreateRequest describes a new sandbox. Every field is optional.
+type CreateRequest struct {
+	// Template defaults to base.
+	Template string
+	// Snapshot, an id or a name, is copied in place of a template.
+	Snapshot string
+	// Resources defaults to the template's size, then to the server's.
+	Resources sandbox.Resources
+	Env       map[string]string
+	Labels    map[string]string
+	Name      string
+	// Reuse returns the sandbox called Name, as it is, if there is one.
+	Reuse bool
+	// IdempotencyKey makes a repeat of the request return the first sandbox,
+	// for as long as that exists.
+	IdempotencyKey string
+	// Timeout counts from when the sandbox is ready. Zero is none.
+	Timeout time.Duration
+	// Lifecycle defaults to [Service.DefaultLifecycle].
+	Lifecycle *sandbox.Lifecycle
+	Network   sandbox.Network
+	// RequireVM fails the request unless the sandbox gets a hardware virtual machine.
+	RequireVM bool
+}
+
+// DefaultLifecycle is that of native sandboxes, which persist until deleted.
+func (s *Service) DefaultLifecycle() sandbox.Lifecycle {
+	return sandbox.Lifecycle{
+		OnTimeout: sandbox.TimeoutEnd, IdleTimeout: s.config.IdleTimeout,
+		AutoWake: true, RollingSnapshots: true, AutoRecover: true,
+	}
+}
+
+// Create returns a sandbox that can take a command. created is false if req
+// named one that already existed.
+func (s *Service) Create(ctx context.Context, caller sandbox.Caller, req CreateRequest) (sb sandbox.Sandbox, created bool, err error) {
+	if err := cmp.Or(requireKey(caller), req.check()); err != nil {
+		return sb, false, err
+	}
+	for _, key := range []struct{ kind, value string }{{"key", req.IdempotencyKey}, {"name", req.Name}} {
+		if key.value == "" {
+			continue
+		}
+		unlock, err := s.creating.Lock(ctx, caller.Team+"\x00"+key.kind+"\x00"+key.value)
+		if err != nil {
+			return sb, false, err
+		}
+		defer unlock()
+	}
+	if sb, err = s.existing(ctx, caller.Team, req); sandbox.CodeOf(err) != sandbox.CodeSandboxNotFound {
+		return sb, false, err
+	}
+	launch, err := s.plan(ctx, caller, req)
+	if err != nil {
+		return sandbox.Sandbox{}, false, err
+	}
+	sb, err = s.node.Create(ctx, launch)
+	return sb, err == nil, err
+}
+
+func (r CreateRequest) check() error {
+	switch {
+	case r.Template != "" && r.Snapshot != "":
+		return invalid("a sandbox is made from a template or from a snapshot, not both")
+	case r.Reuse && r.Name == "":
+		return invalid("get-or-create needs a name")
+	case len(r.IdempotencyKey) > maxIdempotencyKey:
+		return invalid("the idempotency key is longer than %d bytes", maxIdempotencyKey)
+	}
+	return cmp.Or(checkName("sandbox", r.Name), checkLabels(r.Labels), agent.ValidateEnv(r.Env),
+		checkDuration("timeout", r.Timeout), checkLifecycle(r.Lifecycle))
+}
+
+func (r CreateRequest) digest() string {
+	encoded, _ := json.Marshal(r) // Strings, numbers and maps of them always encode.
+	sum := sha256.Sum256(encoded)
+	return hex.EncodeToString(sum[:16])
+}
+
+// existing returns the sandbox that answers req already, or sandbox_not_found.
+func (s *Service) existing(ctx context.Context, team string, req CreateRequest) (sandbox.Sandbox, error) {
+	if req.IdempotencyKey != "" {
+		sb, err := s.catalog.SandboxByIdempotencyKey(ctx, team, req.IdempotencyKey)
+		if err == nil && sb.RequestDigest != req.digest() {
+			return sandbox.Sandbox{}, sandbox.Errorf(sandbox.CodeConflict, "the idempotency key was used with a different request").
+				WithHint("Use a new key for each new sandbox.")
+		}
+		if sandbox.CodeOf(err) != sandbox.CodeSandboxNotFound {
+			return sb, err
+		}
+	}
+	if req.Name == "" {
+		return sandbox.Sandbox{}, sandbox.NotFound("")
+	}
+	sb, err := s.catalog.SandboxByName(ctx, team, req.Name)
+	if err == nil && !req.Reuse {
+		return sandbox.Sandbox{}, catalog.NameTaken(req.Name)
+	}
+	return sb, err
+}
+
+// plan resolves what req refers to and fills in its defaults.
+func (s *Service) plan(ctx context.Context, caller sandbox.Caller, req CreateRequest) (sandbox.Launch, error) {
+	sb := sandbox.Sandbox{
+		ID: newSandboxID(), Team: caller.Team, Name: req.Name, IdempotencyKey: req.IdempotencyKey,
+		Env: req.Env, Labels: req.Labels, Lifecycle: s.DefaultLifecycle(), Network: req.Network,
+	}
+	if req.IdempotencyKey != "" {
+		sb.RequestDigest = req.digest()
+	}
+	if req.Lifecycle != nil {
+		sb.Lifecycle = *req.Lifecycle
+	}
+	launch := sandbox.Launch{Timeout: req.Timeout}
+	if req.Snapshot != "" {
+		snap, err := s.catalog.Snapshot(ctx, caller.Team, req.Snapshot)
+		if err != nil {
+			return launch, err
+		}
+		launch.From = &snap
+		sb.TemplateID, sb.TemplateName, sb.Image, sb.ParentID = snap.TemplateID, snap.TemplateName, snap.Image, snap.SandboxID
+		sb.Resources, sb.Env = req.Resources.Or(snap.Resources), merged(snap.Env, req.Env)
+	} else {
+		resolved, err := s.config.Templates.Resolve(ctx, caller.Team, cmp.Or(req.Template, sandbox.BaseTemplate))
+		if err != nil {
+			return launch, err
+		}
+		sb.TemplateID, sb.TemplateName, sb.Image = resolved.ID, resolved.Name, resolved.Image
+		sb.Resources = req.Resources.Or(resolved.Resources).Or(s.config.DefaultResources)
+	}
+	launch.Sandbox = sb
+	if runtime, isolation := s.Runtime(); req.RequireVM && isolation != sandbox.IsolationVM {
+		return launch, sandbox.Errorf(sandbox.CodeUnsupported, "the request demands a virtual machine, and this server runs %s (%s)", runtime, isolation).
+			WithHint("Use a server with hardware virtualization; `brig doctor` there says what it lacks.")
+	}
+	return launch, s.checkResources(sb.Resources)
+}
+
+// newSandboxID has the form of E2B's ids, which its clients put in host names.
+func newSandboxID() string { return sandbox.NewID("i") }
+
+func merged(base, over map[string]string) map[string]string {
+	all := make(map[string]string, len(base)+len(over))
+	maps.Copy(all, base)
+	maps.Copy(all, over)
+	return all
+}

@@ -1,0 +1,122 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"net"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/brig-sandbox/brig/internal/agent"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+// parallelDeletes bounds the work of one DeleteByLabels.
+const parallelDeletes = 8
+
+// List returns one page of the caller's sandboxes, whatever team q names.
+func (s *Service) List(ctx context.Context, caller sandbox.Caller, q sandbox.Query) (page sandbox.Page[sandbox.Sandbox], err error) {
+	if err := cmp.Or(requireKey(caller), checkLabels(q.Labels)); err != nil {
+		return page, err
+	}
+	if q.Limit, err = pageSize(q.Limit); err != nil {
+		return page, err
+	}
+	q.Team = caller.Team
+	return s.catalog.Sandboxes(ctx, q)
+}
+
+// Update changes a sandbox's deadline or settings, without waking it.
+func (s *Service) Update(ctx context.Context, caller sandbox.Caller, ref string, update sandbox.Update) (sandbox.Sandbox, error) {
+	sb, err := s.manage(ctx, caller, ref)
+	if err == nil && update.Timeout != nil {
+		err = checkDuration("timeout", *update.Timeout)
+	}
+	if err := cmp.Or(err, checkLabels(update.Labels), checkLifecycle(update.Lifecycle)); err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	return s.node.Update(ctx, sb.ID, update)
+}
+
+// Delete ends a sandbox and removes it, with the snapshots that have no name.
+func (s *Service) Delete(ctx context.Context, caller sandbox.Caller, ref string) error {
+	sb, err := s.manage(ctx, caller, ref)
+	if err != nil {
+		return err
+	}
+	return s.node.Delete(ctx, sb.ID)
+}
+
+// DeleteByLabels deletes the sandboxes that have all of labels, and returns their ids.
+func (s *Service) DeleteByLabels(ctx context.Context, caller sandbox.Caller, labels map[string]string) ([]string, error) {
+	if err := cmp.Or(requireKey(caller), checkLabels(labels)); err != nil {
+		return nil, err
+	}
+	if len(labels) == 0 {
+		return nil, invalid("deleting by label needs at least one label")
+	}
+	ids, err := s.catalog.SandboxIDs(ctx, sandbox.Query{Team: caller.Team, Labels: labels})
+	if err != nil {
+		return nil, err
+	}
+	var group errgroup.Group
+	group.SetLimit(parallelDeletes)
+	for _, id := range ids {
+		group.Go(func() error {
+			if err := s.node.Delete(ctx, id); sandbox.CodeOf(err) != sandbox.CodeSandboxNotFound {
+				return err
+			}
+			return nil
+		})
+	}
+	return ids, group.Wait()
+}
+
+// Agent returns the client for a sandbox's commands and files. Its calls wake
+// the sandbox where its lifecycle allows.
+func (s *Service) Agent(ctx context.Context, caller sandbox.Caller, ref string) (*agent.Client, error) {
+	sb, err := s.Get(ctx, caller, ref)
+	if err != nil {
+		return nil, err
+	}
+	return s.node.Agent(sb.ID), nil
+}
+
+// DialPort connects to a TCP port of a sandbox, waking it where its lifecycle allows.
+func (s *Service) DialPort(ctx context.Context, caller sandbox.Caller, ref string, port int) (net.Conn, error) {
+	client, err := s.Agent(ctx, caller, ref)
+	if err != nil {
+		return nil, err
+	}
+	return client.Dial(ctx, port)
+}
+
+// Metrics returns a sandbox's recent readings, oldest first. A sandbox that is not resident has none.
+func (s *Service) Metrics(ctx context.Context, caller sandbox.Caller, ref string) ([]sandbox.Metric, error) {
+	sb, err := s.Get(ctx, caller, ref)
+	if err != nil {
+		return nil, err
+	}
+	return s.node.Metrics(ctx, sb.ID)
+}
+
+// Events returns a sandbox's history after the event numbered after, oldest
+// first. A deleted sandbox's history can still be read by its id.
+func (s *Service) Events(ctx context.Context, caller sandbox.Caller, ref string, after int64, limit int) ([]sandbox.Event, error) {
+	limit, err := pageSize(limit)
+	if err != nil {
+		return nil, err
+	}
+	q := sandbox.EventQuery{Team: caller.Team, SandboxID: ref, After: after, Limit: limit}
+	sb, missing := s.Get(ctx, caller, ref)
+	if missing == nil {
+		q.SandboxID = sb.ID
+	} else if sandbox.CodeOf(missing) != sandbox.CodeSandboxNotFound || caller.KeyID == "" || ref == "" {
+		return nil, missing
+	}
+	events, err := s.catalog.Events(ctx, q)
+	if err == nil && len(events) == 0 && after == 0 {
+		err = missing
+	}
+	return events, err
+}

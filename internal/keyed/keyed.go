@@ -1,0 +1,48 @@
+// Package keyed provides a lock for each key, which costs nothing while it is free.
+package keyed
+
+import (
+	"context"
+	"sync"
+)
+
+// Mutex is a set of locks. The zero value is ready to use.
+type Mutex struct {
+	mu   sync.Mutex
+	held map[string]*entry
+}
+
+type entry struct {
+	token chan struct{}
+	users int
+}
+
+// Lock waits for key's lock, or for the end of ctx.
+func (m *Mutex) Lock(ctx context.Context, key string) (unlock func(), err error) {
+	m.mu.Lock()
+	e := m.held[key]
+	if e == nil {
+		if m.held == nil {
+			m.held = map[string]*entry{}
+		}
+		e = &entry{token: make(chan struct{}, 1)}
+		m.held[key] = e
+	}
+	e.users++
+	m.mu.Unlock()
+
+	leave := func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if e.users--; e.users == 0 {
+			delete(m.held, key)
+		}
+	}
+	select {
+	case e.token <- struct{}{}:
+		return func() { <-e.token; leave() }, nil
+	case <-ctx.Done():
+		leave()
+		return nil, ctx.Err()
+	}
+}
