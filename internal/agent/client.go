@@ -7,6 +7,8 @@ package agent
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/guest/wire"
@@ -71,7 +73,8 @@ func (c *Client) Activate(ctx context.Context, a Activation) error {
 	if err := ValidateEnv(a.Env); err != nil {
 		return err
 	}
-	args := &wire.Activate{SandboxID: a.SandboxID, Env: a.Env, Entropy: make([]byte, 64)}
+	machineID := sha256.Sum256([]byte(a.SandboxID))
+	args := &wire.Activate{SandboxID: a.SandboxID, MachineID: hex.EncodeToString(machineID[:16]), Env: a.Env, Entropy: make([]byte, 64)}
 	rand.Read(args.Entropy)
 	return c.do(ctx, request{op: wire.OpActivate, args: args, clock: &args.Clock, use: Use{Resumable: true}}, nil)
 }

@@ -107,6 +107,7 @@ type Clock struct {
 type Activate struct {
 	Clock
 	SandboxID string            `json:"sandbox_id"`
+	MachineID string            `json:"machine_id"`
 	Env       map[string]string `json:"env,omitempty"`
 	Entropy   []byte            `json:"entropy"`
 }
@@ -125,7 +126,8 @@ type Status struct {
 	DiskTotal   int64 `json:"disk_total"`
 }
 
-// Dial opens a tunnel to a TCP port of the guest.
+// Dial opens a tunnel to a TCP port of the guest, or to a Unix socket.
 type Dial struct {
-	Port int `json:"port"`
+	Port   int    `json:"port,omitempty"`
+	Socket string `json:"socket,omitempty"`
 }

@@ -1,0 +1,181 @@
+package guest
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log"
+	"maps"
+	"os"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/brig-sandbox/brig/internal/guest/wire"
+)
+
+const (
+	runDir = "/run/brig"
+	// activationFile tells processes that were born in a snapshot who they now are.
+	activationFile = runDir + "/activation.json"
+	bootIDFile     = runDir + "/boot_id"
+	kernelBootID   = "/proc/sys/kernel/random/boot_id"
+
+	hostnameFile  = "/etc/hostname"
+	machineIDFile = "/etc/machine-id"
+	hostsFile     = "/etc/hosts"
+	hostsMark     = " # this sandbox\n"
+)
+
+// prepareIdentity covers the kernel's boot id, which a snapshot would share
+// between its clones, with a file that activation rewrites.
+func prepareIdentity(k kernel) error {
+	if err := os.MkdirAll(runDir, 0o755); err != nil {
+		return err
+	}
+	id, err := os.ReadFile("/proc/sys/kernel/random/uuid")
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(bootIDFile, id, 0o444); err != nil {
+		return err
+	}
+	if k == linux {
+		// Linux lets a user namespace mount /proc only while one with nothing covered is mounted.
+		if err := os.Mkdir(runDir+"/proc", 0o755); err != nil {
+			return err
+		}
+		if err := unix.Mount("proc", runDir+"/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""); err != nil {
+			return at(runDir+"/proc", err)
+		}
+	}
+	return at(kernelBootID, unix.Mount(bootIDFile, kernelBootID, "", unix.MS_BIND, ""))
+}
+
+func (a *agent) activate(s *session, args wire.Activate) (none, error) {
+	if len(args.Entropy) < 32 {
+		return none{}, wire.Errorf(wire.CodeInvalid, "activation needs 32 bytes of entropy")
+	}
+	bootID, seed := args.Entropy[:16], args.Entropy[16:]
+	if a.kernel == linux {
+		if err := reseed(seed); err != nil {
+			return none{}, fmt.Errorf("reseed the kernel: %w", err)
+		}
+	}
+	if _, err := a.setClock(s, args.Clock); err != nil {
+		return none{}, err
+	}
+	a.sessions.dropRestored(s)
+
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	renamed := args.SandboxID != a.sandboxID
+	if !renamed && maps.Equal(args.Env, a.sandboxEnv) {
+		return none{}, nil
+	}
+	if renamed {
+		if err := unix.Sethostname([]byte(args.SandboxID)); err != nil {
+			return none{}, fmt.Errorf("set the host name: %w", err)
+		}
+		// The readers that the parent's commands had will never come here.
+		a.commands.forgetReaders()
+	}
+	a.sandboxID, a.sandboxEnv = args.SandboxID, args.Env
+	// A sandbox with a full disk must still wake.
+	err := publishActivation(args)
+	if renamed {
+		err = errors.Join(err, writeIdentity(args, bootID))
+	}
+	if err != nil {
+		log.Printf("activate: %v", err)
+	}
+	return none{}, nil
+}
+
+func publishActivation(args wire.Activate) error {
+	data, err := json.Marshal(map[string]any{"sandbox_id": args.SandboxID, "env": args.Env})
+	if err != nil {
+		return err
+	}
+	return swapFile(activationFile, data)
+}
+
+// swapFile replaces a small file of the system's, or leaves it as it was.
+func swapFile(path string, data []byte) error {
+	temp := tempName(path, true)
+	err := os.WriteFile(temp, data, 0o644)
+	if err == nil {
+		err = syscall.Rename(temp, path)
+	}
+	if err != nil {
+		_ = syscall.Unlink(temp)
+	}
+	return at(path, err)
+}
+
+func writeIdentity(args wire.Activate, random []byte) error {
+	random[6], random[8] = random[6]&0x0f|0x40, random[8]&0x3f|0x80
+	bootID := fmt.Appendf(nil, "%x-%x-%x-%x-%x\n", random[:4], random[4:6], random[6:8], random[8:10], random[10:])
+	var hosts []byte
+	for line := range bytes.Lines(readSmallFile(hostsFile)) {
+		if !bytes.HasSuffix(line, []byte(hostsMark)) {
+			hosts = append(append(hosts, bytes.TrimSuffix(line, []byte("\n"))...), '\n')
+		}
+	}
+	return errors.Join(
+		os.WriteFile(bootIDFile, bootID, 0o444),
+		swapFile(hostnameFile, []byte(args.SandboxID+"\n")),
+		swapFile(machineIDFile, []byte(args.MachineID+"\n")),
+		swapFile(hostsFile, append(hosts, "127.0.1.1 "+args.SandboxID+hostsMark...)),
+	)
+}
+
+// reseed mixes seed into Linux's pool and makes every generator draw from it at once.
+func reseed(seed []byte) error {
+	fd, err := unix.Open("/dev/urandom", unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	// A struct rand_pool_info: the entropy in bits, the size in bytes, the bytes.
+	info := binary.NativeEndian.AppendUint32(nil, uint32(8*len(seed)))
+	info = append(binary.NativeEndian.AppendUint32(info, uint32(len(seed))), seed...)
+	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.RNDADDENTROPY, uintptr(unsafe.Pointer(&info[0]))); errno != 0 {
+		return errno
+	}
+	return unix.IoctlSetInt(fd, unix.RNDRESEEDCRNG, 0)
+}
+
+// setClock does nothing on gVisor, which reads the host's clock.
+func (a *agent) setClock(_ *session, clock wire.Clock) (none, error) {
+	if a.kernel == gvisor {
+		return none{}, nil
+	}
+	// The host's reading is late by its journey, so a small lead is no reason to step back.
+	if lead := time.Since(time.Unix(0, clock.UnixNano)); lead >= 0 && lead < 50*time.Millisecond {
+		return none{}, nil
+	}
+	now := unix.NsecToTimespec(clock.UnixNano)
+	if err := unix.ClockSettime(unix.CLOCK_REALTIME, &now); err != nil {
+		return none{}, fmt.Errorf("set the clock: %w", err)
+	}
+	return none{}, nil
+}
+
+func (a *agent) status(*session, none) (wire.Status, error) {
+	status := a.commands.status()
+	status.Changes += a.changes.Load()
+	memory := readMeminfo()
+	status.MemoryTotal, status.MemoryCache = memory["MemTotal"], memory["Cached"]
+	status.MemoryUsed = max(memory["MemTotal"]-memory["MemAvailable"], 0)
+	var disk unix.Statfs_t
+	if err := unix.Statfs("/", &disk); err != nil {
+		return status, at("/", err)
+	}
+	status.DiskTotal, status.DiskUsed = int64(disk.Blocks)*disk.Bsize, int64(disk.Blocks-disk.Bfree)*disk.Bsize
+	return status, nil
+}

@@ -1,0 +1,151 @@
+package guest
+
+import (
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/brig-sandbox/brig/internal/guest/wire"
+)
+
+const (
+	whiteoutPrefix = ".wh."
+	opaqueWhiteout = ".wh..wh..opq"
+)
+
+var mountEscapes = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
+
+// pathSet is a set of absolute paths.
+type pathSet map[string]bool
+
+// covers reports whether path or one of its parents is in the set.
+func (set pathSet) covers(path string) bool {
+	for ; path != "/"; path = filepath.Dir(path) {
+		if set[path] {
+			return true
+		}
+	}
+	return false
+}
+
+// foreignPaths returns what is no part of any layer: other mounts, and the files that activation writes.
+func foreignPaths() (pathSet, error) {
+	mounts, err := os.ReadFile("/proc/self/mountinfo")
+	foreign := pathSet{"/.brig": true, hostnameFile: true, machineIDFile: true, hostsFile: true}
+	for line := range strings.Lines(string(mounts)) {
+		if fields := strings.Fields(line); len(fields) > 4 && fields[4] != "/" {
+			foreign[mountEscapes.Replace(fields[4])] = true
+		}
+	}
+	return foreign, err
+}
+
+func (a *agent) scan(s *session, _ none) error {
+	foreign, err := foreignPaths()
+	if err != nil {
+		return err
+	}
+	return s.sendData(none{}, func(w *wire.DataWriter) error {
+		var record []byte
+		return walk("/", func(path string, info fs.FileInfo) (_ bool, err error) {
+			if foreign[path] || info.Mode()&fs.ModeSocket != 0 {
+				return false, nil
+			}
+			stat := info.Sys().(*syscall.Stat_t)
+			entry := wire.ScanEntry{
+				Path: path, Mode: info.Mode(), UID: stat.Uid, GID: stat.Gid, Links: uint32(stat.Nlink), Size: info.Size(),
+				ModTime: stat.Mtim.Nano(), ChangeTime: stat.Ctim.Nano(), Inode: stat.Ino,
+			}
+			if info.Mode()&fs.ModeSymlink != 0 {
+				if entry.LinkTarget, err = os.Readlink(path); err != nil {
+					return false, err
+				}
+			}
+			record = entry.Append(record[:0])
+			_, err = w.Write(record)
+			return true, err
+		})
+	})
+}
+
+func (a *agent) pack(s *session, _ none) error {
+	var names strings.Builder
+	if _, err := s.DataReader().WriteTo(&names); err != nil {
+		return err
+	}
+	return s.sendData(none{}, func(out *wire.DataWriter) error {
+		w := newArchiver(out, true)
+		for path := range strings.SplitSeq(names.String(), "\x00") {
+			if len(path) <= 1 {
+				continue
+			}
+			info, err := os.Lstat(path)
+			if err == nil {
+				err = w.add(path, path[1:], info)
+			}
+			if err != nil && !vanished(err) {
+				return err
+			}
+		}
+		return w.Close()
+	})
+}
+
+func (a *agent) applyLayer(_ none, layer io.Reader) (none, error) {
+	foreign, err := foreignPaths()
+	if err != nil {
+		return none{}, err
+	}
+	// A whiteout hides only what lower layers hold.
+	unpacked := pathSet{}
+	intercept := func(path string) (bool, error) {
+		dir, name := filepath.Dir(path), filepath.Base(path)
+		hidden, isWhiteout := strings.CutPrefix(name, whiteoutPrefix)
+		switch {
+		case foreign.covers(path):
+			return true, nil
+		case !isWhiteout:
+			for ; path != "/" && !unpacked[path]; path = filepath.Dir(path) {
+				unpacked[path] = true
+			}
+			return false, nil
+		case hidden == "" || hidden == "." || hidden == "..":
+			return true, wire.Errorf(wire.CodeInvalid, "the layer's whiteout %q names no file", path)
+		case name == opaqueWhiteout:
+			return true, removeLower(dir, unpacked, foreign)
+		}
+		path = filepath.Join(dir, hidden)
+		if foreign[path] {
+			return true, nil
+		}
+		if unpacked[path] {
+			return true, removeLower(path, unpacked, foreign)
+		}
+		if err := os.RemoveAll(path); !vanished(err) {
+			return true, err
+		}
+		return true, nil
+	}
+	if err := (&unpacker{root: "/", intercept: intercept}).unpack(layer); err != nil {
+		return none{}, err
+	}
+	return none{}, a.sync("/", unix.Syncfs)
+}
+
+// removeLower removes all in dir that this layer has not brought.
+func removeLower(dir string, unpacked, foreign pathSet) error {
+	if info, err := os.Lstat(dir); err != nil || !info.IsDir() {
+		return nil
+	}
+	return walk(dir, func(path string, _ fs.FileInfo) (bool, error) {
+		if unpacked[path] || foreign[path] {
+			return !foreign[path], nil
+		}
+		return false, os.RemoveAll(path)
+	})
+}

@@ -1,0 +1,102 @@
+package guest
+
+import (
+	"errors"
+	"io"
+	"net"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/brig-sandbox/brig/internal/guest/wire"
+	"github.com/brig-sandbox/brig/internal/network/linkaddr"
+)
+
+// halfCloser is a TCP or Unix connection.
+type halfCloser interface {
+	net.Conn
+	CloseWrite() error
+}
+
+func (a *agent) dial(s *session, args wire.Dial) error {
+	server, err := connect(args)
+	if err != nil {
+		return err
+	}
+	defer s.raw.Close()
+	defer server.Close()
+	if err := s.reply(none{}); err != nil {
+		return err
+	}
+	hungUp := make(chan struct{})
+	go func() {
+		defer close(hungUp)
+		// A server that stops reading may still have an answer to give.
+		data := s.DataReader()
+		if err := copyLean(server, data); err == nil {
+			_ = server.CloseWrite()
+		}
+		if err := copyLean(io.Discard, data); err == nil {
+			_ = s.Await()
+		}
+		server.Close()
+	}()
+	if err := copyLean(frameWriter{s}, server); err != nil {
+		return err
+	}
+	if err := s.Write(wire.KindEnd, nil); err != nil {
+		return err
+	}
+	<-hungUp
+	return nil
+}
+
+func connect(args wire.Dial) (halfCloser, error) {
+	dialer := net.Dialer{Timeout: 10 * time.Second, KeepAlive: -1}
+	if args.Socket != "" {
+		conn, err := dialer.Dial("unix", args.Socket)
+		if err != nil {
+			return nil, wire.Errorf(wire.CodePortClosed, "nothing listens on %s in the sandbox", args.Socket)
+		}
+		return conn.(halfCloser), nil
+	}
+	if args.Port == wire.Port {
+		return nil, wire.Errorf(wire.CodeForbidden, "port %d belongs to the sandbox's agent", wire.Port)
+	}
+	for _, host := range []string{"127.0.0.1", "::1", linkaddr.GuestAddr} {
+		conn, err := dialer.Dial("tcp", net.JoinHostPort(host, strconv.Itoa(args.Port)))
+		if err == nil {
+			return conn.(halfCloser), nil
+		}
+		if host == "127.0.0.1" && !errors.Is(err, syscall.ECONNREFUSED) {
+			return nil, wire.Errorf(wire.CodePortClosed, "port %d of the sandbox takes no connections: %v", args.Port, err)
+		}
+	}
+	return nil, wire.Errorf(wire.CodePortClosed, "nothing listens on port %d of the sandbox", args.Port)
+}
+
+// frameWriter sends each write as a data frame.
+type frameWriter struct{ *session }
+
+func (w frameWriter) Write(p []byte) (int, error) { return len(p), w.Conn.Write(wire.KindData, p) }
+
+// copyLean is io.Copy with a buffer that grows only under load, since most tunnels idle.
+func copyLean(w io.Writer, r io.Reader) error {
+	for buf := make([]byte, 2<<10); ; {
+		n, err := r.Read(buf)
+		if n > 0 {
+			if _, err := w.Write(buf[:n]); err != nil {
+				return err
+			}
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if n == len(buf) && n < 128<<10 {
+			buf = make([]byte, 8*n)
+		}
+	}
+}

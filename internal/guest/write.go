@@ -1,0 +1,137 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/brig-sandbox/brig/internal/guest/wire"
+)
+
+// A file is written under a name with tempPrefix, which listings and watchers
+// hide. The name tells a watcher whether the file is new.
+const (
+	tempPrefix    = ".brig-write-"
+	newFilePrefix = tempPrefix + "new-"
+)
+
+const permissionBits = fs.ModePerm | fs.ModeSetuid | fs.ModeSetgid | fs.ModeSticky
+
+// tempName returns an unused name beside path.
+func tempName(path string, replaces bool) string {
+	prefix := newFilePrefix
+	if replaces {
+		prefix = tempPrefix
+	}
+	return filepath.Join(filepath.Dir(path), fmt.Sprintf("%s%x", prefix, rand.Uint64()))
+}
+
+// replaceFile makes the file at path hold content, or leaves it as it was.
+// finish is called with the new file before it takes its place.
+func replaceFile(path string, replaces bool, content io.Reader, finish func(*os.File) error) (err error) {
+	file, err := os.OpenFile(tempName(path, replaces), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return at(path, err)
+	}
+	defer func() {
+		if err != nil {
+			file.Close()
+			_ = syscall.Unlink(file.Name())
+			err = at(path, err)
+		}
+	}()
+	if _, err := wire.Copy(file, content); err != nil {
+		return err
+	}
+	if err := finish(file); err != nil {
+		return err
+	}
+	if err := file.Close(); err != nil {
+		return err
+	}
+	return syscall.Rename(file.Name(), path)
+}
+
+// followLinks returns the file that a write to path lands in, and its metadata if it exists.
+func followLinks(path string) (string, fs.FileInfo, error) {
+	for range 40 {
+		info, err := os.Lstat(path)
+		if vanished(err) {
+			return path, nil, nil
+		}
+		if err != nil || info.Mode()&fs.ModeSymlink == 0 {
+			return path, info, err
+		}
+		target, err := os.Readlink(path)
+		if err != nil {
+			return "", nil, err
+		}
+		if !filepath.IsAbs(target) {
+			dir, err := filepath.EvalSymlinks(filepath.Dir(path))
+			if err != nil {
+				return "", nil, err
+			}
+			target = filepath.Join(dir, target)
+		}
+		path = target
+	}
+	return "", nil, at(path, syscall.ELOOP)
+}
+
+func (a *agent) write(args wire.Write, content io.Reader) (wire.FileInfo, error) {
+	path, owner, err := a.resolve(args.Path)
+	if err != nil {
+		return wire.FileInfo{}, err
+	}
+	target, old, err := followLinks(path)
+	if err != nil {
+		return wire.FileInfo{}, err
+	}
+	mode, uid, gid := fs.FileMode(0o644), owner.uid, owner.gid
+	var kept wire.XattrChange
+	switch {
+	case old == nil:
+		if err := makeDirs(filepath.Dir(target), owner); err != nil {
+			return wire.FileInfo{}, err
+		}
+	case !old.Mode().IsRegular():
+		return wire.FileInfo{}, notRegular(path, old)
+	default:
+		// New content does not inherit the old one's privileges.
+		mode, kept.Set = old.Mode().Perm(), readXattrs(target, "user.")
+		if stat := old.Sys().(*syscall.Stat_t); args.User == "" {
+			uid, gid = int(stat.Uid), int(stat.Gid)
+		}
+	}
+	if args.Mode != 0 {
+		mode = args.Mode & permissionBits
+	}
+	err = replaceFile(target, old != nil, content, func(file *os.File) error {
+		return errors.Join(file.Chown(uid, gid), file.Chmod(mode), changeXattrs(file.Name(), kept), changeXattrs(file.Name(), args.Xattrs), file.Sync())
+	})
+	if err != nil {
+		return wire.FileInfo{}, err
+	}
+	if err := a.sync(filepath.Dir(target), syscall.Fsync); err != nil {
+		return wire.FileInfo{}, err
+	}
+	return newDescriber().describe(path)
+}
+
+// sync calls flush on a directory, if the sandbox has a disk that outlives it.
+func (a *agent) sync(dir string, flush func(fd int) error) error {
+	if a.kernel == gvisor {
+		return nil
+	}
+	fd, err := syscall.Open(dir, syscall.O_RDONLY|syscall.O_DIRECTORY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return at(dir, err)
+	}
+	defer syscall.Close(fd)
+	return at(dir, flush(fd))
+}
