@@ -138,7 +138,7 @@ type PauseRequest struct {
 // ResumeRequest says how to resume a sandbox.
 type ResumeRequest struct {
 	Timeout Seconds `json:"timeout_seconds,omitempty" minimum:"0" doc:"The time from now until its deadline."`
-	Reboot  bool    `json:"reboot,omitempty" doc:"Boot it from its files, dropping its memory and processes. A new size needs this."`
+	Reboot  bool    `json:"reboot,omitempty" doc:"Boot a paused sandbox from its files, dropping its memory and processes. A new size needs this."`
 	Size
 }
 

@@ -42,4 +42,5 @@ type ForkRequest struct {
 // ForkResult holds the copies.
 type ForkResult struct {
 	Sandboxes []Sandbox `json:"sandboxes" nullable:"false"`
+	Failures  []Error   `json:"failures,omitempty" doc:"One for each copy that could not be made. If none could, the request fails."`
 }

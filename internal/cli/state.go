@@ -93,10 +93,10 @@ func forkCommand() *cobra.Command {
 				return errors.New("--count must be at least 1")
 			}
 			copies, err := c.Fork(cmd.Context(), args[0], request)
-			if err != nil {
+			if len(copies) == 0 {
 				return err
 			}
-			return printIDs(cmd, copies)
+			return errors.Join(printIDs(cmd, copies), err)
 		}),
 	}
 	cmd.Flags().IntVarP(&request.Count, "count", "n", 1, "how many copies")

@@ -61,6 +61,8 @@ type Service struct {
 	tokenKey []byte
 	// creating is held for a name or an idempotency key while its sandbox is made.
 	creating keyed.Mutex
+	// editing is held for a sandbox's id during an edit.
+	editing keyed.Mutex
 }
 
 // New returns a service, after storing the default team and the first admin key.

@@ -1,0 +1,151 @@
+package native
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"unicode/utf8"
+
+	v1 "github.com/brig-sandbox/brig/api/v1"
+	"github.com/brig-sandbox/brig/internal/agent"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/transcript"
+)
+
+func (a *api) execRoutes() {
+	const outlives = "The command runs on if the connection ends. "
+	const whole = "The stream is whole only if it ends with an exit event: otherwise attach again at the last cursor."
+	route(a, op("exec", "POST /sandboxes/{sandbox}/exec", "Run a command to its end",
+		describe(outlives+"A command that fails is still answered with 200: see exit_code.")), a.exec)
+	stream(a, op("execStream", "POST /sandboxes/{sandbox}/exec/stream", "Run a command and stream its output",
+		describe(outlives+whole)), a.execStream)
+	stream(a, op("attachCommand", "GET /sandboxes/{sandbox}/commands/{command}/output", "Stream a command's output",
+		describe("It also works after the command has ended. "+whole)), a.attachCommand)
+}
+
+func startAttached(ctx context.Context, guest *agent.Client, spec agent.CommandSpec) (*agent.Stream, error) {
+	output, err := guest.StartAttached(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	if err := sameCommand(spec, output.Command()); err != nil {
+		output.Close()
+		return nil, err
+	}
+	return output, nil
+}
+
+func (a *api) exec(ctx context.Context, caller sandbox.Caller, in *StartInput[v1.ExecRequest]) (*v1.ExecResult, error) {
+	if in.Body.Stdin != "" && len(in.Body.StdinBase64) > 0 {
+		return nil, sandbox.Errorf(sandbox.CodeInvalid, "a command has stdin or stdin_base64, not both")
+	}
+	guest, err := a.svc.Agent(ctx, caller, in.Sandbox)
+	if err != nil {
+		return nil, err
+	}
+	input := append(in.Body.StdinBase64, in.Body.Stdin...)
+	spec := commandSpec(in.Body.CommandRequest, in.IdempotencyKey)
+	spec.Stdin = spec.Stdin || len(input) > 0
+	output, err := startAttached(ctx, guest, spec)
+	if err != nil {
+		return nil, err
+	}
+	defer output.Close()
+
+	if len(input) > 0 {
+		var fail context.CancelCauseFunc
+		ctx, fail = context.WithCancelCause(ctx)
+		defer fail(nil)
+		go func() {
+			// A conflict means that the command wanted no more of its input.
+			if err := feed(ctx, guest, output.Command(), input, !in.Body.OpenStdin); err != nil && sandbox.CodeOf(err) != sandbox.CodeConflict {
+				fail(err)
+			}
+		}()
+	}
+	record := transcript.New(wireCommand(output.Command()), in.Body.MaxOutputBytes)
+	err = relay(ctx, output, func(event v1.CommandEvent) error {
+		record.Add(event)
+		return nil
+	})
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	return record.Result(), nil
+}
+
+func feed(ctx context.Context, guest *agent.Client, command agent.Command, input []byte, thenClose bool) error {
+	ref := agent.CommandRef{ID: command.ID}
+	if _, err := guest.WriteStdin(ctx, ref, agent.Cursor{Generation: command.Generation}, input); err != nil || !thenClose {
+		return err
+	}
+	return guest.CloseStdin(ctx, ref)
+}
+
+func (a *api) execStream(ctx context.Context, caller sandbox.Caller, in *StartInput[v1.CommandRequest], out *lines[v1.CommandEvent]) error {
+	guest, err := a.svc.Agent(ctx, caller, in.Sandbox)
+	if err != nil {
+		return err
+	}
+	output, err := startAttached(ctx, guest, commandSpec(in.Body, in.IdempotencyKey))
+	if err != nil {
+		return err
+	}
+	defer output.Close()
+	return relay(ctx, output, out.Send)
+}
+
+type attachInput struct {
+	CommandPath
+	Cursor string `query:"cursor" default:"0" doc:"Where to begin: the cursor of the last event seen, an offset, or now."`
+}
+
+func (a *api) attach(ctx context.Context, caller sandbox.Caller, in *attachInput) (*agent.Client, *agent.Stream, error) {
+	from, err := parseCursor(in.Cursor)
+	if err != nil {
+		return nil, nil, err
+	}
+	guest, err := a.svc.Agent(ctx, caller, in.Sandbox)
+	if err != nil {
+		return nil, nil, err
+	}
+	output, err := guest.Attach(ctx, in.ref(), from)
+	return guest, output, err
+}
+
+func (a *api) attachCommand(ctx context.Context, caller sandbox.Caller, in *attachInput, out *lines[v1.CommandEvent]) error {
+	_, output, err := a.attach(ctx, caller, in)
+	if err != nil {
+		return err
+	}
+	defer output.Close()
+	return relay(ctx, output, out.Send)
+}
+
+var outputEventTypes = map[agent.OutputStream]string{
+	agent.Stdout: v1.EventStdout, agent.Stderr: v1.EventStderr, agent.Terminal: v1.EventTerminal,
+}
+
+// relay sends the events of output, from attached to exit.
+func relay(ctx context.Context, output *agent.Stream, send func(v1.CommandEvent) error) error {
+	out := v1.CommandEvent{Type: v1.EventAttached, Command: new(wireCommand(output.Command()))}
+	for {
+		out.Cursor = v1.Cursor(output.Cursor())
+		if err := send(out); err != nil || out.Exit != nil {
+			return err
+		}
+		event, err := output.Next(ctx)
+		switch {
+		case err != nil:
+			return err
+		case event.Exit != nil:
+			out = v1.CommandEvent{Type: v1.EventExit, Exit: wireExit(event.Exit)}
+		case event.Dropped > 0:
+			out = v1.CommandEvent{Type: v1.EventDropped, DroppedBytes: event.Dropped}
+		case utf8.Valid(event.Data) && bytes.IndexByte(event.Data, 0) < 0:
+			out = v1.CommandEvent{Type: outputEventTypes[event.Stream], Text: string(event.Data)}
+		default:
+			out = v1.CommandEvent{Type: outputEventTypes[event.Stream], Base64: event.Data}
+		}
+	}
+}

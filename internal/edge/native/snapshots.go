@@ -1,0 +1,111 @@
+package native
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	v1 "github.com/brig-sandbox/brig/api/v1"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+func (a *api) snapshotRoutes() {
+	route(a, op("pauseSandbox", "POST /sandboxes/{sandbox}/pause", "Freeze or suspend a sandbox"), a.pauseSandbox)
+	route(a, op("resumeSandbox", "POST /sandboxes/{sandbox}/resume", "Wake a sandbox, or boot it from its files"), a.resumeSandbox)
+	route(a, op("checkpointSandbox", "POST /sandboxes/{sandbox}/checkpoint", "Snapshot a sandbox's memory and files",
+		status(http.StatusCreated), describe("Answers once the snapshot is durable.")), a.checkpointSandbox)
+	route(a, op("rollbackSandbox", "POST /sandboxes/{sandbox}/rollback", "Take a sandbox back to one of its snapshots",
+		describe("It keeps its id and token, and its generation grows.")), a.rollbackSandbox)
+	route(a, op("forkSandbox", "POST /sandboxes/{sandbox}/fork", "Copy a sandbox, with its memory and processes alive",
+		status(http.StatusCreated)), a.forkSandbox)
+	route(a, op("listSnapshots", "GET /snapshots", "List snapshots, newest first"), a.listSnapshots)
+	route(a, op("getSnapshot", "GET /snapshots/{snapshot}", "Get a snapshot"), a.getSnapshot)
+	action(a, op("deleteSnapshot", "DELETE /snapshots/{snapshot}", "Delete a snapshot"), a.deleteSnapshot)
+}
+
+// SnapshotPath is embedded in the input of each route under /snapshots/{snapshot}.
+type SnapshotPath struct {
+	Snapshot string `path:"snapshot" doc:"The snapshot's id or name."`
+}
+
+func (a *api) pauseSandbox(ctx context.Context, caller sandbox.Caller, in *struct {
+	SandboxPath
+	Body v1.PauseRequest
+}) (v1.Sandbox, error) {
+	sb, _, err := a.svc.Pause(ctx, caller, in.Sandbox, sandbox.Pause{Freeze: in.Body.Depth == v1.DepthFreeze, FilesOnly: in.Body.FilesOnly})
+	return a.withToken(sb, err)
+}
+
+func (a *api) resumeSandbox(ctx context.Context, caller sandbox.Caller, in *struct {
+	SandboxPath
+	Body v1.ResumeRequest
+}) (v1.Sandbox, error) {
+	sb, _, err := a.svc.Resume(ctx, caller, in.Sandbox, sandbox.Resume{
+		Timeout: in.Body.Timeout.Duration(), Reboot: in.Body.Reboot, Resources: sandbox.Resources(in.Body.Size),
+	})
+	return a.withToken(sb, err)
+}
+
+func (a *api) checkpointSandbox(ctx context.Context, caller sandbox.Caller, in *struct {
+	SandboxPath
+	Body v1.CheckpointRequest
+}) (v1.Snapshot, error) {
+	snapshot, err := a.svc.Checkpoint(ctx, caller, in.Sandbox, in.Body.Name)
+	return wireSnapshot(snapshot), err
+}
+
+func (a *api) rollbackSandbox(ctx context.Context, caller sandbox.Caller, in *struct {
+	SandboxPath
+	Body v1.RollbackRequest
+}) (v1.Sandbox, error) {
+	return a.withToken(a.svc.Rollback(ctx, caller, in.Sandbox, in.Body.Snapshot))
+}
+
+func (a *api) forkSandbox(ctx context.Context, caller sandbox.Caller, in *struct {
+	SandboxPath
+	Body v1.ForkRequest
+}) (*v1.ForkResult, error) {
+	copies, err := a.svc.Fork(ctx, caller, in.Sandbox, sandbox.Fork{Count: in.Body.Count, Labels: in.Body.Labels, Timeout: in.Body.Timeout.Duration()})
+	if err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(copies, func(c sandbox.Forked) bool { return c.Err == nil }) {
+		return nil, copies[0].Err
+	}
+	result := &v1.ForkResult{}
+	for _, forked := range copies {
+		if sb, err := a.withToken(forked.Sandbox, forked.Err); err != nil {
+			result.Failures = append(result.Failures, *exchangeOf(ctx).failure(err).Body)
+		} else {
+			result.Sandboxes = append(result.Sandboxes, sb)
+		}
+	}
+	return result, nil
+}
+
+func (a *api) listSnapshots(ctx context.Context, caller sandbox.Caller, in *struct {
+	PageQuery
+	Sandbox string                 `query:"sandbox" doc:"The id or name of the sandbox that they are of."`
+	Kinds   []sandbox.SnapshotKind `query:"kind,explode" enum:"checkpoint,rolling,suspend,origin"`
+}) (v1.Page[v1.Snapshot], error) {
+	page, err := a.svc.Snapshots(ctx, caller, sandbox.SnapshotQuery{SandboxID: in.Sandbox, Kinds: in.Kinds, PageRequest: in.request()})
+	return v1.NewPage(page.Items, page.Next, wireSnapshot), err
+}
+
+func (a *api) getSnapshot(ctx context.Context, caller sandbox.Caller, in *SnapshotPath) (v1.Snapshot, error) {
+	snapshot, err := a.svc.Snapshot(ctx, caller, in.Snapshot)
+	return wireSnapshot(snapshot), err
+}
+
+func (a *api) deleteSnapshot(ctx context.Context, caller sandbox.Caller, in *SnapshotPath) error {
+	return a.svc.DeleteSnapshot(ctx, caller, in.Snapshot)
+}
+
+func wireSnapshot(s sandbox.Snapshot) v1.Snapshot {
+	return v1.Snapshot{
+		ID: s.ID, Name: s.Name, SandboxID: s.SandboxID, Kind: string(s.Kind), CreatedAt: s.CreatedAt, Generation: s.Generation,
+		FilesOnly: s.FilesOnly, Runtime: s.Stamp.Runtime, Template: s.TemplateName,
+		CPUs: s.Resources.CPUs, MemoryMiB: s.Resources.MemoryMiB, DiskMiB: s.Resources.DiskMiB,
+		SizeBytes: s.SizeBytes, AddedBytes: s.AddedBytes, Stall: v1.SecondsOf(s.Stall), OffHost: s.OffHost,
+	}
+}
