@@ -16,7 +16,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/testenv"
 )
 
-// Options are what [Opener] opens the driver with.
+// Options are the settings for tests.
 var Options = microvm.Options{PoolGiB: 8, Limits: microvm.RateLimits{DiskMiBps: 500, DiskIOPS: 20000, NetworkMiBps: 1000}}
 
 // Assets returns the directory that holds the guest kernel for all tests.
@@ -31,19 +31,22 @@ func Main(m *testing.M) {
 	testenv.Main(m)
 }
 
-// Opener returns what sets up and opens the driver, and unmounts its pool when t ends.
+// Opener returns what calls [Open] with [Options].
 func Opener(t testing.TB, monitor microvm.Monitor) drivertest.Opener {
-	return func(cfg driver.Config) (driver.Driver, error) {
-		if _, err := os.Stat(cfg.Dir); err != nil {
-			t.Cleanup(func() { check(t, microvm.Teardown(cfg.Dir)) })
-			check(t, os.MkdirAll(cfg.Dir, 0o700))
-			check(t, os.Symlink(Assets(), microvm.Assets(cfg.Dir)))
-		}
-		if err := microvm.Setup(t.Context(), cfg, Options, t.Output()); err != nil {
-			return nil, err
-		}
-		return microvm.Open(cfg, Options, monitor)
+	return func(cfg driver.Config) (driver.Driver, error) { return Open(t, cfg, Options, monitor) }
+}
+
+// Open sets up and opens the driver, and unmounts its pool when t ends.
+func Open(t testing.TB, cfg driver.Config, opts microvm.Options, monitor microvm.Monitor) (driver.Driver, error) {
+	if _, err := os.Stat(cfg.Dir); err != nil {
+		t.Cleanup(func() { check(t, microvm.Teardown(cfg.Dir)) })
+		check(t, os.MkdirAll(cfg.Dir, 0o700))
+		check(t, os.Symlink(Assets(), microvm.Assets(cfg.Dir)))
 	}
+	if err := microvm.Setup(t.Context(), cfg, opts, t.Output()); err != nil {
+		return nil, err
+	}
+	return microvm.Open(cfg, opts, monitor)
 }
 
 func check(t testing.TB, err error) {

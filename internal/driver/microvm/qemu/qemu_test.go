@@ -10,12 +10,14 @@ import (
 
 func TestMain(m *testing.M) { microvmtest.Main(m) }
 
-func opener(t testing.TB) drivertest.Opener {
-	monitor, err := qemu.New()
+func monitor(t testing.TB) *qemu.Monitor {
+	m, err := qemu.New()
 	if err != nil {
 		t.Fatal(err)
 	}
-	return microvmtest.Opener(t, monitor)
+	return m
 }
 
-func TestConformance(t *testing.T) { drivertest.Run(t, opener(t)) }
+func TestConformance(t *testing.T) { drivertest.Run(t, microvmtest.Opener(t, monitor(t))) }
+
+func TestMicroVM(t *testing.T) { microvmtest.Run(t, monitor(t)) }
