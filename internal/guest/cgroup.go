@@ -19,6 +19,7 @@ type cgroup string
 
 const (
 	rootCgroup     cgroup = "/sys/fs/cgroup"
+	agentCgroup           = rootCgroup + "/agent"
 	commandsCgroup        = rootCgroup + "/commands"
 	// agentReserve is the memory that a VM's commands leave to its kernel and agent.
 	agentReserve = 24 << 20
@@ -30,6 +31,10 @@ func prepareCgroups(k kernel) error {
 	controllers := "+pids"
 	if k == linux {
 		controllers += " +memory"
+	}
+	// gVisor's top group is a namespace's, which can't have both processes and controllers.
+	if err := errors.Join(os.Mkdir(string(agentCgroup), 0o755), agentCgroup.set("cgroup.procs", "1")); err != nil {
+		return err
 	}
 	if err := rootCgroup.set("cgroup.subtree_control", controllers); err != nil {
 		return err
