@@ -1,0 +1,72 @@
+package rootfs
+
+import (
+	"bytes"
+	"net/netip"
+	"os"
+	"testing"
+
+	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/template/layerstore"
+	tt "github.com/brig-sandbox/brig/internal/template/tartest"
+)
+
+func storeWith(t *testing.T, entries ...tt.Entry) (*Store, []sandbox.Layer) {
+	layers, _ := layerstore.Open(t.TempDir())
+	layer, err := layers.Import(bytes.NewReader(tt.Tar(entries...)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	roots, err := Open(t.TempDir(), layers, Gateway{CA: []byte("CA\n"), DNS: netip.MustParseAddr("192.0.0.1")})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return roots, []sandbox.Layer{layer}
+}
+
+func TestTopLayer(t *testing.T) {
+	const redHat = "etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem"
+	for name, c := range map[string]struct {
+		image []tt.Entry
+		want  map[string]string
+	}{
+		"empty":  {nil, map[string]string{BundlePath: "CA\n", CAPath: "CA\n", "/etc/resolv.conf": "nameserver 192.0.0.1\n"}},
+		"Alpine": {[]tt.Entry{tt.File(BundlePath, "own"), tt.Symlink("etc/ssl/cert.pem", "certs/ca-certificates.crt")}, map[string]string{BundlePath: "own\nCA\n"}},
+		"Red Hat": {
+			[]tt.Entry{tt.File(redHat, "own"), tt.Symlink("etc/pki/tls/certs/ca-bundle.crt", "/"+redHat), tt.Symlink("etc/ssl/certs", "../pki/tls/certs")},
+			map[string]string{redHat: "own\nCA\n", BundlePath: "own\nCA\n"},
+		},
+		"systemd": {[]tt.Entry{tt.Symlink("etc/resolv.conf", "../run/resolv.conf"), tt.File("proc", "")}, map[string]string{"/etc/resolv.conf": "nameserver 192.0.0.1\n"}},
+	} {
+		roots, layers := storeWith(t, c.image...)
+		tree, err := roots.Mount(t.Context(), layers)
+		if err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+		for file, want := range c.want {
+			if got, err := tree.ReadFile(file, 100); string(got) != want {
+				t.Errorf("%s: %s is %q, %v; want %q", name, file, got, err, want)
+			}
+		}
+		for _, dir := range MountPoints {
+			if !tree.Lookup(dir).Mode().IsDir() {
+				t.Errorf("%s: %s is no directory", name, dir)
+			}
+		}
+		tree.Close()
+	}
+}
+
+// Snapshots find their root by its digest, which is the hash of its inputs.
+func TestTheSameDigestIsTheSameBytes(t *testing.T) {
+	roots, layers := storeWith(t, tt.File("a/b", "content").WithXattr("user.k", "v"), tt.Hardlink("h", "a/b"), tt.Symlink("s", "a"), tt.Dir("run/lock"))
+	root, err := roots.Derive(t.Context(), layers)
+	if err != nil {
+		t.Fatal(err)
+	}
+	data, _ := os.ReadFile(root.Path)
+	const want = "sha256:201bb386c36a sha256:8a4c25f5e42c"
+	if got := root.Digest[:19] + " " + layerstore.Digest(data)[:19]; got != want {
+		t.Errorf("got %s, want %s: a change to a root's bytes needs a new formatVersion", got, want)
+	}
+}
