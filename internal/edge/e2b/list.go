@@ -1,0 +1,95 @@
+package e2b
+
+import (
+	"cmp"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+var statesByName = map[string][]sandbox.State{
+	"running": {sandbox.Running},
+	"paused":  {sandbox.Frozen, sandbox.Suspended},
+}
+
+// listRunningSandboxes is the first generation's list, which has no pages.
+func (e *edge) listRunningSandboxes(w http.ResponseWriter, r *request) error {
+	labels, err := parseMetadata(r.query.Get("metadata"))
+	if err != nil {
+		return err
+	}
+	q := sandbox.Query{States: statesByName["running"], Labels: labels}
+	var all []sandbox.Sandbox
+	for {
+		page, err := e.service.List(r.Context(), r.caller, q)
+		if err != nil {
+			return err
+		}
+		if all, q.Cursor = append(all, page.Items...), page.Next; page.Next == "" {
+			return writeJSON(w, http.StatusOK, convertAll(all, summarize))
+		}
+	}
+}
+
+func (e *edge) listSandboxes(w http.ResponseWriter, r *request) error {
+	q, err := sandboxQuery(r)
+	if err != nil {
+		return err
+	}
+	if ref := r.query.Get("template"); ref != "" {
+		if q.TemplateID, err = e.service.TemplateID(r.Context(), r.caller, ref); err != nil {
+			return err
+		}
+	}
+	page, err := e.service.List(r.Context(), r.caller, q)
+	if err != nil {
+		return err
+	}
+	return writePage(w, page, summarize)
+}
+
+func sandboxQuery(r *request) (q sandbox.Query, err error) {
+	if q.PageRequest, err = pageRequest(r); err != nil {
+		return q, err
+	}
+	for name := range strings.SplitSeq(cmp.Or(strings.Join(r.query["state"], ","), "running,paused"), ",") {
+		if statesByName[name] == nil {
+			return q, invalid("a state is running or paused, not %.40q", name)
+		}
+		q.States = append(q.States, statesByName[name]...)
+	}
+	order := cmp.Or(r.query.Get("order"), "desc")
+	if q.OldestFirst = order == "asc"; !q.OldestFirst && order != "desc" {
+		return q, invalid("the order is asc or desc, not %.40q", order)
+	}
+	if since := r.query.Get("startedAfter"); since != "" {
+		if q.CreatedSince, err = time.Parse(time.RFC3339, since); err != nil {
+			return q, invalid("startedAfter must be a time such as 2030-01-31T12:00:00Z")
+		}
+	}
+	q.Labels, err = parseMetadata(r.query.Get("metadata"))
+	return q, err
+}
+
+// parseMetadata reads the metadata parameter. Clients escape each key and
+// value, then the pairs as a query, and then that as a parameter.
+func parseMetadata(parameter string) (map[string]string, error) {
+	labels := map[string]string{}
+	if parameter == "" {
+		return labels, nil
+	}
+	pairs, err := url.QueryUnescape(parameter)
+	for pair := range strings.SplitSeq(pairs, "&") {
+		key, value, paired := strings.Cut(pair, "=")
+		key, keyErr := url.QueryUnescape(key)
+		value, valueErr := url.QueryUnescape(value)
+		if !paired || cmp.Or(err, keyErr, valueErr) != nil {
+			return nil, invalid("the metadata filter must be escaped pairs, such as a=b&c=d")
+		}
+		labels[key] = value
+	}
+	return labels, nil
+}
