@@ -41,6 +41,7 @@ func commands() []*cobra.Command {
 		forkCommand(),
 		eventsCommand(),
 		metricsCommand(),
+		mcpCommand(),
 		envCommand(),
 		versionCommand(),
 	}

@@ -63,7 +63,14 @@ type exchangeKey struct{}
 
 func exchangeOf(ctx context.Context) *exchange { return ctx.Value(exchangeKey{}).(*exchange) }
 
-func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) { serve(a.svc, a.mux, w, r) }
+
+// Guard lets only requests with a valid key or token reach next, and refuses the others as the API does.
+func Guard(svc *control.Service, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { serve(svc, next, w, r) })
+}
+
+func serve(svc *control.Service, next http.Handler, w http.ResponseWriter, r *http.Request) {
 	x := &exchange{id: w.Header().Get(v1.HeaderRequestID), w: &responseWriter{ResponseWriter: w}}
 	if x.id == "" {
 		x.id = sandbox.NewID("req")
@@ -75,7 +82,7 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer x.recoverPanic()
 
 	var err error
-	if x.caller, err = a.svc.Authenticate(x.r.Context(), credential(r)); err != nil {
+	if x.caller, err = svc.Authenticate(x.r.Context(), credential(r)); err != nil {
 		x.fail(err)
 		return
 	}
@@ -84,7 +91,7 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		x.fail(unknownRoute(r))
 		return
 	}
-	a.mux.ServeHTTP(x.w, x.r)
+	next.ServeHTTP(x.w, x.r)
 }
 
 // credential returns the key or token that r presents.

@@ -1,0 +1,22 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/brig-sandbox/brig/client"
+	"github.com/brig-sandbox/brig/internal/edge/mcp"
+)
+
+func mcpCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "mcp",
+		Short: "Serve sandboxes to an MCP client on standard input and output",
+		Long: `Serve sandboxes to an MCP client on standard input and output. The client starts this command.
+The server offers the same tools over HTTP, at ` + mcp.Path + `.`,
+		Example: `  {"mcpServers": {"brig": {"command": "brig", "args": ["mcp"], "env": {"BRIG_API_KEY": "e2b_..."}}}}`,
+		Args:    cobra.NoArgs,
+		RunE: withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
+			return mcp.ServeStdio(cmd.Context(), c)
+		}),
+	}
+}

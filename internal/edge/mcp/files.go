@@ -1,0 +1,165 @@
+package mcp
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	v1 "github.com/brig-sandbox/brig/api/v1"
+	"github.com/brig-sandbox/brig/client"
+	"github.com/brig-sandbox/brig/internal/units"
+)
+
+const (
+	// maxImage is, in base64, the 5 MB that models commonly take.
+	maxImage  = 3_750_000
+	maxEdited = 16 << 20
+)
+
+// imageTypes are those that models can look at.
+var imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
+
+func (t tools) addFileTools() {
+	add(t, "read_file", reads, "Read a text file, look at an image, or list a directory. A long file comes in parts.", t.readFile)
+	add(t, "write_file", changes, "Create or replace a text file, and make its directories.", t.writeFile)
+	add(t, "edit_file", changes, "Replace an exact piece of a text file. The piece must occur once, unless replace_all is set.", t.editFile)
+}
+
+type fileTarget struct {
+	target
+	Path string `json:"path" jsonschema:"absolute, or relative to the user's home"`
+}
+
+func readPart(ctx context.Context, files client.Files, path string, offset, limit int64) ([]byte, error) {
+	file, err := files.OpenRange(ctx, path, offset, limit)
+	if v1.CodeOf(err) == v1.CodeOutOfRange && offset == 0 {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(file)
+}
+
+func (t tools) readFile(ctx context.Context, in struct {
+	fileTarget
+	Offset int64 `json:"offset,omitempty" jsonschema:"the byte to begin at"`
+}) ([]sdk.Content, error) {
+	files := t.client.Files(in.Sandbox)
+	info, err := files.Stat(ctx, in.Path)
+	if err != nil {
+		return nil, err
+	}
+	if info.IsDir() {
+		return listDirectory(ctx, files, in.Path)
+	}
+	data, err := readPart(ctx, files, in.Path, in.Offset, maxText+1)
+	if err != nil {
+		return nil, err
+	}
+	kind := http.DetectContentType(data)
+	switch {
+	case in.Offset == 0 && slices.Contains(imageTypes, kind):
+		if data, err = readPart(ctx, files, in.Path, 0, maxImage+1); err != nil {
+			return nil, err
+		}
+		return image(kind, data), nil
+	case bytes.IndexByte(data, 0) >= 0:
+		return nil, fmt.Errorf("%s is neither text nor an image (%s); look into it with run_command", in.Path, kind)
+	case len(data) == 0:
+		return text("[the file is empty]"), nil
+	case len(data) <= maxText:
+		return text("%s", bytes.ToValidUTF8(data, []byte("\uFFFD"))), nil
+	}
+	// A part ends with a line if it can, and otherwise with a character.
+	end := bytes.LastIndexByte(data[:maxText], '\n') + 1
+	if end < maxText/2 {
+		for end = maxText; end > maxText-utf8.UTFMax && !utf8.RuneStart(data[end]); {
+			end--
+		}
+	}
+	return append(text("%s", bytes.ToValidUTF8(data[:end], []byte("\uFFFD"))),
+		text("[cut: the file goes on; read it with offset %d]", in.Offset+int64(end))...), nil
+}
+
+// image returns data as an image, or a note if it is too large for a model.
+func image(kind string, data []byte) []sdk.Content {
+	if len(data) > maxImage {
+		return text("[cut: an image of over %s; scale it down to see it]", units.Size(maxImage))
+	}
+	return []sdk.Content{&sdk.ImageContent{MIMEType: kind, Data: data}}
+}
+
+func listDirectory(ctx context.Context, files client.Files, path string) ([]sdk.Content, error) {
+	entries, err := files.List(ctx, path, 1)
+	if err != nil {
+		return nil, err
+	}
+	var lines excerpt
+	for _, entry := range entries {
+		switch entry.Type {
+		case v1.TypeDirectory:
+			fmt.Fprintf(&lines, "%s/\n", entry.Name)
+		case v1.TypeSymlink:
+			fmt.Fprintf(&lines, "%s -> %s\n", entry.Name, entry.LinkTarget)
+		default:
+			fmt.Fprintf(&lines, "%s (%s)\n", entry.Name, units.Size(entry.Size))
+		}
+	}
+	return text("%s", cmp.Or(lines.String(), "[the directory is empty]")), nil
+}
+
+func (t tools) writeFile(ctx context.Context, in struct {
+	fileTarget
+	Content string `json:"content"`
+}) ([]sdk.Content, error) {
+	info, err := t.client.Files(in.Sandbox).Write(ctx, in.Path, strings.NewReader(in.Content), 0)
+	if err != nil {
+		return nil, err
+	}
+	return text("Wrote %d bytes to %s.", len(in.Content), info.Path), nil
+}
+
+func (t tools) editFile(ctx context.Context, in struct {
+	fileTarget
+	Old        string `json:"old_text" jsonschema:"the text to replace, with its exact white space"`
+	New        string `json:"new_text"`
+	ReplaceAll bool   `json:"replace_all,omitempty"`
+}) ([]sdk.Content, error) {
+	if in.Old == "" {
+		return nil, errors.New("old_text is empty; use write_file to write a whole file")
+	}
+	files := t.client.Files(in.Sandbox)
+	data, err := readPart(ctx, files, in.Path, 0, maxEdited+1)
+	if err != nil {
+		return nil, err
+	}
+	content := string(data)
+	// A file whose lines all end in CRLF stays that way.
+	if lines := strings.Count(content, "\n"); lines > 0 && lines == strings.Count(content, "\r\n") {
+		crlf := strings.NewReplacer("\r\n", "\r\n", "\n", "\r\n")
+		in.Old, in.New = crlf.Replace(in.Old), crlf.Replace(in.New)
+	}
+	count := strings.Count(content, in.Old)
+	switch {
+	case len(content) > maxEdited || len(content)+count*(len(in.New)-len(in.Old)) > maxEdited:
+		return nil, fmt.Errorf("%s is, or would be, larger than %s; edit it with run_command", in.Path, units.Size(maxEdited))
+	case count == 0:
+		return nil, fmt.Errorf("old_text is not in %s; read the file and copy the text exactly", in.Path)
+	case count > 1 && !in.ReplaceAll:
+		return nil, fmt.Errorf("old_text is in %s %d times; include more of its surroundings, or set replace_all", in.Path, count)
+	}
+	if _, err := files.Write(ctx, in.Path, strings.NewReader(strings.ReplaceAll(content, in.Old, in.New)), 0); err != nil {
+		return nil, err
+	}
+	return text("Replacements made in %s: %d.", in.Path, count), nil
+}
