@@ -15,12 +15,16 @@ import (
 // Files is a sandbox's files as one user names them. A relative path starts at
 // the user's home, and new files belong to the user.
 type Files struct {
-	client        *Client
-	sandbox, user string
+	client *Client
+	// owner is the path of the sandbox or volume that has the files.
+	owner string
+	user  string
 }
 
 // Files returns a sandbox's files, as its template's user.
-func (c *Client) Files(sandbox string) Files { return Files{client: c, sandbox: sandbox} }
+func (c *Client) Files(sandbox string) Files {
+	return Files{client: c, owner: route("sandboxes", sandbox)}
+}
 
 // As returns the same files as another user.
 func (f Files) As(user string) Files {
@@ -30,7 +34,7 @@ func (f Files) As(user string) Files {
 
 // request returns a request of the route under /files, with query names and values.
 func (f Files) request(method, under string, query ...string) request {
-	return request{method: method, path: route("sandboxes", f.sandbox, "files") + under, query: queryOf(append(query, "user", f.user)...)}
+	return request{method: method, path: f.owner + "/files" + under, query: queryOf(append(query, "user", f.user)...)}
 }
 
 // ReadFile returns all of a file.

@@ -28,6 +28,7 @@ type Sandbox struct {
 	DiskMiB   int               `json:"disk_mib"`
 	Labels    map[string]string `json:"labels"`
 	Lifecycle Lifecycle         `json:"lifecycle"`
+	Volumes   []VolumeMount     `json:"volumes,omitempty"`
 
 	State      State   `json:"state" doc:"running, frozen (paused in memory), suspended (paused in the snapshot store) or ended."`
 	Generation int64   `json:"generation" doc:"Starts at 1 and grows with every rewind."`
@@ -102,6 +103,7 @@ type CreateSandboxRequest struct {
 	Labels    map[string]string `json:"labels,omitempty"`
 	Timeout   Seconds           `json:"timeout_seconds,omitempty" minimum:"0" doc:"The time until its deadline. 0 is none."`
 	Lifecycle LifecycleSettings `json:"lifecycle,omitzero"`
+	Volumes   []VolumeMount     `json:"volumes,omitempty" doc:"The volumes to mount."`
 	RequireVM bool              `json:"require_vm,omitempty" doc:"Fail unless it gets a hardware virtual machine."`
 }
 

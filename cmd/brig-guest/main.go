@@ -9,10 +9,18 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/driver/microvm/guestboot"
 	"github.com/brig-sandbox/brig/internal/guest"
+	"github.com/brig-sandbox/brig/internal/guest/volumefs"
 )
 
 func main() {
 	guestboot.Run()
+	if len(os.Args) == 2 && os.Args[1] == volumefs.Command {
+		if err := volumefs.Main(); err != nil {
+			fmt.Fprintln(os.Stderr, "brig-guest: volume:", err)
+			os.Exit(1)
+		}
+		return
+	}
 	fmt.Fprintln(os.Stderr, "brig-guest:", guest.Main())
 	os.Exit(1)
 }

@@ -39,6 +39,7 @@ func commands() []*cobra.Command {
 		snapshotCommand(),
 		rollbackCommand(),
 		forkCommand(),
+		volumeCommand(),
 		eventsCommand(),
 		metricsCommand(),
 		mcpCommand(),

@@ -20,6 +20,7 @@ func (f *sandboxFlags) bind(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.request.Snapshot, "snapshot", "", "the checkpoint to start from, in place of a template")
 	cmd.Flags().BoolVar(&f.request.RequireVM, "require-vm", false, "fail unless the sandbox is a hardware virtual machine")
 	sizeFlags(cmd, &f.request.Size)
+	volumeFlag(cmd, &f.request.Volumes)
 	labelFlag(cmd, &f.request.Labels, "add a label")
 }
 

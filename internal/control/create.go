@@ -35,6 +35,8 @@ type CreateRequest struct {
 	// Lifecycle defaults to [Service.DefaultLifecycle].
 	Lifecycle *sandbox.Lifecycle
 	Network   sandbox.Network
+	// Volumes have a volume's name or id in Name. Those of a snapshot's sandbox are not inherited.
+	Volumes []sandbox.VolumeMount
 	// RequireVM fails the request unless the sandbox gets a hardware virtual machine.
 	RequireVM bool
 }
@@ -143,6 +145,10 @@ func (s *Service) plan(ctx context.Context, caller sandbox.Caller, req CreateReq
 		}
 		sb.TemplateID, sb.TemplateName, sb.Image = resolved.ID, resolved.Name, resolved.Image
 		sb.Resources = req.Resources.Or(resolved.Resources).Or(s.config.DefaultResources)
+	}
+	var err error
+	if sb.Volumes, err = s.resolveMounts(ctx, caller.Team, req.Volumes); err != nil {
+		return launch, err
 	}
 	launch.Sandbox = sb
 	if runtime, isolation := s.Runtime(); req.RequireVM && isolation != sandbox.IsolationVM {

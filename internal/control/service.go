@@ -17,6 +17,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/keyed"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/template"
+	"github.com/brig-sandbox/brig/internal/volume"
 )
 
 // Node carries out what control has allowed. Its writes to the catalog are
@@ -43,6 +44,7 @@ type Config struct {
 	Catalog   *catalog.Catalog
 	Node      Node
 	Templates *template.Store
+	Volumes   *volume.Store
 
 	// AdminKey becomes the secret of the first admin key.
 	AdminKey string

@@ -37,6 +37,7 @@ type agent struct {
 	commands *commands
 	watchers watchers
 	sessions sessions
+	mounts   mounts
 	// changes counts the calls that may have changed state.
 	changes atomic.Int64
 

@@ -135,6 +135,9 @@ var handlers = map[wire.Op]handler{
 	wire.OpPoll:    unary(reads, (*agent).poll),
 	wire.OpUnwatch: unary(changes, (*agent).unwatch),
 
+	wire.OpMount:      streaming(reads, (*agent).mount),
+	wire.OpKeepMounts: unary(reads, (*agent).keepMounts),
+
 	wire.OpScan:       streaming(reads, (*agent).scan),
 	wire.OpPack:       streaming(reads, (*agent).pack),
 	wire.OpApplyLayer: uploading((*agent).applyLayer),

@@ -52,8 +52,8 @@ func (s *Store) Create(id string) error {
 		durable.Sync(files), durable.Sync(dir), durable.Sync(s.dir))
 }
 
-// Open returns the files of a volume, under the quota in its record. The
-// first call after a start counts what the volume holds.
+// Open returns the files of a volume. The first call after a start takes the
+// quota from the record, and counts what the volume holds.
 func (s *Store) Open(record sandbox.Volume) (*Volume, error) {
 	s.mu.Lock()
 	v := s.open[record.ID]
@@ -65,10 +65,10 @@ func (s *Store) Open(record sandbox.Volume) (*Volume, error) {
 
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.quota = record.QuotaMiB << 20
 	if v.root != nil {
 		return v, nil
 	}
+	v.quota = record.QuotaMiB << 20
 	err := v.load()
 	if errors.Is(err, fs.ErrNotExist) {
 		err = sandbox.VolumeNotFound(record.Name)

@@ -67,6 +67,13 @@ func (v *Volume) Usage() (used, quota int64) {
 	return v.used, v.quota
 }
 
+// SetQuota changes the quota. One below the volume's use only stops its growth.
+func (v *Volume) SetQuota(mib int64) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.quota = mib << 20
+}
+
 // charge counts more bytes against the quota, or fewer.
 //
 // Precondition: v.mu is held.

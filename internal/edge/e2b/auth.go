@@ -65,6 +65,9 @@ func (e *edge) authenticate(auth Auth, r *request) (err error) {
 	switch {
 	case auth == AuthSignedURL:
 		return nil
+	case auth == AuthVolumeToken:
+		r.volume, err = e.service.VolumeFilesByToken(r.Context(), r.PathValue("id"), bearerToken(r))
+		return err
 	case auth.inside():
 		return e.enterSandbox(auth, r)
 	}

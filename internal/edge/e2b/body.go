@@ -16,7 +16,9 @@ import (
 const (
 	maxJSONBody     = 8 << 20
 	jsonBodyTimeout = time.Minute
-	maxPageSize     = 100
+	// uploadStall is how long an upload may send nothing.
+	uploadStall = 5 * time.Minute
+	maxPageSize = 100
 )
 
 // readJSON decodes r's body into v, and leaves v as it is if there is none. A
@@ -47,6 +49,25 @@ func readJSON(w http.ResponseWriter, r *request, v any) error {
 		return invalid("%s can't be the %.80s that the request gives", mismatch.Field, mismatch.Value)
 	}
 	return invalid("the request's body is not the JSON that this route takes: %.200s", err)
+}
+
+// uploadOf returns r's body, which fails if the client stalls.
+func uploadOf(w http.ResponseWriter, r *request) io.Reader {
+	return stallingBody{r.Body, http.NewResponseController(w)}
+}
+
+type stallingBody struct {
+	body io.Reader
+	conn *http.ResponseController
+}
+
+func (s stallingBody) Read(p []byte) (int, error) {
+	_ = s.conn.SetReadDeadline(time.Now().Add(uploadStall))
+	n, err := s.body.Read(p)
+	if err == nil || errors.Is(err, io.EOF) {
+		_ = s.conn.SetReadDeadline(time.Time{})
+	}
+	return n, err
 }
 
 // writeJSON answers with v. It fails only if v can't be encoded, and has then written nothing.
@@ -95,6 +116,20 @@ func writePage[T, Out any](w http.ResponseWriter, page sandbox.Page[T], convert 
 		w.Header().Set("X-Next-Token", page.Next)
 	}
 	return writeJSON(w, http.StatusOK, convertAll(page.Items, convert))
+}
+
+// writeAllPages answers a route that has no pages.
+func writeAllPages[T, Out any](w http.ResponseWriter, fetch func(cursor string) (sandbox.Page[T], error), convert func(T) Out) error {
+	var all sandbox.Page[T]
+	for {
+		page, err := fetch(all.Next)
+		if err != nil {
+			return err
+		}
+		if all.Items, all.Next = append(all.Items, page.Items...), page.Next; all.Next == "" {
+			return writePage(w, all, convert)
+		}
+	}
 }
 
 // convertAll never returns nil: clients take null for a missing array.

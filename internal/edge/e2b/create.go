@@ -48,6 +48,7 @@ type createBody struct {
 	IAM struct {
 		Tokens map[string]any `json:"tokens"`
 	} `json:"iam"`
+	VolumeMounts []volumeMount `json:"volumeMounts"`
 	networkBody
 }
 
@@ -96,6 +97,7 @@ func (e *edge) createSandbox(w http.ResponseWriter, r *request, timeout time.Dur
 	create := control.CreateRequest{
 		Template: body.TemplateID, Env: body.EnvVars, Labels: body.Metadata,
 		Timeout: body.or(timeout), Lifecycle: body.lifecycle(), Network: network,
+		Volumes: convertAll(body.VolumeMounts, volumeMount.requested),
 	}
 	sb, _, err := e.service.Create(r.Context(), r.caller, create)
 	if code := sandbox.CodeOf(err); code == sandbox.CodeTemplateNotFound || code == sandbox.CodeInvalid {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/control"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/volume"
 )
 
 // Options are an edge's settings.
@@ -33,6 +34,8 @@ type request struct {
 	caller sandbox.Caller
 	// sandbox is set on the routes inside a sandbox.
 	sandbox sandbox.Sandbox
+	// volume is set, in place of caller, by a volume's token.
+	volume *volume.Volume
 }
 
 // New returns the handler of every route in [Routes]. It answers any other path with 404.

@@ -104,7 +104,7 @@ func (e *edge) uploadFiles(w http.ResponseWriter, r *request) error {
 	}
 	options := agent.WriteOptions{Xattrs: metadataChange(r.Header)}
 	written := []writtenFile{}
-	err = eachUpload(r, func(path string, content io.Reader) error {
+	err = eachUpload(r, uploadOf(w, r), func(path string, content io.Reader) error {
 		switch {
 		case path == "":
 			return invalid("an uploaded file has no path").WithHint("Give the path parameter, or a filename.")
@@ -133,8 +133,7 @@ func metadataChange(h http.Header) agent.XattrChange {
 }
 
 // eachUpload calls store for each file in r's body, in either of its forms.
-func eachUpload(r *request, store func(path string, content io.Reader) error) error {
-	var body io.Reader = r.Body
+func eachUpload(r *request, body io.Reader, store func(path string, content io.Reader) error) error {
 	switch encoding := strings.ToLower(r.Header.Get("Content-Encoding")); encoding {
 	case "", "identity":
 	case "gzip":

@@ -21,17 +21,9 @@ func (e *edge) listRunningSandboxes(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	q := sandbox.Query{States: statesByName["running"], Labels: labels}
-	var all []sandbox.Sandbox
-	for {
-		page, err := e.service.List(r.Context(), r.caller, q)
-		if err != nil {
-			return err
-		}
-		if all, q.Cursor = append(all, page.Items...), page.Next; page.Next == "" {
-			return writeJSON(w, http.StatusOK, convertAll(all, summarize))
-		}
-	}
+	return writeAllPages(w, func(cursor string) (sandbox.Page[sandbox.Sandbox], error) {
+		return e.service.List(r.Context(), r.caller, sandbox.Query{States: statesByName["running"], Labels: labels, PageRequest: sandbox.PageRequest{Cursor: cursor}})
+	}, summarize)
 }
 
 func (e *edge) listSandboxes(w http.ResponseWriter, r *request) error {

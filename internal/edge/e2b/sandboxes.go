@@ -51,13 +51,14 @@ func (e *edge) connection(sb sandbox.Sandbox) connection {
 
 type summary struct {
 	identity
-	State      string            `json:"state"`
-	StartedAt  time.Time         `json:"startedAt"`
-	EndAt      time.Time         `json:"endAt"`
-	CPUCount   int               `json:"cpuCount"`
-	MemoryMB   int               `json:"memoryMB"`
-	DiskSizeMB int               `json:"diskSizeMB"`
-	Metadata   map[string]string `json:"metadata,omitempty"`
+	State        string            `json:"state"`
+	StartedAt    time.Time         `json:"startedAt"`
+	EndAt        time.Time         `json:"endAt"`
+	CPUCount     int               `json:"cpuCount"`
+	MemoryMB     int               `json:"memoryMB"`
+	DiskSizeMB   int               `json:"diskSizeMB"`
+	Metadata     map[string]string `json:"metadata,omitempty"`
+	VolumeMounts []volumeMount     `json:"volumeMounts"`
 }
 
 func summarize(sb sandbox.Sandbox) summary {
@@ -66,6 +67,7 @@ func summarize(sb sandbox.Sandbox) summary {
 		// E2B has no sandbox without an end.
 		EndAt:    cmp.Or(sb.Deadline.UTC(), sb.CreatedAt.UTC().AddDate(100, 0, 0)),
 		CPUCount: sb.Resources.CPUs, MemoryMB: sb.Resources.MemoryMiB, DiskSizeMB: sb.Resources.DiskMiB, Metadata: sb.Labels,
+		VolumeMounts: convertAll(sb.Volumes, describeMount),
 	}
 	if sb.State.Paused() {
 		s.State, s.EndAt = "paused", sb.StateSince.UTC()

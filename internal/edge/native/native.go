@@ -28,6 +28,7 @@ func (a *api) register() {
 	a.execRoutes()
 	a.terminalRoutes()
 	a.fileRoutes()
+	a.volumeRoutes()
 }
 
 type api struct {

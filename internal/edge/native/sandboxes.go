@@ -34,7 +34,7 @@ func (a *api) createRequest(body v1.CreateSandboxRequest) control.CreateRequest 
 	return control.CreateRequest{
 		Name: body.Name, Template: body.Template, Snapshot: body.Snapshot, Resources: sandbox.Resources(body.Size),
 		Env: body.Env, Labels: body.Labels, Timeout: body.Timeout.Duration(), RequireVM: body.RequireVM,
-		Lifecycle: applyLifecycle(a.svc.DefaultLifecycle(), body.Lifecycle),
+		Lifecycle: applyLifecycle(a.svc.DefaultLifecycle(), body.Lifecycle), Volumes: requestedMounts(body.Volumes),
 	}
 }
 
@@ -187,7 +187,7 @@ func wireSandbox(sb sandbox.Sandbox) v1.Sandbox {
 			RollingSnapshots: sb.Lifecycle.RollingSnapshots, AutoRecover: sb.Lifecycle.AutoRecover,
 		},
 		State: v1.State(sb.State), Generation: sb.Generation, Runtime: sb.Runtime, Isolation: string(sb.Isolation), Node: sb.Node,
-		CreatedAt: sb.CreatedAt, StateSince: sb.StateSince, Deadline: sb.Deadline,
+		CreatedAt: sb.CreatedAt, StateSince: sb.StateSince, Deadline: sb.Deadline, Volumes: wireMounts(sb.Volumes),
 	}
 	if answer.Labels == nil {
 		answer.Labels = map[string]string{}

@@ -24,6 +24,9 @@ import (
 // Command is the argument that makes the agent's program call [Main].
 const Command = "volume"
 
+// MaxRead is the most that the kernel may ask to read at once.
+const MaxRead = volumewire.MaxData
+
 // The descriptors that the process is started with.
 const (
 	// deviceFD is /dev/fuse, already mounted.

@@ -1,0 +1,31 @@
+package v1
+
+import "time"
+
+// Volume is named storage that outlives sandboxes.
+type Volume struct {
+	ID        string    `json:"id"`
+	Name      string    `json:"name"`
+	QuotaMiB  int64     `json:"quota_mib"`
+	UsedBytes int64     `json:"used_bytes" doc:"What counts against the quota."`
+	Node      string    `json:"node,omitempty"`
+	CreatedAt time.Time `json:"created_at"`
+}
+
+// CreateVolumeRequest describes a new volume.
+type CreateVolumeRequest struct {
+	Name     string `json:"name" doc:"Letters, digits, hyphens and underscores. Unique in the team. It works wherever the id does."`
+	QuotaMiB int64  `json:"quota_mib,omitempty" doc:"The default is 10240."`
+}
+
+// UpdateVolumeRequest changes a volume.
+type UpdateVolumeRequest struct {
+	QuotaMiB int64 `json:"quota_mib,omitempty" doc:"A quota below the volume's use removes nothing, and stops its growth."`
+}
+
+// VolumeMount places a volume in a sandbox.
+type VolumeMount struct {
+	Volume   string `json:"volume" doc:"The volume's name or id."`
+	Path     string `json:"path" doc:"Absolute. It is made if it does not exist."`
+	ReadOnly bool   `json:"read_only,omitempty"`
+}

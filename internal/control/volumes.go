@@ -1,0 +1,165 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"errors"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/volume"
+)
+
+// Limits on volumes.
+const (
+	defaultVolumeMiB = 10 << 10
+	maxVolumeMiB     = 16 << 20
+	maxTeamVolumes   = 10_000
+	maxMounts        = 16
+	maxMountPath     = 1024
+)
+
+var volumeNamePattern = regexp.MustCompile(`^[A-Za-z0-9_-]{1,128}$`)
+
+// reservedPaths belong to the guest's kernel and agent.
+var reservedPaths = []string{"/.brig", "/dev", "/proc", "/sys"}
+
+func checkQuota(quotaMiB int64) error {
+	if quotaMiB < 1 || quotaMiB > maxVolumeMiB {
+		return invalid("a volume's quota is 1 to %d MiB, not %d", maxVolumeMiB, quotaMiB)
+	}
+	return nil
+}
+
+// CreateVolume makes an empty volume. A zero quota is the default.
+func (s *Service) CreateVolume(ctx context.Context, caller sandbox.Caller, name string, quotaMiB int64) (sandbox.Volume, error) {
+	v := sandbox.Volume{
+		ID: sandbox.NewID("vol"), Team: caller.Team, Name: name,
+		QuotaMiB: cmp.Or(quotaMiB, defaultVolumeMiB), Node: s.node.Info().ID, CreatedAt: time.Now(),
+	}
+	if err := cmp.Or(requireKey(caller), checkQuota(v.QuotaMiB)); err != nil {
+		return sandbox.Volume{}, err
+	}
+	if !volumeNamePattern.MatchString(name) {
+		return sandbox.Volume{}, invalid("%.140q is not a valid volume name", name).WithHint("Use 1 to 128 letters, digits, hyphens and underscores.")
+	}
+	err := s.config.Volumes.Create(v.ID)
+	if err == nil {
+		err = s.catalog.InsertVolume(ctx, v, maxTeamVolumes)
+	}
+	if err != nil {
+		return sandbox.Volume{}, errors.Join(err, s.config.Volumes.Remove(v.ID))
+	}
+	return v, nil
+}
+
+// Volume returns the volume with an id or a name.
+func (s *Service) Volume(ctx context.Context, caller sandbox.Caller, ref string) (sandbox.Volume, error) {
+	if err := requireKey(caller); err != nil {
+		return sandbox.Volume{}, err
+	}
+	return s.catalog.Volume(ctx, caller.Team, ref)
+}
+
+// Volumes returns one page of the caller's volumes.
+func (s *Service) Volumes(ctx context.Context, caller sandbox.Caller, p sandbox.PageRequest) (page sandbox.Page[sandbox.Volume], err error) {
+	p.Limit, err = pageSize(p.Limit)
+	if err := cmp.Or(requireKey(caller), err); err != nil {
+		return page, err
+	}
+	return s.catalog.Volumes(ctx, caller.Team, p)
+}
+
+// SetVolumeQuota changes a volume's quota, also for the sandboxes that mount it.
+func (s *Service) SetVolumeQuota(ctx context.Context, caller sandbox.Caller, ref string, quotaMiB int64) (sandbox.Volume, error) {
+	v, err := s.Volume(ctx, caller, ref)
+	if err := cmp.Or(err, checkQuota(quotaMiB)); err != nil {
+		return sandbox.Volume{}, err
+	}
+	unlock, err := s.editing.Lock(ctx, v.ID)
+	if err != nil {
+		return sandbox.Volume{}, err
+	}
+	defer unlock()
+	files, err := s.config.Volumes.Open(v)
+	if v.QuotaMiB = quotaMiB; err == nil {
+		err = s.catalog.UpdateVolume(ctx, v)
+	}
+	if err != nil {
+		return sandbox.Volume{}, err
+	}
+	files.SetQuota(quotaMiB)
+	return v, nil
+}
+
+// DeleteVolume deletes a volume and its files, unless a sandbox mounts it.
+func (s *Service) DeleteVolume(ctx context.Context, caller sandbox.Caller, ref string) error {
+	v, err := s.Volume(ctx, caller, ref)
+	if err == nil {
+		err = s.catalog.DeleteVolume(ctx, v)
+	}
+	if err != nil {
+		return err
+	}
+	return s.config.Volumes.Remove(v.ID)
+}
+
+// VolumeFiles returns the files of a volume.
+func (s *Service) VolumeFiles(ctx context.Context, caller sandbox.Caller, ref string) (*volume.Volume, error) {
+	v, err := s.Volume(ctx, caller, ref)
+	if err != nil {
+		return nil, err
+	}
+	return s.config.Volumes.Open(v)
+}
+
+// VolumeToken returns the credential for the files of one volume, and nothing else.
+func (s *Service) VolumeToken(id string) string { return s.sign("volume", id) }
+
+// VolumeFilesByToken is VolumeFiles for whoever holds the volume's token.
+func (s *Service) VolumeFilesByToken(ctx context.Context, id, token string) (*volume.Volume, error) {
+	if !hmac.Equal([]byte(token), []byte(s.VolumeToken(id))) {
+		return nil, sandbox.Errorf(sandbox.CodeUnauthenticated, "the volume's token is missing or not valid")
+	}
+	v, err := s.catalog.VolumeByID(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return s.config.Volumes.Open(v)
+}
+
+// resolveMounts checks requested mounts, whose Name is a volume's name or id, and completes them.
+func (s *Service) resolveMounts(ctx context.Context, team string, requested []sandbox.VolumeMount) ([]sandbox.VolumeMount, error) {
+	if len(requested) > maxMounts {
+		return nil, invalid("a sandbox can mount %d volumes, not %d", maxMounts, len(requested))
+	}
+	var mounts []sandbox.VolumeMount
+	taken := slices.Clone(reservedPaths)
+	for _, mount := range requested {
+		if !path.IsAbs(mount.Path) || len(mount.Path) > maxMountPath || strings.ContainsFunc(mount.Path, unicode.IsControl) {
+			return nil, invalid("a volume can't be mounted at %.140q", mount.Path).WithHint("Give an absolute path, such as /mnt/data.")
+		}
+		mount.Path = path.Clean(mount.Path)
+		for _, other := range taken {
+			if within(mount.Path, other) || within(other, mount.Path) {
+				return nil, invalid("a volume can't be mounted at %s, which overlaps %s", mount.Path, other)
+			}
+		}
+		v, err := s.catalog.Volume(ctx, team, mount.Name)
+		if err != nil {
+			return nil, err
+		}
+		mount.VolumeID, mount.Name = v.ID, v.Name
+		mounts, taken = append(mounts, mount), append(taken, mount.Path)
+	}
+	return mounts, nil
+}
+
+// within reports whether the clean, absolute path p is dir or below it.
+func within(p, dir string) bool { return dir == "/" || strings.HasPrefix(p+"/", dir+"/") }
