@@ -99,7 +99,8 @@ func (d *Driver) Adopt(ctx context.Context, record []byte) (driver.Machine, erro
 		return nil, err
 	}
 	if proc == nil {
-		m.die(exit{})
+		m.ending = m.explain(exit{})
+		m.end()
 		return m, nil
 	}
 	if err := m.console.open(m.file(consoleFile)); err != nil {

@@ -146,7 +146,7 @@ func (s *suite) endings(t *testing.T) {
 	expect := func(t *testing.T, script string, cause sandbox.Cause, detail string) {
 		g := s.clone(t)
 		// The guest may die before it answers.
-		_, _ = g.Agent.Start(untilDone(s.Context(t), g), agent.CommandSpec{Args: []string{"sh", "-c", script}, User: "root"})
+		_, _ = g.Agent.Start(UntilDone(s.Context(t), g), agent.CommandSpec{Args: []string{"sh", "-c", script}, User: "root"})
 		g.ExpectDeath(t, cause)
 		if got := g.Ending().Detail; !strings.Contains(got, detail) {
 			t.Errorf("the detail is %q, without %q", got, detail)
@@ -196,8 +196,8 @@ func (s *suite) upgrade(t *testing.T) {
 	}
 }
 
-// untilDone returns a context that ends with the guest, which resets no connection when it dies.
-func untilDone(ctx context.Context, g *drivertest.Guest) context.Context {
+// UntilDone returns a context that ends with the guest, which resets no connection when it dies.
+func UntilDone(ctx context.Context, g *drivertest.Guest) context.Context {
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
 		defer cancel()

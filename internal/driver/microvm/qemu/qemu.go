@@ -132,14 +132,14 @@ func (m *Monitor) args(vm *microvm.VM) []string {
 	args := []string{
 		"-name", vm.ID, "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-S",
 		"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
-		"-machine", "microvm,acpi=on,rtc=on,memory-backend=ram,dump-guest-core=off,mem-merge=off",
+		"-machine", "microvm,acpi=on,rtc=on,memory-backend=ram,dump-guest-core=off,mem-merge=off,suppress-vmdesc=on",
 		"-accel", m.accel, "-cpu", m.cpu, "-smp", strconv.Itoa(vm.Resources.CPUs),
 		"-object", fmt.Sprintf("memory-backend-file,id=ram,mem-path=%s,size=%dM,share=off", microvm.JailMemory, vm.Resources.MemoryMiB),
 		"-kernel", microvm.JailKernel, "-initrd", microvm.JailInitramfs, "-append", vm.KernelArgs,
 		"-qmp", "unix:" + microvm.JailSocket + ",server=on,wait=off",
 		"-serial", "stdio",
 		"-global", "virtio-mmio.force-legacy=false",
-		// A state that holds devices alone has no configuration section.
+		// A state that holds devices alone has no configuration section, and no description.
 		"-global", "migration.send-configuration=off",
 	}
 	for _, drive := range microvm.Drives {
@@ -164,12 +164,12 @@ func (m *Monitor) args(vm *microvm.VM) []string {
 
 // Launch implements [microvm.Monitor].
 func (m *Monitor) Launch(ctx context.Context, vm *microvm.VM) error {
-	// While the state is being read, this makes the guest run as soon as it has been.
 	session, err := connect(ctx, vm)
 	if err != nil {
 		return err
 	}
 	defer session.close()
+	// If the state is still being read, the guest runs as soon as it has been.
 	if err := session.execute("cont", nil, nil); err != nil {
 		return err
 	}

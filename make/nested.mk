@@ -1,0 +1,11 @@
+# make test-nested [FIRECRACKER=path] [PACKAGES='./internal/cgroup ...'] [RUN=pattern]
+# runs tests inside an emulated machine, whose CPU gives it a KVM of its own.
+.PHONY: test-nested
+
+MICROVM := ./internal/driver/microvm
+test-nested: PACKAGES ?= $(MICROVM)/$(if $(FIRECRACKER),firecracker,qemu) ./internal/cgroup
+test-nested: build
+	rm -rf bin/nested
+	CGO_ENABLED=0 go test -c -trimpath -tags firecracker -o bin/nested/ $(PACKAGES)
+	$(SUDO) go test -tags nested -count=1 -v -timeout 4h ./e2e/nested -args -firecracker '$(abspath $(FIRECRACKER))' \
+		-programs '$(addsuffix .test,$(notdir $(PACKAGES)))' -inner.run '$(value RUN)'
