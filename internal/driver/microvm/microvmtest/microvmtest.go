@@ -20,7 +20,9 @@ import (
 var Options = microvm.Options{PoolGiB: 8, Limits: microvm.RateLimits{DiskMiBps: 500, DiskIOPS: 20000, NetworkMiBps: 1000}}
 
 // Assets returns the directory that holds the guest kernel for all tests.
-func Assets() string { return microvm.Assets(filepath.Join(testenv.Cache(), "seed", "runtimes", "qemu")) }
+func Assets() string {
+	return microvm.Assets(filepath.Join(testenv.Cache(), "seed", "runtimes", "qemu"))
+}
 
 // Main fetches the guest kernel unless it is cached, and then is [testenv.Main].
 func Main(m *testing.M) {

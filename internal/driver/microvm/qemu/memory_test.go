@@ -1,0 +1,26 @@
+package qemu
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestFindMapping(t *testing.T) {
+	const (
+		other  = "1000-2000 r--p 00000000 fe:00 12 /usr/lib/libc.so.6\n"
+		first  = "10000-14000 rw-p 00000000 00:2a 260 /memory (deleted)\n"
+		second = "14000-18000 rw-p 00004000 00:2a 260 /memory (deleted)\n"
+		apart  = "24000-28000 rw-p 00004000 00:2a 260 /memory\n"
+	)
+	for maps, want := range map[string]int64{
+		other + "10000-18000 rw-p 00000000 00:2a 260    /memory\n": 0x10000,
+		first + second + other: 0x10000,
+		first + apart:          0,
+		first:                  0,
+		"10000-18000 rw-s 00000000 00:2a 260 /memory\n": 0,
+	} {
+		if got, err := findMapping(strings.NewReader(maps), "/memory", 0x8000); got != want || (err != nil) != (want == 0) {
+			t.Errorf("%sgot %#x, %v", maps, got, err)
+		}
+	}
+}
