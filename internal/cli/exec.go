@@ -2,8 +2,12 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -38,6 +42,11 @@ func (f *commandFlags) bind(cmd *cobra.Command) {
 
 func (f *commandFlags) setProgram(args []string) error {
 	f.request.Args = args
+	for _, text := range slices.Concat(args, slices.Collect(maps.Values(f.request.Env)), []string{f.request.Command}) {
+		if !utf8.ValidString(text) {
+			return fmt.Errorf("%.80q is not UTF-8: pass such data on standard input", text)
+		}
+	}
 	if len(args) == 0 && f.request.Command == "" && !f.tty {
 		return errors.New("name a program to run, or give --command")
 	}

@@ -15,12 +15,21 @@ import (
 const parallelDeletes = 8
 
 // List returns one page of the caller's sandboxes, whatever team q names.
+// q.TemplateID may be a template's name.
 func (s *Service) List(ctx context.Context, caller sandbox.Caller, q sandbox.Query) (page sandbox.Page[sandbox.Sandbox], err error) {
 	if err := cmp.Or(requireKey(caller), checkLabels(q.Labels)); err != nil {
 		return page, err
 	}
 	if q.Limit, err = pageSize(q.Limit); err != nil {
 		return page, err
+	}
+	if q.TemplateID != "" {
+		// A template that has been deleted is still known to its sandboxes by id.
+		if t, err := s.catalog.Template(ctx, caller.Team, q.TemplateID); err == nil {
+			q.TemplateID = t.ID
+		} else if sandbox.CodeOf(err) != sandbox.CodeTemplateNotFound {
+			return page, err
+		}
 	}
 	q.Team = caller.Team
 	return s.catalog.Sandboxes(ctx, q)

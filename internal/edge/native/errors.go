@@ -1,6 +1,7 @@
 package native
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -21,6 +22,16 @@ const (
 	codeMethodNotAllowed = sandbox.Code(v1.CodeMethodNotAllowed)
 	codeOutOfRange       = sandbox.Code(v1.CodeOutOfRange)
 )
+
+// defaultHints serve the failures that come with none.
+var defaultHints = map[sandbox.Code]string{
+	sandbox.CodeInvalid:       "Correct the request. " + v1.Prefix + "/openapi.json describes each one.",
+	sandbox.CodeAlreadyExists: "Choose another name, or remove what has this one.",
+	sandbox.CodeConflict:      "Look at its present state, and decide again.",
+	sandbox.CodeTooLarge:      "Ask for less at a time.",
+	sandbox.CodeUnavailable:   "Try again.",
+	codeOutOfRange:            "Begin the range inside the file.",
+}
 
 func init() {
 	// These variables are how huma lets an API choose its error shape.
@@ -97,7 +108,7 @@ func (x *exchange) failure(err error) *errorResponse {
 		x.w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(known.RetryAfter.Seconds()))))
 	}
 	return &errorResponse{status: status, Body: &v1.Error{
-		Code: v1.Code(known.Code), Message: known.Message, Hint: known.Hint, RequestID: x.id,
+		Code: v1.Code(known.Code), Message: known.Message, Hint: cmp.Or(known.Hint, defaultHints[known.Code]), RequestID: x.id,
 		Cause: string(known.Cause), RetryAfter: v1.SecondsOf(known.RetryAfter),
 	}}
 }

@@ -6,6 +6,7 @@ package native
 import (
 	"context"
 	"net/http"
+	"net/url"
 	"path"
 	"strings"
 
@@ -44,7 +45,7 @@ func newAPI(svc *control.Service) *api {
 	a := &api{svc: svc, mux: http.NewServeMux()}
 	a.huma = humago.New(a.mux, huma.Config{
 		OpenAPI:                      newDocument(),
-		Formats:                      map[string]huma.Format{"application/json": huma.DefaultJSONFormat},
+		Formats:                      map[string]huma.Format{"application/json": {Marshal: huma.DefaultJSONFormat.Marshal, Unmarshal: unmarshalJSON}},
 		RejectUnknownQueryParameters: true,
 	})
 	a.mux.HandleFunc("/", a.noRoute)
@@ -90,6 +91,11 @@ func serve(svc *control.Service, next http.Handler, w http.ResponseWriter, r *ht
 	// The mux would redirect, which could turn an empty id into another route.
 	if sent := r.URL.EscapedPath(); path.Clean(sent) != sent {
 		x.fail(unknownRoute(r))
+		return
+	}
+	// A parameter that can't be read would be dropped, which widens a filter.
+	if _, err := url.ParseQuery(r.URL.RawQuery); err != nil {
+		x.fail(sandbox.Errorf(sandbox.CodeInvalid, "the query is malformed: %v", err).WithHint("Percent-encode its values."))
 		return
 	}
 	next.ServeHTTP(x.w, x.r)

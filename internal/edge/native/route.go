@@ -1,6 +1,7 @@
 package native
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -11,6 +12,7 @@ import (
 	"reflect"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -137,6 +139,14 @@ func add[In, Out any](a *api, o huma.Operation, handle func(*exchange, *In) (*Ou
 		}
 		return out, nil
 	})
+}
+
+// unmarshalJSON takes a byte order mark, and refuses bytes that decoding would silently replace.
+func unmarshalJSON(data []byte, value any) error {
+	if !utf8.Valid(data) {
+		return errors.New("it is not UTF-8")
+	}
+	return json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), value)
 }
 
 func writeJSON(w http.ResponseWriter, status int, value any) error {
