@@ -85,6 +85,12 @@ func (c *Client) SyncClock(ctx context.Context) error {
 	return c.do(ctx, request{op: wire.OpClock, args: args, clock: args, use: Use{Resumable: true}}, nil)
 }
 
+// Flush writes a VM's cached changes to its disk, so that the disk of a
+// snapshot taken next can boot without its memory. It wakes nothing.
+func (c *Client) Flush(ctx context.Context) error {
+	return c.do(ctx, request{op: wire.OpFlush, use: Use{Resumable: true}}, nil)
+}
+
 // Status is the agent's account of its sandbox.
 type Status = wire.Status
 

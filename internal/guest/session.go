@@ -109,6 +109,7 @@ var handlers = map[wire.Op]handler{
 	wire.OpBoot:     unary(changes, (*agent).boot),
 	wire.OpActivate: unary(reads, (*agent).activate),
 	wire.OpClock:    unary(reads, (*agent).setClock),
+	wire.OpFlush:    unary(reads, (*agent).flush),
 	wire.OpStatus:   unary(reads, (*agent).status),
 	wire.OpDial:     streaming(changes, (*agent).dial),
 

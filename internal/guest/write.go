@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/brig-sandbox/brig/internal/guest/wire"
 )
 
@@ -122,6 +124,9 @@ func (a *agent) write(args wire.Write, content io.Reader) (wire.FileInfo, error)
 	}
 	return newDescriber().describe(path)
 }
+
+// flush leaves other mounts alone: one whose FUSE server is stuck would hang it.
+func (a *agent) flush(*session, none) (none, error) { return none{}, a.sync("/", unix.Syncfs) }
 
 // sync calls flush on a directory, if the sandbox has a disk that outlives it.
 func (a *agent) sync(dir string, flush func(fd int) error) error {

@@ -46,7 +46,7 @@ func (s *suite) clone(t *testing.T) *Guest {
 }
 
 // checkNothingLeft fails if a cgroup, file, mount or zombie remains of the machines whose ids start with prefix.
-func (r *Rig) checkNothingLeft(t *testing.T, prefix string) {
+func (r *Rig) checkNothingLeft(t testing.TB, prefix string) {
 	t.Helper()
 	parent, err := cgroup.Open(r.Config.Cgroup)
 	check(t, err)

@@ -42,7 +42,7 @@ type Rig struct {
 }
 
 // NewRig opens a driver in a new directory. When t ends, it checks that destroyed machines left nothing.
-func NewRig(t *testing.T, open Opener) *Rig {
+func NewRig(t testing.TB, open Opener) *Rig {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "brig-driver-")
 	check(t, err)
@@ -68,7 +68,7 @@ func NewRig(t *testing.T, open Opener) *Rig {
 }
 
 // Reopen closes the driver, runs meanwhile, and opens it again, as a restart of the server does.
-func (r *Rig) Reopen(t *testing.T, meanwhile func()) {
+func (r *Rig) Reopen(t testing.TB, meanwhile func()) {
 	t.Helper()
 	check(t, r.Close())
 	meanwhile()
@@ -80,14 +80,14 @@ func (r *Rig) Reopen(t *testing.T, meanwhile func()) {
 func (r *Rig) patience() time.Duration { return time.Duration(r.Info().Slowdown) * 2 * time.Minute }
 
 // Context returns a context for one step, which also works in a cleanup.
-func (r *Rig) Context(t *testing.T) context.Context {
+func (r *Rig) Context(t testing.TB) context.Context {
 	ctx, cancel := context.WithTimeout(context.Background(), r.patience())
 	t.Cleanup(cancel)
 	return ctx
 }
 
 // Eventually waits until done returns true.
-func (r *Rig) Eventually(t *testing.T, what string, done func() bool) {
+func (r *Rig) Eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(r.patience()); !done(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -97,7 +97,7 @@ func (r *Rig) Eventually(t *testing.T, what string, done func() bool) {
 }
 
 // Spec returns a spec with a new id and link. From may be empty.
-func (r *Rig) Spec(t *testing.T, from string) driver.Spec {
+func (r *Rig) Spec(t testing.TB, from string) driver.Spec {
 	t.Helper()
 	id := r.prefix + strings.ToLower(rand.Text()[:8])
 	link, err := r.links.Create(id)
@@ -110,7 +110,7 @@ func (r *Rig) Spec(t *testing.T, from string) driver.Spec {
 }
 
 // Group returns the cgroup that holds a machine's host processes.
-func (r *Rig) Group(t *testing.T, id string) *cgroup.Group {
+func (r *Rig) Group(t testing.TB, id string) *cgroup.Group {
 	t.Helper()
 	parent, err := cgroup.Open(r.Config.Cgroup)
 	check(t, err)
@@ -118,7 +118,7 @@ func (r *Rig) Group(t *testing.T, id string) *cgroup.Group {
 }
 
 // SnapshotDir returns an empty directory in the driver's storage.
-func (r *Rig) SnapshotDir(t *testing.T) string {
+func (r *Rig) SnapshotDir(t testing.TB) string {
 	t.Helper()
 	dir, err := os.MkdirTemp(r.Info().Storage, "snapshot-")
 	check(t, err)
@@ -137,7 +137,7 @@ type Guest struct {
 }
 
 // Launch starts a machine, which is destroyed when t ends, and does not wait for its agent.
-func (r *Rig) Launch(t *testing.T, spec driver.Spec) *Guest {
+func (r *Rig) Launch(t testing.TB, spec driver.Spec) *Guest {
 	t.Helper()
 	ctx, cancel := context.WithCancel(r.Context(t))
 	defer cancel() // The machine must outlive it.
@@ -154,14 +154,14 @@ func (r *Rig) Launch(t *testing.T, spec driver.Spec) *Guest {
 }
 
 // Ready is Launch, and then all that makes a machine take work.
-func (r *Rig) Ready(t *testing.T, spec driver.Spec) *Guest {
+func (r *Rig) Ready(t testing.TB, spec driver.Spec) *Guest {
 	t.Helper()
 	g := r.Launch(t, spec)
 	g.activate(t, spec.From == "" || spec.Cold)
 	return g
 }
 
-func (g *Guest) activate(t *testing.T, booted bool) {
+func (g *Guest) activate(t testing.TB, booted bool) {
 	t.Helper()
 	ctx := g.rig.Context(t)
 	g.rig.Eventually(t, "the agent answers", func() bool {
@@ -181,7 +181,7 @@ func (g *Guest) activate(t *testing.T, booted bool) {
 }
 
 // Adopt replaces the machine with the one that the rig's driver finds from its handle.
-func (g *Guest) Adopt(t *testing.T) {
+func (g *Guest) Adopt(t testing.TB) {
 	t.Helper()
 	machine, err := g.rig.Adopt(g.rig.Context(t), g.Handle())
 	check(t, err)
@@ -189,7 +189,7 @@ func (g *Guest) Adopt(t *testing.T) {
 }
 
 // Try runs a script with bash, and returns all its output and how it ended.
-func (g *Guest) Try(t *testing.T, user, script string) (string, agent.Exit) {
+func (g *Guest) Try(t testing.TB, user, script string) (string, agent.Exit) {
 	t.Helper()
 	var out strings.Builder
 	exit, err := g.Agent.Run(g.rig.Context(t), agent.CommandSpec{Args: []string{"bash", "-c", script}, User: user}, &out, &out)
@@ -200,7 +200,7 @@ func (g *Guest) Try(t *testing.T, user, script string) (string, agent.Exit) {
 }
 
 // Sh runs a script as root, which must succeed, and returns its output.
-func (g *Guest) Sh(t *testing.T, script string) string {
+func (g *Guest) Sh(t testing.TB, script string) string {
 	t.Helper()
 	out, exit := g.Try(t, "root", script)
 	if exit.Code != 0 {
@@ -210,7 +210,7 @@ func (g *Guest) Sh(t *testing.T, script string) string {
 }
 
 // Expect checks what a script prints.
-func (g *Guest) Expect(t *testing.T, script string, want any) {
+func (g *Guest) Expect(t testing.TB, script string, want any) {
 	t.Helper()
 	if got := g.Sh(t, script); got != fmt.Sprint(want) {
 		t.Errorf("%s: got %q, want %q", script, got, fmt.Sprint(want))
@@ -218,7 +218,7 @@ func (g *Guest) Expect(t *testing.T, script string, want any) {
 }
 
 // Save takes a snapshot, and returns its directory.
-func (g *Guest) Save(t *testing.T) string {
+func (g *Guest) Save(t testing.TB) string {
 	t.Helper()
 	dir := g.rig.SnapshotDir(t)
 	taken, err := g.Snapshot(g.rig.Context(t), dir)
@@ -231,7 +231,7 @@ func (g *Guest) Save(t *testing.T) string {
 }
 
 // ExpectDeath waits for the machine's end and checks its cause.
-func (g *Guest) ExpectDeath(t *testing.T, want sandbox.Cause) {
+func (g *Guest) ExpectDeath(t testing.TB, want sandbox.Cause) {
 	t.Helper()
 	select {
 	case <-g.Done():
@@ -243,7 +243,7 @@ func (g *Guest) ExpectDeath(t *testing.T, want sandbox.Cause) {
 	}
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

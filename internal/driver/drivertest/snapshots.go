@@ -36,6 +36,7 @@ func (s *suite) boot(t *testing.T) {
 	}
 	g.Sh(t, "echo template >/root/file; rm /usr/bin/yes; cat /proc/sys/kernel/random/boot_id; "+keeper)
 
+	check(t, g.Agent.Flush(s.Context(t)))
 	taken, err := g.Snapshot(s.Context(t), s.template)
 	check(t, err)
 	if taken.Stamp != s.Info().Stamp {

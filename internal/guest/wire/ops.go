@@ -14,6 +14,7 @@ const (
 	OpBoot     Op = "boot"     // Boot; reply
 	OpActivate Op = "activate" // Activate; reply
 	OpClock    Op = "clock"    // Clock; reply
+	OpFlush    Op = "flush"    // none; reply
 	OpStatus   Op = "status"   // none; reply Status
 	OpDial     Op = "dial"     // Dial; reply, then data both ways
 
