@@ -2,6 +2,7 @@ package egress
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"compress/zlib"
 	"crypto/tls"
@@ -88,6 +89,7 @@ func (m mask) response(r *http.Response) error {
 		if body, err = decompress(strings.Join(applied, ","), body); err != nil {
 			return errUnmaskable
 		}
+		body = io.MultiReader(body, drained{r.Body})
 		r.ContentLength = -1
 		r.Header.Del("Content-Length")
 		r.Header.Del("Content-Encoding")
@@ -101,6 +103,14 @@ func (m mask) response(r *http.Response) error {
 		io.Closer
 	}{m.reader(body, slack), r.Body}
 	return nil
+}
+
+// drained is empty, once it has read a body to the end where its trailers are.
+type drained struct{ body io.Reader }
+
+func (d drained) Read([]byte) (int, error) {
+	_, err := io.Copy(io.Discard, d.body)
+	return 0, cmp.Or(err, io.EOF)
 }
 
 // codings returns what a header lists, apart from "identity".

@@ -17,28 +17,15 @@ const (
 	vethIndex = 100
 )
 
-// endpoint is one end of a link.
-type endpoint struct {
-	ip  net.IP
-	mac net.HardwareAddr
-}
-
+// The constants are well formed.
 var (
-	gatewayEnd = newEndpoint(GatewayAddr, GatewayMAC)
-	guestEnd   = newEndpoint(GuestAddr, GuestMAC)
+	gatewayMAC, _ = net.ParseMAC(GatewayMAC)
+	guestMAC, _   = net.ParseMAC(GuestMAC)
 )
 
-func newEndpoint(ip, mac string) endpoint {
-	hardware, err := net.ParseMAC(mac)
-	if err != nil {
-		panic(err)
-	}
-	return endpoint{ip: net.ParseIP(ip).To4(), mac: hardware}
-}
-
-// AttachVeth makes a namespace for the guest, in which lo and eth0 are up with
-// their addresses, the default route and the gateway as a static neighbour. It
-// replaces whatever was attached before.
+// AttachVeth makes a namespace for the guest, in which eth0 is up with
+// [GuestMAC]. It has no address, so the host's kernel stays mute there. The
+// call replaces whatever was attached before.
 //
 // The namespace costs no mount: the path is a descriptor of this process, good
 // until [Link.Close]. From then on the processes inside keep it alive.
@@ -60,12 +47,16 @@ func (l *Link) AttachVeth() (guestNamespacePath string, err error) {
 		attrs := netlink.NewLinkAttrs()
 		attrs.Name, attrs.Index, attrs.NumTxQueues, attrs.NumRxQueues = gatewayInterface, vethIndex, 1, 1
 		veth := netlink.NewVeth(attrs)
-		veth.PeerName, veth.PeerNamespace = guestInterface, netlink.NsFd(guest.Fd())
-		return handle.LinkAdd(veth)
+		veth.PeerName, veth.PeerHardwareAddr, veth.PeerNamespace = guestInterface, guestMAC, netlink.NsFd(guest.Fd())
+		if err := handle.LinkAdd(veth); err != nil {
+			return err
+		}
+		peer, err := inside.LinkByName(guestInterface)
+		if err != nil {
+			return err
+		}
+		return inside.LinkSetUp(peer)
 	})
-	if err == nil {
-		err = configureGuest(inside)
-	}
 	if err != nil {
 		return "", errors.Join(fmt.Errorf("attach a veth: %w", err), guest.Close())
 	}
@@ -103,7 +94,7 @@ func (l *Link) attach(create func(*netlink.Handle) error) error {
 		if err := create(handle); err != nil {
 			return err
 		}
-		return configureEnd(handle, gatewayInterface, gatewayEnd, guestEnd)
+		return configureInterface(handle)
 	})
 }
 
@@ -128,32 +119,22 @@ func createTap(uid, gid int) error {
 	)
 }
 
-func configureGuest(handle *netlink.Handle) error {
-	if err := handle.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: loopbackIndex}}); err != nil {
-		return err
-	}
-	if err := configureEnd(handle, guestInterface, guestEnd, gatewayEnd); err != nil {
-		return err
-	}
-	return handle.RouteAdd(&netlink.Route{Gw: gatewayEnd.ip})
-}
-
-// configureEnd brings an interface up. Its neighbour is static, because the
-// host's table of learnt ones is shared by all namespaces and holds about a thousand.
-func configureEnd(handle *netlink.Handle, name string, self, peer endpoint) error {
-	link, err := handle.LinkByName(name)
+// configureInterface brings the gateway's end up. Its neighbour is static, because
+// the host's table of learnt ones is shared by all namespaces and holds about a thousand.
+func configureInterface(handle *netlink.Handle) error {
+	link, err := handle.LinkByName(gatewayInterface)
 	if err != nil {
 		return err
 	}
 	return errors.Join(
-		handle.LinkSetHardwareAddr(link, self.mac),
-		handle.AddrAdd(link, &netlink.Addr{IPNet: &net.IPNet{IP: self.ip, Mask: net.CIDRMask(PrefixLen, 32)}}),
+		handle.LinkSetHardwareAddr(link, gatewayMAC),
+		handle.AddrAdd(link, &netlink.Addr{IPNet: &net.IPNet{IP: net.ParseIP(GatewayAddr), Mask: net.CIDRMask(PrefixLen, 32)}}),
 		handle.LinkSetUp(link),
 		handle.NeighSet(&netlink.Neigh{
 			LinkIndex:    link.Attrs().Index,
 			State:        netlink.NUD_PERMANENT,
-			IP:           peer.ip,
-			HardwareAddr: peer.mac,
+			IP:           net.ParseIP(GuestAddr),
+			HardwareAddr: guestMAC,
 		}),
 	)
 }

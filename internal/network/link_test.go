@@ -1,7 +1,6 @@
-package network
+package network_test
 
 import (
-	"context"
 	"errors"
 	"io"
 	"io/fs"
@@ -13,7 +12,13 @@ import (
 	"time"
 
 	"github.com/vishvananda/netlink"
+
+	"github.com/brig-sandbox/brig/internal/network"
+	"github.com/brig-sandbox/brig/internal/network/networktest"
+	"github.com/brig-sandbox/brig/internal/testenv"
 )
+
+func TestMain(m *testing.M) { testenv.Main(m) }
 
 // elsewhere is a documentation address. Packets for it end in the link's namespace.
 const elsewhere = "203.0.113.9"
@@ -25,8 +30,8 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func newManager(t testing.TB) *Manager {
-	m := must(NewManager(t.TempDir()))
+func newManager(t testing.TB) *network.Manager {
+	m := must(network.NewManager(t.TempDir()))
 	t.Cleanup(func() {
 		if err := m.Sweep(nil); err != nil {
 			t.Error(err)
@@ -36,16 +41,15 @@ func newManager(t testing.TB) *Manager {
 }
 
 // newGuest returns a link, and the namespace at its other end.
-func newGuest(t *testing.T, m *Manager) (*Link, namespace) {
+func newGuest(t *testing.T, m *network.Manager) (*network.Link, networktest.Namespace) {
 	link := must(m.Create("a"))
-	guest := namespace{must(os.Open(must(link.AttachVeth())))}
-	t.Cleanup(func() { _, _ = link.Close(), guest.Close() })
-	return link, guest
+	t.Cleanup(func() { link.Close() })
+	return link, networktest.Guest(t, link)
 }
 
-func dialFrom(ns namespace, source net.Addr, network, address string) (conn net.Conn, err error) {
-	err = ns.do(func() error {
-		conn, err = (&net.Dialer{LocalAddr: source, Timeout: 20 * time.Second}).Dial(network, address)
+func dialFrom(ns networktest.Namespace, source net.Addr, protocol, address string) (conn net.Conn, err error) {
+	err = ns.Do(func() error {
+		conn, err = (&net.Dialer{LocalAddr: source, Timeout: 20 * time.Second}).Dial(protocol, address)
 		return err
 	})
 	if err == nil {
@@ -65,7 +69,7 @@ func TestConnectionsArriveWithTheirDestination(t *testing.T) {
 	}
 	defer tcp.Close()
 	defer dns.Close()
-	for _, address := range []string{elsewhere + ":443", GatewayAddr + ":53"} {
+	for _, address := range []string{elsewhere + ":443", network.GatewayAddr + ":53"} {
 		client := must(dialFrom(guest, nil, "tcp", address))
 		server := must(tcp.Accept())
 		if got := server.LocalAddr().String(); got != address {
@@ -98,19 +102,19 @@ func TestOnlyDNSFromTheGuestsAddressArrives(t *testing.T) {
 		other.Close()
 	}
 
-	err = guest.do(func() error {
-		return netlink.AddrAdd(must(netlink.LinkByName(guestInterface)), must(netlink.ParseAddr("198.51.100.7/32")))
+	err = guest.Do(func() error {
+		return netlink.AddrAdd(must(netlink.LinkByName("eth0")), must(netlink.ParseAddr("198.51.100.7/32")))
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, source := range []string{"198.51.100.7", GuestAddr} {
+	for _, source := range []string{"198.51.100.7", network.GuestAddr} {
 		conn := must(dialFrom(guest, &net.UDPAddr{IP: net.ParseIP(source)}, "udp", elsewhere+":53"))
 		must(conn.Write([]byte(source)))
 		conn.Close()
 	}
 	buf := make([]byte, 64)
-	if got := string(buf[:must(dns.Read(buf))]); got != GuestAddr {
+	if got := string(buf[:must(dns.Read(buf))]); got != network.GuestAddr {
 		t.Errorf("the first datagram to arrive was from %s", got)
 	}
 }
@@ -119,7 +123,7 @@ func TestLinkOutlivesItsDescriptors(t *testing.T) {
 	m := newManager(t)
 	link, guest := newGuest(t, m)
 	var listener net.Listener
-	if err := guest.do(func() (err error) { listener, err = net.Listen("tcp4", ":8000"); return err }); err != nil {
+	if err := guest.Do(func() (err error) { listener, err = net.Listen("tcp4", ":8000"); return err }); err != nil {
 		t.Fatal(err)
 	}
 	defer listener.Close()
@@ -139,7 +143,7 @@ func TestLinkOutlivesItsDescriptors(t *testing.T) {
 	defer must(link.Dial(t.Context(), 8000)).Close()
 	conn := must(listener.Accept())
 	defer conn.Close()
-	if peer := conn.RemoteAddr().(*net.TCPAddr).IP.String(); peer != GatewayAddr {
+	if peer := conn.RemoteAddr().(*net.TCPAddr).IP.String(); peer != network.GatewayAddr {
 		t.Errorf("the guest saw %s", peer)
 	}
 
@@ -155,26 +159,28 @@ func TestAttachReplacesTheGuest(t *testing.T) {
 	link, _ := newGuest(t, newManager(t))
 	name := must(link.AttachTap(1234, 1234))
 	var tap netlink.Link
-	if err := link.gateway.do(func() (err error) { tap, err = netlink.LinkByName(name); return err }); err != nil {
+	if err := network.Enter(link.NamespacePath(), func() (err error) { tap, err = netlink.LinkByName(name); return err }); err != nil {
 		t.Fatal(err)
 	}
-	if owner := tap.(*netlink.Tuntap).Owner; owner != 1234 || tap.Attrs().HardwareAddr.String() != GatewayMAC {
+	if owner := tap.(*netlink.Tuntap).Owner; owner != 1234 || tap.Attrs().HardwareAddr.String() != network.GatewayMAC {
 		t.Errorf("the tap belongs to %d and has address %s", owner, tap.Attrs().HardwareAddr)
 	}
-	must(link.AttachVeth())
-	if _, err := link.Dial(context.Background(), 9); !errors.Is(err, syscall.ECONNREFUSED) {
+	networktest.Guest(t, link)
+	if _, err := link.Dial(t.Context(), 9); !errors.Is(err, syscall.ECONNREFUSED) {
 		t.Errorf("dial the new guest: %v, want its refusal", err)
 	}
 }
 
 func TestSweepKeepsWhatItIsTold(t *testing.T) {
-	m := newManager(t)
+	dir := t.TempDir()
+	m := must(network.NewManager(dir))
+	defer m.Remove("kept") //nolint:errcheck // The directory's removal reports a failure.
 	must(m.Create("kept")).Close()
 	must(m.Create("lost")).Close()
-	if err := errors.Join(os.WriteFile(m.dir+"/half", nil, 0o600), m.Sweep(map[string]bool{"kept": true})); err != nil {
+	if err := errors.Join(os.WriteFile(dir+"/half", nil, 0o600), m.Sweep(map[string]bool{"kept": true})); err != nil {
 		t.Fatal(err)
 	}
-	if left := must(os.ReadDir(m.dir)); len(left) != 1 || left[0].Name() != "kept" {
+	if left := must(os.ReadDir(dir)); len(left) != 1 || left[0].Name() != "kept" {
 		t.Errorf("left %v", left)
 	}
 	must(m.Open("kept")).Close()

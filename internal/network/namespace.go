@@ -40,7 +40,18 @@ func newNamespace(configure func() error) (namespace, error) {
 	return namespace{file}, err
 }
 
-// do runs f inside ns. Sockets that f opens stay there; goroutines that it starts do not.
+// Enter runs f inside the network namespace that path names. Sockets that f opens
+// and processes that it starts stay there; goroutines that it starts do not.
+func Enter(path string, f func() error) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return namespace{file}.do(f)
+}
+
+// do runs f inside ns, as [Enter] does.
 func (ns namespace) do(f func() error) error {
 	raw, err := ns.SyscallConn()
 	if err != nil {
