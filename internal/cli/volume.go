@@ -26,16 +26,26 @@ func volumeCommand() *cobra.Command {
   brig run --volume data:/mnt/data:ro -- ls /mnt/data/dataset`,
 	}
 	cmd.AddCommand(volumeCreateCommand(), volumeResizeCommand(), volumePutCommand(),
-		&cobra.Command{Use: "ls [VOLUME [PATH]]", Short: "List volumes, or a directory of one", Args: cobra.MaximumNArgs(2), RunE: withClient(listVolumes)},
-		&cobra.Command{Use: "cat VOLUME PATH", Short: "Print a file of a volume", Args: cobra.ExactArgs(2), RunE: withClient(printVolumeFile)},
+		&cobra.Command{
+			Use: "ls [VOLUME [PATH]]", Short: "List volumes, or a directory of one", Args: cobra.MaximumNArgs(2),
+			Example: "  brig volume ls data results",
+			RunE:    withClient(listVolumes),
+		},
+		&cobra.Command{
+			Use: "cat VOLUME PATH", Short: "Print a file of a volume", Args: cobra.ExactArgs(2),
+			Example: "  brig volume cat data results/score.txt",
+			RunE:    withClient(printVolumeFile),
+		},
 		&cobra.Command{
 			Use: "unlink VOLUME PATH", Short: "Remove a file, or a directory and all in it, from a volume", Args: cobra.ExactArgs(2),
+			Example: "  brig volume unlink data results",
 			RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
 				return c.VolumeFiles(args[0]).Remove(cmd.Context(), args[1])
 			}),
 		},
 		&cobra.Command{
 			Use: "rm VOLUME", Short: "Delete a volume and all its files", Args: cobra.ExactArgs(1),
+			Example: "  brig volume rm data",
 			RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
 				return c.DeleteVolume(cmd.Context(), args[0])
 			}),
@@ -48,6 +58,7 @@ func volumeCreateCommand() *cobra.Command {
 	var quota units.Size
 	cmd := &cobra.Command{
 		Use: "create NAME", Short: "Create a volume, and print its id", Args: cobra.ExactArgs(1),
+		Example: "  brig volume create data --quota 50G",
 		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			volume, err := c.CreateVolume(cmd.Context(), v1.CreateVolumeRequest{Name: args[0], QuotaMiB: int64(quota.MiB())})
 			if err != nil {
@@ -63,6 +74,7 @@ func volumeCreateCommand() *cobra.Command {
 func volumeResizeCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "resize VOLUME SIZE", Short: "Change a volume's quota", Args: cobra.ExactArgs(2),
+		Example: "  brig volume resize data 100G",
 		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			quota, err := units.ParseSize(args[1])
 			if err != nil {
@@ -120,6 +132,7 @@ func printVolumeFile(cmd *cobra.Command, c *client.Client, args []string) error 
 func volumePutCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "put VOLUME SOURCE PATH", Short: "Copy a file, a directory or - (standard input) to PATH in a volume", Args: cobra.ExactArgs(3),
+		Example: "  brig volume put data ./corpus corpus",
 		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			ctx, files, target := cmd.Context(), c.VolumeFiles(args[0]), args[2]
 			if args[1] == "-" {
