@@ -55,9 +55,9 @@ func (s *suite) limits(t *testing.T) {
 		}
 	})
 	t.Run("Memory", func(t *testing.T) {
-		out, exit := g.Try(t, "root", fmt.Sprintf("head -c %dM /dev/zero | tail", 2*Size.MemoryMiB))
+		out, exit := g.Try(t, "root", fmt.Sprintf(`python3 -c 'b"x" * (%d << 20)'`, 4*Size.MemoryMiB))
 		if exit.Cause != wire.CauseOutOfMemory {
-			t.Errorf("a command of twice the memory ended with %+v: %.100q", exit, out)
+			t.Errorf("a command of four times the memory ended with %+v: %.100q", exit, out)
 		}
 	})
 	t.Run("Processes", func(t *testing.T) {

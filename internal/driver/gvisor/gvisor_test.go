@@ -125,15 +125,12 @@ func TestDriver(t *testing.T) {
 		}
 	})
 
-	t.Run("memory that no command holds ends the machine", func(t *testing.T) {
+	t.Run("memory that the agent can't free ends the machine", func(t *testing.T) {
 		victim := rig.Ready(t, rig.Spec(t, snapshot))
-		// Each dd is killed or ends, and leaves its pages in the file system.
-		for i := range 12 {
-			script := fmt.Sprintf("mkdir /mnt/%[1]d; mount -t tmpfs -o size=1g none /mnt/%[1]d; fallocate -l 1g /mnt/%[1]d/f", i)
-			if _, err := victim.Agent.Start(rig.Context(t), agent.CommandSpec{User: "root", Args: []string{"sh", "-c", script}}); err != nil {
-				break
-			}
-		}
+		// The files are written out of the agent's sight, so it has no command to kill.
+		_, err := victim.Agent.Start(rig.Context(t), agent.CommandSpec{User: "root", Args: []string{"sh", "-c", `
+			echo $$ >/sys/fs/cgroup/agent/cgroup.procs && mount -t tmpfs -o size=1g none /mnt && head -c 1G /dev/zero >/mnt/fill`}})
+		must(t, err)
 		victim.ExpectDeath(t, sandbox.CauseOutOfMemory)
 	})
 
