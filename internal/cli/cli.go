@@ -43,6 +43,7 @@ func commands() []*cobra.Command {
 		eventsCommand(),
 		metricsCommand(),
 		mcpCommand(),
+		benchCommand(),
 		envCommand(),
 		versionCommand(),
 	}
