@@ -40,6 +40,7 @@ func commands() []*cobra.Command {
 		rollbackCommand(),
 		forkCommand(),
 		volumeCommand(),
+		templateCommand(),
 		eventsCommand(),
 		metricsCommand(),
 		mcpCommand(),

@@ -13,11 +13,15 @@ import (
 // sandboxFlags describes a new sandbox, for `create` and `run` alike.
 type sandboxFlags struct {
 	request v1.CreateSandboxRequest
+	image   string
 }
 
 func (f *sandboxFlags) bind(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.request.Template, "template", "", "the template to start from (default base)")
 	cmd.Flags().StringVar(&f.request.Snapshot, "snapshot", "", "the checkpoint to start from, in place of a template")
+	cmd.Flags().StringVar(&f.image, "image", "", "the container image to start from, which becomes a template on first use")
+	cmd.MarkFlagsMutuallyExclusive("image", "template")
+	cmd.MarkFlagsMutuallyExclusive("image", "snapshot")
 	cmd.Flags().BoolVar(&f.request.RequireVM, "require-vm", false, "fail unless the sandbox is a hardware virtual machine")
 	sizeFlags(cmd, &f.request.Size)
 	volumeFlag(cmd, &f.request.Volumes)
@@ -26,6 +30,12 @@ func (f *sandboxFlags) bind(cmd *cobra.Command) {
 
 // create makes the sandbox. With reuse, one that has its name will do.
 func (f *sandboxFlags) create(cmd *cobra.Command, c *client.Client, reuse bool) (*v1.Sandbox, error) {
+	if f.image != "" {
+		var err error
+		if f.request.Template, err = imageTemplate(cmd, c, f.image); err != nil {
+			return nil, err
+		}
+	}
 	if reuse {
 		return c.GetOrCreateSandbox(cmd.Context(), f.request.Name, f.request)
 	}

@@ -89,7 +89,12 @@ func labelFlag(cmd *cobra.Command, labels *map[string]string, usage string) {
 
 // envFlag adds --env, which may be repeated.
 func envFlag(cmd *cobra.Command, env *map[string]string) {
-	cmd.Flags().VarP(setter{"NAME=VALUE", func(text string) error {
+	cmd.Flags().VarP(variableFlag(env), "env", "e", "set a variable; NAME alone passes yours on")
+}
+
+// variableFlag takes NAME=VALUE, or NAME alone for the value that it has here.
+func variableFlag(env *map[string]string) pflag.Value {
+	return setter{"NAME=VALUE", func(text string) error {
 		name, value, ok := strings.Cut(text, "=")
 		if !ok {
 			if value, ok = os.LookupEnv(name); !ok {
@@ -98,7 +103,7 @@ func envFlag(cmd *cobra.Command, env *map[string]string) {
 		}
 		put(env, name, value)
 		return nil
-	}}, "env", "e", "set a variable; NAME alone passes yours on")
+	}}
 }
 
 // lifecycleFlags adds a flag for each lifecycle setting.

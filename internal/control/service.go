@@ -17,6 +17,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/keyed"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/template"
+	"github.com/brig-sandbox/brig/internal/template/build"
 	"github.com/brig-sandbox/brig/internal/volume"
 )
 
@@ -44,6 +45,7 @@ type Config struct {
 	Catalog   *catalog.Catalog
 	Node      Node
 	Templates *template.Store
+	Builder   *build.Builder
 	Volumes   *volume.Store
 
 	// AdminKey becomes the secret of the first admin key.

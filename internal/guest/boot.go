@@ -14,6 +14,7 @@ func (a *agent) boot(s *session, image wire.Boot) (none, error) {
 	a.mu.Lock()
 	a.image = image
 	a.mu.Unlock()
+	applyBootList()
 	if image.Workdir != "" {
 		// A build may name its user before it has made it. The first command then says so.
 		if dir, owner, err := a.resolve(wire.Path{}); err == nil {

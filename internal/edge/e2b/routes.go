@@ -19,6 +19,7 @@ func Routes() []Route {
 	return slices.Concat(
 		sandboxRoutes(),
 		snapshotRoutes(),
+		templateRoutes(),
 		volumeRoutes(),
 		insideRoutes(),
 	)

@@ -19,7 +19,6 @@ func snapshotRoutes() []Route {
 	return []Route{
 		{"POST /sandboxes/{id}/snapshots", AuthKey, (*edge).createSnapshot},
 		{"GET /snapshots", AuthKey, (*edge).listSnapshots},
-		{"DELETE /templates/{id}", AuthKey, (*edge).deleteSnapshot},
 	}
 }
 

@@ -29,6 +29,8 @@ func (a *api) register() {
 	a.execRoutes()
 	a.terminalRoutes()
 	a.fileRoutes()
+	a.templateRoutes()
+	a.buildRoutes()
 	a.volumeRoutes()
 }
 

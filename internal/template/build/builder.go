@@ -49,6 +49,8 @@ type Host interface {
 	Scratch(ctx context.Context, team string, image sandbox.Image, size sandbox.Resources, policy sandbox.Network) (Machine, error)
 	// Prepare boots an image, waits for its ready check, and keeps the snapshot that its sandboxes start from.
 	Prepare(ctx context.Context, team string, image sandbox.Image, size sandbox.Resources, policy sandbox.Network) error
+	// SetPools replaces the settings of all warm pools.
+	SetPools([]sandbox.PoolTarget)
 }
 
 // Config is what a Builder needs.
@@ -59,8 +61,8 @@ type Config struct {
 	// Transport reaches registries, and must refuse what a user may not reach.
 	Transport http.RoundTripper
 	Log       *slog.Logger
-	// Built is called after a build has moved its tags.
-	Built func(context.Context)
+	// DefaultResources is the size of a template that names none.
+	DefaultResources sandbox.Resources
 }
 
 // Builder runs a host's builds, and collects what they leave behind. It is safe for concurrent use.
@@ -70,6 +72,8 @@ type Builder struct {
 	life   context.Context
 	stop   context.CancelCauseFunc
 	work   sync.WaitGroup
+	// syncing keeps an older reading of the pools from replacing a newer one.
+	syncing sync.Mutex
 
 	mu     sync.Mutex
 	active map[string]*activeBuild // guarded by mu
@@ -89,6 +93,7 @@ func Open(ctx context.Context, config Config) (*Builder, error) {
 	}
 	b.life, b.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	config.Store.SetFallback(b.installFromImage)
+	b.SyncPools(ctx)
 	b.work.Go(b.collectUntilClosed)
 	return b, nil
 }
@@ -134,8 +139,8 @@ func (b *Builder) collectUntilClosed() {
 	}
 }
 
-// Start runs plan as a build that is waiting, in the background. The machines have the given size.
-func (b *Builder) Start(ctx context.Context, build sandbox.Build, plan Plan, size sandbox.Resources) (sandbox.Build, error) {
+// Start runs plan as a build that is waiting, in the background.
+func (b *Builder) Start(ctx context.Context, build sandbox.Build, plan Plan) (sandbox.Build, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.life.Err() != nil {
@@ -160,7 +165,7 @@ func (b *Builder) Start(ctx context.Context, build sandbox.Build, plan Plan, siz
 	b.active[build.ID] = active
 	release := b.config.Store.Hold()
 	b.work.Go(func() {
-		b.run(ctx, build, plan, size)
+		b.run(ctx, build, plan)
 		release()
 		cancel(nil)
 		b.mu.Lock()
@@ -201,12 +206,12 @@ func (b *Builder) newJob(plan Plan, team string, size sandbox.Resources, log *bu
 }
 
 // run takes a build to its end. The log is whole before the status is final.
-func (b *Builder) run(ctx context.Context, build sandbox.Build, plan Plan, size sandbox.Resources) {
+func (b *Builder) run(ctx context.Context, build sandbox.Build, plan Plan) {
 	record := context.WithoutCancel(ctx)
 	log := newBuildLog(func(offset int, entries []sandbox.BuildLogEntry) error {
 		return b.config.Catalog.AppendBuildLog(record, build.ID, offset, entries)
 	})
-	image, err := b.runInTurn(ctx, b.newJob(plan, build.Team, size, log))
+	image, err := b.runInTurn(ctx, b.newJob(plan, build.Team, build.Resources.Or(b.config.DefaultResources), log))
 	if err == nil {
 		build.Status, build.Image, build.FinishedAt = sandbox.BuildReady, image.Digest, time.Now()
 		log.printf(sandbox.LogInfo, "Built %s@%s", build.TemplateName, image.Digest)
@@ -220,7 +225,7 @@ func (b *Builder) run(ctx context.Context, build sandbox.Build, plan Plan, size 
 		b.config.Log.Error("recording the end of a build", "build", build.ID, "error", err)
 	}
 	if build.Status == sandbox.BuildReady {
-		b.config.Built(record)
+		b.SyncPools(record)
 	}
 }
 

@@ -1,0 +1,210 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"encoding/base64"
+	"encoding/json"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/brig-sandbox/brig/internal/catalog"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/template"
+	"github.com/brig-sandbox/brig/internal/template/build"
+)
+
+const (
+	uploadGrantLife = 6 * time.Hour
+	logPollInterval = 100 * time.Millisecond
+)
+
+// BuildRequest says what a build is for.
+type BuildRequest struct {
+	// Template is made if it does not exist. A tag in it is one more of Tags.
+	Template string
+	// Tags defaults to the default tag.
+	Tags []string
+	// Resources is the default size of the template's sandboxes, and the size of the build's own.
+	Resources sandbox.Resources
+}
+
+// Build starts a build, and returns while it runs.
+func (s *Service) Build(ctx context.Context, caller sandbox.Caller, req BuildRequest, spec sandbox.BuildSpec) (sandbox.Build, error) {
+	plan, err := s.planBuild(ctx, caller, spec)
+	if err != nil {
+		return sandbox.Build{}, err
+	}
+	waiting, err := s.CreateBuild(ctx, caller, req)
+	if err != nil {
+		return sandbox.Build{}, err
+	}
+	started, err := s.config.Builder.Start(ctx, waiting, plan)
+	if err != nil {
+		_ = s.config.Builder.Cancel(ctx, waiting) // Failing that, it expires.
+	}
+	return started, err
+}
+
+// CreateBuild records a build that waits for [Service.StartBuild].
+func (s *Service) CreateBuild(ctx context.Context, caller sandbox.Caller, req BuildRequest) (sandbox.Build, error) {
+	ref := template.ParseRef(caller.Team, req.Template)
+	name, err := foldName("template", ref.Template)
+	if err := cmp.Or(requireKey(caller), err, s.checkResources(s.TemplateSize(req.Resources))); err != nil {
+		return sandbox.Build{}, err
+	}
+	if ref.Digest != "" {
+		return sandbox.Build{}, invalid("a build's digest can't be chosen")
+	}
+	t, err := s.ownTemplate(ctx, caller, name)
+	missing := sandbox.CodeOf(err) == sandbox.CodeTemplateNotFound
+	if err != nil && !missing {
+		return sandbox.Build{}, err
+	}
+	if ref.Tag != "" || len(req.Tags) == 0 {
+		req.Tags = append([]string{cmp.Or(ref.Tag, sandbox.DefaultTag)}, req.Tags...)
+	}
+	tags, err := foldTags(t, req.Tags)
+	if err == nil && missing {
+		t, err = s.catalog.EnsureTemplate(ctx, sandbox.Template{ID: sandbox.NewID("t"), Team: caller.Team, Name: name, CreatedAt: time.Now()})
+	}
+	if err != nil {
+		return sandbox.Build{}, err
+	}
+	b := sandbox.Build{
+		ID: uuid.NewString(), Team: caller.Team, TemplateID: t.ID, TemplateName: t.Name, Tags: tags,
+		Resources: req.Resources, Status: sandbox.BuildWaiting, CreatedAt: time.Now(),
+	}
+	return b, s.catalog.InsertBuild(ctx, b)
+}
+
+// StartBuild gives a waiting build its spec, and returns while it runs.
+func (s *Service) StartBuild(ctx context.Context, caller sandbox.Caller, id string, spec sandbox.BuildSpec) (sandbox.Build, error) {
+	waiting, err := s.GetBuild(ctx, caller, id)
+	if err != nil {
+		return waiting, err
+	}
+	plan, err := s.planBuild(ctx, caller, spec)
+	if err != nil {
+		return waiting, err
+	}
+	return s.config.Builder.Start(ctx, waiting, plan)
+}
+
+func (s *Service) planBuild(ctx context.Context, caller sandbox.Caller, spec sandbox.BuildSpec) (build.Plan, error) {
+	if err := requireKey(caller); err != nil {
+		return build.Plan{}, err
+	}
+	if spec.FromTemplate != "" {
+		if _, err := s.Template(ctx, caller, spec.FromTemplate); err != nil {
+			return build.Plan{}, err
+		}
+	}
+	var running *build.Running
+	if spec.FromSandbox != "" {
+		sb, err := s.manage(ctx, caller, spec.FromSandbox)
+		if err != nil {
+			return build.Plan{}, err
+		}
+		running = &build.Running{Sandbox: sb, Agent: s.node.Agent(sb.ID)}
+	}
+	return build.NewPlan(spec, running)
+}
+
+// GetBuild returns one of the caller's builds.
+func (s *Service) GetBuild(ctx context.Context, caller sandbox.Caller, id string) (sandbox.Build, error) {
+	if err := requireKey(caller); err != nil {
+		return sandbox.Build{}, err
+	}
+	return s.catalog.Build(ctx, caller.Team, id)
+}
+
+// Builds returns one page of a template's builds.
+func (s *Service) Builds(ctx context.Context, caller sandbox.Caller, ref string, p sandbox.PageRequest) (page sandbox.Page[sandbox.Build], err error) {
+	t, err := s.Template(ctx, caller, ref)
+	if err != nil {
+		return page, err
+	}
+	if p.Limit, err = pageSize(p.Limit); err != nil {
+		return page, err
+	}
+	return s.catalog.Builds(ctx, catalog.BuildQuery{TemplateID: t.ID, PageRequest: p})
+}
+
+// CancelBuild ends a build unless it is done, and returns it.
+func (s *Service) CancelBuild(ctx context.Context, caller sandbox.Caller, id string) (sandbox.Build, error) {
+	b, err := s.GetBuild(ctx, caller, id)
+	if err == nil {
+		err = s.config.Builder.Cancel(ctx, b)
+	}
+	if err != nil {
+		return b, err
+	}
+	return s.GetBuild(ctx, caller, id)
+}
+
+// BuildLog returns a build, and up to limit lines of its log from offset on.
+// With wait, it returns no lines only once the build is done, and then there are no more.
+func (s *Service) BuildLog(ctx context.Context, caller sandbox.Caller, id string, offset, limit int, wait bool) (sandbox.Build, []sandbox.BuildLogEntry, error) {
+	limit, err := pageSize(limit)
+	if err != nil {
+		return sandbox.Build{}, nil, err
+	}
+	for {
+		// The status comes first: a build's log is whole before it is done.
+		b, err := s.GetBuild(ctx, caller, id)
+		if err != nil {
+			return b, nil, err
+		}
+		entries, err := s.catalog.BuildLog(ctx, id, offset, limit)
+		if err != nil || len(entries) > 0 || !wait || b.Status.Done() {
+			return b, entries, err
+		}
+		select {
+		case <-time.After(logPollInterval):
+		case <-ctx.Done():
+			return b, nil, context.Cause(ctx)
+		}
+	}
+}
+
+// Upload stores a build context or an image archive for the caller's builds, and returns its id.
+func (s *Service) Upload(ctx context.Context, caller sandbox.Caller, archive io.Reader) (string, error) {
+	if err := requireKey(caller); err != nil {
+		return "", err
+	}
+	return s.config.Builder.Upload(ctx, caller.Team, "", archive)
+}
+
+type uploadGrant struct {
+	Team, ID string
+	Expires  int64
+}
+
+// GrantUpload returns a secret that lets whoever has it store the upload that the
+// caller calls id, for a few hours. present says that there is one already.
+func (s *Service) GrantUpload(ctx context.Context, caller sandbox.Caller, id string) (grant string, present bool, err error) {
+	if err := cmp.Or(requireKey(caller), checkName("upload", id)); err != nil {
+		return "", false, err
+	}
+	claims, _ := json.Marshal(uploadGrant{caller.Team, id, time.Now().Add(uploadGrantLife).Unix()})
+	grant = base64.RawURLEncoding.EncodeToString(claims)
+	present, err = s.config.Builder.HasUpload(ctx, caller.Team, id)
+	return grant + "." + s.sign("upload", grant), present, err
+}
+
+// UploadWithGrant stores the upload that a grant from [Service.GrantUpload] names.
+func (s *Service) UploadWithGrant(ctx context.Context, grant string, archive io.Reader) error {
+	encoded, signature, _ := strings.Cut(grant, ".")
+	claims, _ := base64.RawURLEncoding.DecodeString(encoded)
+	var granted uploadGrant
+	if !hmac.Equal([]byte(signature), []byte(s.sign("upload", encoded))) || json.Unmarshal(claims, &granted) != nil || granted.Expires < time.Now().Unix() {
+		return sandbox.Errorf(sandbox.CodeUnauthenticated, "the upload's address is not valid, or has expired").WithHint("Start the build again.")
+	}
+	_, err := s.config.Builder.Upload(ctx, granted.Team, granted.ID, archive)
+	return err
+}
