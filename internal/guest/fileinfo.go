@@ -116,6 +116,12 @@ func vanished(err error) bool {
 // directories for which visit says so. It passes over files that vanish and
 // writes in progress.
 func walk(dir string, visit func(path string, info fs.FileInfo) (enter bool, err error)) error {
+	return walkExcept(dir, nil, visit)
+}
+
+// walkExcept is walk that does not so much as stat the paths in skip: a volume
+// that no host serves would never answer.
+func walkExcept(dir string, skip pathSet, visit func(path string, info fs.FileInfo) (enter bool, err error)) error {
 	file, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
 		return err
@@ -127,17 +133,17 @@ func walk(dir string, visit func(path string, info fs.FileInfo) (enter bool, err
 	}
 	slices.Sort(names)
 	for _, name := range names {
-		if strings.HasPrefix(name, tempPrefix) {
+		path := filepath.Join(dir, name)
+		if strings.HasPrefix(name, tempPrefix) || skip[path] {
 			continue
 		}
-		path := filepath.Join(dir, name)
 		info, err := os.Lstat(path)
 		enter := false
 		if err == nil {
 			enter, err = visit(path, info)
 		}
 		if err == nil && enter && info.IsDir() {
-			err = walk(path, visit)
+			err = walkExcept(path, skip, visit)
 		}
 		if err != nil && !vanished(err) {
 			return err

@@ -52,8 +52,8 @@ func (a *agent) scan(s *session, _ none) error {
 	}
 	return s.sendData(none{}, func(w *wire.DataWriter) error {
 		var record []byte
-		return walk("/", func(path string, info fs.FileInfo) (_ bool, err error) {
-			if foreign[path] || info.Mode()&fs.ModeSocket != 0 {
+		return walkExcept("/", foreign, func(path string, info fs.FileInfo) (_ bool, err error) {
+			if info.Mode()&fs.ModeSocket != 0 {
 				return false, nil
 			}
 			stat := info.Sys().(*syscall.Stat_t)
