@@ -50,13 +50,6 @@ type WarmPool struct {
 	Max       int       `json:"max"`
 }
 
-// PoolTarget is a [WarmPool] with its tag and size resolved.
-type PoolTarget struct {
-	Image     string
-	Resources Resources
-	Min, Max  int
-}
-
 // BuildStatus is where a build is in its life.
 type BuildStatus string
 

@@ -46,11 +46,12 @@ type Machine interface {
 // Host runs sandboxes for builds.
 type Host interface {
 	// Scratch boots an image that has no start command.
-	Scratch(ctx context.Context, team string, image sandbox.Image, size sandbox.Resources, policy sandbox.Network) (Machine, error)
+	Scratch(ctx context.Context, team, image string, size sandbox.Resources, policy sandbox.Network) (Machine, error)
 	// Prepare boots an image, waits for its ready check, and keeps the snapshot that its sandboxes start from.
-	Prepare(ctx context.Context, team string, image sandbox.Image, size sandbox.Resources, policy sandbox.Network) error
-	// SetPools replaces the settings of all warm pools.
-	SetPools([]sandbox.PoolTarget)
+	Prepare(ctx context.Context, image string, size sandbox.Resources) error
+	// SetPool bounds the warm pool of an image at one size, and ClearPool undoes that.
+	SetPool(image string, size sandbox.Resources, least, most int)
+	ClearPool(image string, size sandbox.Resources)
 }
 
 // Config is what a Builder needs.
@@ -72,8 +73,10 @@ type Builder struct {
 	life   context.Context
 	stop   context.CancelCauseFunc
 	work   sync.WaitGroup
+
 	// syncing keeps an older reading of the pools from replacing a newer one.
 	syncing sync.Mutex
+	pools   map[poolKey]poolBounds // guarded by syncing; what the host has been told
 
 	mu     sync.Mutex
 	active map[string]*activeBuild // guarded by mu

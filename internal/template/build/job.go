@@ -116,7 +116,7 @@ func (j *job) makeImage(ctx context.Context) (sandbox.Image, error) {
 		j.log.printf(sandbox.LogInfo, "Starting %s", summary(start))
 	}
 	j.log.printf(sandbox.LogInfo, "Taking the snapshot that sandboxes start from")
-	return image, j.host.Prepare(ctx, j.team, image, j.resources, j.spec.Network)
+	return image, j.host.Prepare(ctx, image.Digest, j.resources)
 }
 
 // complete makes sure that a command can start in the image: that its user and its workdir exist.

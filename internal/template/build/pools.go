@@ -6,6 +6,14 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
+// poolKey is what a host keeps a pool of. Several tags may mean the same one.
+type poolKey struct {
+	image string
+	size  sandbox.Resources
+}
+
+type poolBounds struct{ least, most int }
+
 // SyncPools tells the host of every template's warm pools, as their tags and settings are now.
 func (b *Builder) SyncPools(ctx context.Context) {
 	b.syncing.Lock()
@@ -15,14 +23,24 @@ func (b *Builder) SyncPools(ctx context.Context) {
 		b.config.Log.Error("reading the templates' warm pools", "error", err)
 		return
 	}
-	var targets []sandbox.PoolTarget
+	pools := map[poolKey]poolBounds{}
 	for _, t := range templates.Items {
 		for _, pool := range t.Pools {
 			if tag, ok := t.Tag(pool.Tag); ok {
-				size := pool.Resources.Or(tag.Resources).Or(b.config.DefaultResources)
-				targets = append(targets, sandbox.PoolTarget{Image: tag.Image, Resources: size, Min: pool.Min, Max: pool.Max})
+				key := poolKey{tag.Image, pool.Resources.Or(tag.Resources).Or(b.config.DefaultResources)}
+				pools[key] = poolBounds{max(pools[key].least, pool.Min), max(pools[key].most, pool.Max)}
 			}
 		}
 	}
-	b.config.Host.SetPools(targets)
+	for key := range b.pools {
+		if _, stays := pools[key]; !stays {
+			b.config.Host.ClearPool(key.image, key.size)
+		}
+	}
+	for key, bounds := range pools {
+		if old, known := b.pools[key]; !known || old != bounds {
+			b.config.Host.SetPool(key.image, key.size, bounds.least, bounds.most)
+		}
+	}
+	b.pools = pools
 }

@@ -85,7 +85,7 @@ func (s *stage) prepareMachine(ctx context.Context, mounts []mount) error {
 		if err != nil {
 			return err
 		}
-		started, err := s.host.Scratch(ctx, s.team, image, s.resources, s.spec.Network)
+		started, err := s.host.Scratch(ctx, s.team, image.Digest, s.resources, s.spec.Network)
 		if err != nil {
 			return err
 		}
