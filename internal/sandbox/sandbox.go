@@ -151,6 +151,9 @@ type Sandbox struct {
 	SnapshotID string  `json:"snapshot_id,omitempty"`
 	Rewind     *Rewind `json:"rewind,omitempty"`
 	Ending     *Ending `json:"ending,omitempty"`
+	// Recovering is set from the death of a running sandbox's machine until it
+	// runs again. Any request resumes it, whatever its lifecycle says.
+	Recovering bool `json:"recovering,omitempty"`
 
 	CreatedAt time.Time `json:"created_at"`
 	// StateSince is when State last changed.
@@ -169,7 +172,7 @@ type Metric struct {
 }
 
 // EndedRetention is how long the record of an ended sandbox is kept.
-const EndedRetention = 24 * time.Hour
+const EndedRetention = 7 * 24 * time.Hour
 
 // DueAt returns when a sandbox with no machine must be ended or deleted, or
 // zero if never. A resident sandbox's deadline is its node's to watch.

@@ -43,8 +43,10 @@ type Snapshot struct {
 	// Object is the key of the content in the snapshot store. Snapshots may share one.
 	Object string `json:"object"`
 	// FilesOnly is set if the content is a layer of changed files, with no memory.
-	FilesOnly bool  `json:"files_only,omitempty"`
-	Stamp     Stamp `json:"stamp,omitzero"`
+	FilesOnly bool `json:"files_only,omitempty"`
+	// DiskOnly is set if the content is the disk of a machine that died.
+	DiskOnly bool  `json:"disk_only,omitempty"`
+	Stamp    Stamp `json:"stamp,omitzero"`
 	// Root is the digest of the root image that the memory belongs with.
 	Root string `json:"root,omitempty"`
 

@@ -1,0 +1,118 @@
+package node
+
+import (
+	"context"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+
+	"github.com/brig-sandbox/brig/internal/keyed"
+	"github.com/brig-sandbox/brig/internal/snapshot"
+)
+
+// snapshotCache keeps recent snapshots unpacked, as a driver restores them.
+// All that it holds is in the store too.
+type snapshotCache struct {
+	limit    int64
+	fetching keyed.Mutex
+
+	mu sync.Mutex
+	// entries has the least recently used first.
+	entries []*cacheEntry
+}
+
+type cacheEntry struct {
+	object, dir string
+	bytes       int64
+	users       int
+}
+
+// add takes dir over, by moving it.
+func (c *snapshotCache) add(object, dir string) {
+	if entry, err := c.insert(object, dir); err == nil {
+		c.put(entry)
+	}
+}
+
+// insert returns the new entry with one user.
+func (c *snapshotCache) insert(object, dir string) (*cacheEntry, error) {
+	entry := &cacheEntry{object: object, dir: dir + ".cached", users: 1}
+	files, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range files {
+		if info, err := file.Info(); err == nil {
+			entry.bytes += info.Sys().(*syscall.Stat_t).Blocks * 512
+		}
+	}
+	if err := os.Rename(dir, entry.dir); err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.entries = append(c.entries, entry)
+	return entry, nil
+}
+
+// get returns an object's entry, unpacking it into d's storage if need be. The caller calls put.
+func (c *snapshotCache) get(ctx context.Context, store *snapshot.Store, d *runtimeDriver, object string) (*cacheEntry, error) {
+	unlock, err := c.fetching.Lock(ctx, object)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	c.mu.Lock()
+	if at := slices.IndexFunc(c.entries, func(e *cacheEntry) bool { return e.object == object }); at >= 0 {
+		defer c.mu.Unlock()
+		entry := c.entries[at]
+		entry.users++
+		c.entries = append(slices.Delete(c.entries, at, at+1), entry)
+		return entry, nil
+	}
+	c.mu.Unlock()
+
+	dir, err := d.newWorkDir()
+	if err != nil {
+		return nil, snapshot.Explain(err)
+	}
+	defer os.RemoveAll(dir)
+	if err := store.Get(ctx, object, dir); err != nil {
+		return nil, err
+	}
+	return c.insert(object, dir)
+}
+
+// put ends one use of entry, and brings the cache within its limit.
+func (c *snapshotCache) put(entry *cacheEntry) {
+	c.mu.Lock()
+	entry.users--
+	excess := -c.limit
+	for _, e := range c.entries {
+		excess += e.bytes
+	}
+	c.mu.Unlock()
+	c.drop(func(e *cacheEntry) bool {
+		over := excess > 0
+		excess -= e.bytes
+		return over
+	})
+}
+
+// drop removes the unused entries that unwanted picks, asking about the oldest first.
+func (c *snapshotCache) drop(unwanted func(*cacheEntry) bool) {
+	var dirs []string
+	c.mu.Lock()
+	c.entries = slices.DeleteFunc(c.entries, func(e *cacheEntry) bool {
+		if e.users > 0 || !unwanted(e) {
+			return false
+		}
+		dirs = append(dirs, e.dir)
+		return true
+	})
+	c.mu.Unlock()
+	for _, dir := range dirs {
+		_ = os.RemoveAll(dir) // The work directory is emptied at the next start.
+	}
+}

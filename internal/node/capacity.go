@@ -1,0 +1,160 @@
+package node
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+// The host keeps this much for itself, whatever was promised to sandboxes.
+const (
+	spareMemoryMiB = 512
+	spareDiskMiB   = 256
+)
+
+// Capacity is how much a node takes on.
+type Capacity struct {
+	// Sandboxes is the most machines at once.
+	Sandboxes int
+	// MemoryMiB is the memory for sandboxes. Zero is all of the host's.
+	MemoryMiB int
+	// Overcommit is how many times MemoryMiB may be promised. A sandbox takes
+	// only the memory that it touches.
+	Overcommit float64
+}
+
+// ledger counts what machines were promised.
+type ledger struct {
+	capacity Capacity
+	storage  string
+
+	mu        sync.Mutex
+	machines  int
+	memoryMiB int
+}
+
+func (l *ledger) init(capacity Capacity, storage string) (err error) {
+	if capacity.MemoryMiB == 0 {
+		capacity.MemoryMiB, err = hostMemoryMiB("MemTotal")
+	}
+	l.capacity, l.storage = capacity, storage
+	return err
+}
+
+// admit reserves room for a machine, giving up warm machines if it must. The
+// pool's own refills, which ctx marks, give up none.
+func (n *Node) admit(ctx context.Context, r sandbox.Resources) error {
+	for {
+		err := n.ledger.reserve(r)
+		if sandbox.CodeOf(err) != sandbox.CodeNoCapacity || isRefill(ctx) {
+			return err
+		}
+		warm := n.pools.evictOne(ctx)
+		if warm == nil {
+			return n.ledger.reserve(r)
+		}
+		n.destroy(warm)
+	}
+}
+
+func (l *ledger) reserve(r sandbox.Resources) error {
+	if err := l.checkHost(); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.checkPromises(r); err != nil {
+		return err
+	}
+	l.machines++
+	l.memoryMiB += r.MemoryMiB
+	return nil
+}
+
+// count records a machine that exists already.
+func (l *ledger) count(r sandbox.Resources) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.machines++
+	l.memoryMiB += r.MemoryMiB
+}
+
+func (l *ledger) release(r sandbox.Resources) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.machines--
+	l.memoryMiB -= r.MemoryMiB
+}
+
+func (l *ledger) reserved() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.memoryMiB
+}
+
+// check is reserve without the reservation.
+func (l *ledger) check(r sandbox.Resources) error {
+	if err := l.checkHost(); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.checkPromises(r)
+}
+
+// checkPromises needs l.mu.
+func (l *ledger) checkPromises(r sandbox.Resources) error {
+	if l.machines >= l.capacity.Sandboxes {
+		return hostFull("it runs its limit of %d sandboxes", l.capacity.Sandboxes)
+	}
+	if limit := int(float64(l.capacity.MemoryMiB) * l.capacity.Overcommit); l.memoryMiB+r.MemoryMiB > limit {
+		return hostFull("%d of its %d MiB of memory are promised, and %d more were asked for", l.memoryMiB, limit, r.MemoryMiB)
+	}
+	return nil
+}
+
+func (l *ledger) checkHost() error {
+	available, err := hostMemoryMiB("MemAvailable")
+	if err != nil {
+		return err
+	}
+	if available < spareMemoryMiB {
+		return hostFull("only %d MiB of its memory are free", available)
+	}
+	var disk unix.Statfs_t
+	if err := unix.Statfs(l.storage, &disk); err != nil {
+		return fmt.Errorf("measure %s: %w", l.storage, err)
+	}
+	if free := disk.Bavail * uint64(disk.Bsize) >> 20; free < spareDiskMiB {
+		return hostFull("only %d MiB of its disk are free", free)
+	}
+	return nil
+}
+
+func hostFull(format string, args ...any) error {
+	return sandbox.Errorf(sandbox.CodeNoCapacity, "the host is full: "+format, args...).
+		WithHint("Delete or suspend a sandbox, or try again later.").WithRetryAfter(2 * time.Second)
+}
+
+// hostMemoryMiB reads one line of /proc/meminfo.
+func hostMemoryMiB(field string) (int, error) {
+	info, err := os.ReadFile("/proc/meminfo")
+	if err != nil {
+		return 0, err
+	}
+	_, rest, found := bytes.Cut(info, []byte(field+":"))
+	if !found {
+		return 0, errors.New("/proc/meminfo has no " + field)
+	}
+	var kib int
+	_, err = fmt.Fscan(bytes.NewReader(rest), &kib)
+	return kib >> 10, err
+}

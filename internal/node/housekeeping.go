@@ -1,0 +1,103 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/snapshot"
+)
+
+const (
+	expiryEvery = time.Second
+	expiryBatch = 256
+	tidyEvery   = 10 * time.Minute
+	// collectDelay gathers the deletions that one collection serves.
+	collectDelay   = 2 * time.Second
+	eventRetention = 30 * 24 * time.Hour
+)
+
+// keepHouse does the node's periodic work. Expiry has a loop of its own, since a collection can be long.
+func (n *Node) keepHouse(ctx context.Context) {
+	report := func(what string, err error) {
+		if err != nil && ctx.Err() == nil {
+			n.log.Error(what, "error", err)
+		}
+	}
+	n.spawn(func(ctx context.Context) {
+		for sleep(ctx, expiryEvery) {
+			report("expire sandboxes", n.expireDue(ctx))
+		}
+	})
+	tidy := time.NewTimer(time.Minute)
+	defer tidy.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tidy.C:
+			report("tidy up", n.Tidy(ctx))
+			tidy.Reset(tidyEvery)
+		case <-n.collectSoon:
+			if sleep(ctx, collectDelay) {
+				report("collect snapshots", n.collect(ctx))
+			}
+		}
+	}
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (n *Node) expireDue(ctx context.Context) error {
+	ids, err := n.catalog.DueSandboxes(ctx, n.config.ID, n.now(), expiryBatch)
+	for _, id := range ids {
+		if failure := n.expire(ctx, id); sandbox.CodeOf(failure) != sandbox.CodeSandboxNotFound {
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
+}
+
+// Tidy thins snapshots, and removes old events and all that nothing refers to.
+func (n *Node) Tidy(ctx context.Context) error {
+	return errors.Join(n.thin(ctx), n.collect(ctx), n.pruneTemplates(ctx),
+		n.catalog.DeleteEventsBefore(ctx, n.now().Add(-eventRetention)))
+}
+
+func (n *Node) thin(ctx context.Context) error {
+	ids, err := n.catalog.SandboxesWithHistory(ctx)
+	if err != nil {
+		return err
+	}
+	for _, id := range ids {
+		history, err := n.catalog.Snapshots(ctx, sandbox.SnapshotQuery{SandboxID: id})
+		if err != nil {
+			return err
+		}
+		if drop := snapshot.Thin(history.Items, n.now(), n.config.Snapshots.Retention); len(drop) > 0 {
+			if err := n.catalog.DeleteSnapshots(ctx, drop...); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (n *Node) collect(ctx context.Context) error {
+	return n.config.Store.Collect(ctx, func(ctx context.Context) (map[string]bool, error) {
+		live, err := n.catalog.ObjectsInUse(ctx)
+		if err == nil {
+			n.cache.drop(func(e *cacheEntry) bool { return !live[e.object] })
+		}
+		return live, err
+	})
+}

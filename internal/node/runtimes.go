@@ -1,0 +1,76 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/brig-sandbox/brig/internal/driver"
+)
+
+// runtimeDriver is an open driver, and the node's directories in its storage.
+type runtimeDriver struct {
+	driver.Driver
+	info driver.Info
+}
+
+// templatesDir holds the snapshots of booted templates, which outlast a restart.
+func (d *runtimeDriver) templatesDir() string { return filepath.Join(d.info.Storage, "templates") }
+
+// workDir holds snapshot directories that are not synced, so no restart keeps them.
+func (d *runtimeDriver) workDir() string { return filepath.Join(d.info.Storage, "work") }
+
+func (d *runtimeDriver) newWorkDir() (string, error) { return os.MkdirTemp(d.workDir(), "") }
+
+// scale lengthens a deadline on the guest where the CPU is emulated.
+func (d *runtimeDriver) scale(deadline time.Duration) time.Duration {
+	return deadline * time.Duration(d.info.Slowdown)
+}
+
+// runtimeSet opens drivers on first use: a sandbox keeps its runtime when the server's changes.
+type runtimeSet struct {
+	open func(string) (driver.Driver, error)
+
+	mu      sync.Mutex
+	drivers map[string]*runtimeDriver
+}
+
+func (s *runtimeSet) get(name string) (*runtimeDriver, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if d := s.drivers[name]; d != nil {
+		return d, nil
+	}
+	opened, err := s.open(name)
+	if err != nil {
+		return nil, fmt.Errorf("open the %s runtime: %w", name, err)
+	}
+	d := &runtimeDriver{Driver: opened, info: opened.Info()}
+	if err := errors.Join(os.RemoveAll(d.workDir()), os.MkdirAll(d.workDir(), 0o700), os.MkdirAll(d.templatesDir(), 0o700)); err != nil {
+		return nil, errors.Join(err, opened.Close())
+	}
+	if s.drivers == nil {
+		s.drivers = map[string]*runtimeDriver{}
+	}
+	s.drivers[name] = d
+	return d, nil
+}
+
+func (s *runtimeSet) all() (drivers []*runtimeDriver) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, d := range s.drivers {
+		drivers = append(drivers, d)
+	}
+	return drivers
+}
+
+func (s *runtimeSet) close() (err error) {
+	for _, d := range s.all() {
+		err = errors.Join(err, d.Close())
+	}
+	return err
+}

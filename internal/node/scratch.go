@@ -1,0 +1,54 @@
+package node
+
+import (
+	"context"
+
+	"github.com/brig-sandbox/brig/internal/agent"
+	"github.com/brig-sandbox/brig/internal/driver"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+// ScratchSpec describes a machine for the server's own work.
+type ScratchSpec struct {
+	Team      string
+	Image     string
+	Resources sandbox.Resources
+	Network   sandbox.Network
+}
+
+// Scratch is a machine with no record, which does not outlive the server.
+type Scratch struct {
+	node    *Node
+	machine *machine
+}
+
+// Scratch boots an image without its start command.
+func (n *Node) Scratch(ctx context.Context, spec ScratchSpec) (*Scratch, error) {
+	image, err := n.config.Images.Image(ctx, spec.Image)
+	if err != nil {
+		return nil, err
+	}
+	root, err := n.config.Images.Root(ctx, spec.Image)
+	if err != nil {
+		return nil, err
+	}
+	m, err := n.startMachine(ctx, n.primary, driver.Spec{Root: root, Resources: spec.Resources})
+	if err != nil {
+		return nil, err
+	}
+	image.Config.StartCommand, image.Config.ReadyCommand = "", ""
+	if err = n.activate(ctx, m, sandbox.Sandbox{ID: m.id, Team: spec.Team, Network: spec.Network, Generation: 1}); err == nil {
+		err = m.agent.Boot(ctx, image.Config)
+	}
+	if err != nil {
+		n.destroy(m)
+		return nil, err
+	}
+	return &Scratch{n, m}, nil
+}
+
+// Agent returns the client of the machine's agent.
+func (s *Scratch) Agent() *agent.Client { return s.machine.agent }
+
+// Close destroys the machine. It may be repeated.
+func (s *Scratch) Close() { s.node.destroy(s.machine) }

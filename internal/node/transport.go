@@ -1,0 +1,106 @@
+package node
+
+import (
+	"context"
+	"time"
+
+	"github.com/brig-sandbox/brig/internal/agent"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+// dialPatience bounds a connection to an agent, so that the death of its machine is noticed.
+const dialPatience = 20 * time.Second
+
+// Agent returns a client that follows a sandbox through pauses and rewinds.
+func (n *Node) Agent(id string) *agent.Client {
+	return agent.NewClient(transport{n, id}).WithPatience(n.primary.scale(agent.DefaultPatience))
+}
+
+// transport reaches whichever machine a sandbox has, and counts each call as activity.
+type transport struct {
+	node *Node
+	id   string
+}
+
+// Acquire implements [agent.Transport].
+func (t transport) Acquire(ctx context.Context, use agent.Use) (agent.Conn, error) {
+	for {
+		r := t.node.resident(t.id)
+		if r == nil || r.machine.dead() || !r.enter(use) {
+			var err error
+			if r, err = t.enterLocked(ctx, use); err != nil {
+				return nil, err
+			}
+		}
+		leave := func() { r.leave(use, t.node.now()) }
+		conn, err := r.dial(ctx, use)
+		if err == nil {
+			return &activeConn{conn, leave}, nil
+		}
+		leave()
+		if ctx.Err() != nil || r.ctx.Err() == nil && !r.machine.dead() || t.node.ctx.Err() != nil {
+			return nil, err
+		}
+	}
+}
+
+// enterLocked waits for the operation in progress, and wakes the sandbox if it may.
+func (t transport) enterLocked(ctx context.Context, use agent.Use) (*resident, error) {
+	op, err := t.node.begin(ctx, t.id)
+	if sandbox.CodeOf(err) == sandbox.CodeSandboxNotFound {
+		return nil, sandbox.Gone(t.id, sandbox.Ending{Cause: sandbox.CauseDeleted})
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer op.end()
+	if err := op.ensureRunning(ctx, use.Wake); err != nil {
+		return nil, err
+	}
+	if !op.resident.enter(use) {
+		return nil, sandbox.Errorf(sandbox.CodeUnavailable, "the server is shutting down").WithHint("Try again.")
+	}
+	return op.resident, nil
+}
+
+// dial gives up as soon as the sandbox loses its machine.
+func (r *resident) dial(ctx context.Context, use agent.Use) (agent.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, r.machine.runtime.scale(dialPatience))
+	defer cancel()
+	defer context.AfterFunc(r.ctx, cancel)()
+	return r.machine.conns.Acquire(ctx, use)
+}
+
+// enter counts a call in, unless r is shut.
+func (r *resident) enter(use agent.Use) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.open {
+		return false
+	}
+	r.calls++
+	if !use.Resumable {
+		r.fragile++
+	}
+	return true
+}
+
+func (r *resident) leave(use agent.Use, now time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.calls--
+	if !use.Resumable {
+		r.fragile--
+	}
+	r.lastActive = now
+}
+
+type activeConn struct {
+	agent.Conn
+	leave func()
+}
+
+func (c *activeConn) Release(reusable bool) {
+	c.Conn.Release(reusable)
+	c.leave()
+}
