@@ -104,6 +104,7 @@ type CreateSandboxRequest struct {
 	Timeout   Seconds           `json:"timeout_seconds,omitempty" minimum:"0" doc:"The time until its deadline. 0 is none."`
 	Lifecycle LifecycleSettings `json:"lifecycle,omitzero"`
 	Volumes   []VolumeMount     `json:"volumes,omitempty" doc:"The volumes to mount."`
+	Network   Network           `json:"network,omitzero"`
 	RequireVM bool              `json:"require_vm,omitempty" doc:"Fail unless it gets a hardware virtual machine."`
 }
 

@@ -25,6 +25,7 @@ func (f *sandboxFlags) bind(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.request.RequireVM, "require-vm", false, "fail unless the sandbox is a hardware virtual machine")
 	sizeFlags(cmd, &f.request.Size)
 	volumeFlag(cmd, &f.request.Volumes)
+	networkFlags(cmd, &f.request.Network)
 	labelFlag(cmd, &f.request.Labels, "add a label")
 }
 

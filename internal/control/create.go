@@ -150,6 +150,9 @@ func (s *Service) plan(ctx context.Context, caller sandbox.Caller, req CreateReq
 	if sb.Volumes, err = s.resolveMounts(ctx, caller.Team, req.Volumes); err != nil {
 		return launch, err
 	}
+	if err := s.checkNetwork(ctx, caller.Team, req.Network, sandbox.Network{}); err != nil {
+		return launch, err
+	}
 	launch.Sandbox = sb
 	if runtime, isolation := s.Runtime(); req.RequireVM && isolation != sandbox.IsolationVM {
 		return launch, sandbox.Errorf(sandbox.CodeUnsupported, "the request demands a virtual machine, and this server runs %s (%s)", runtime, isolation).

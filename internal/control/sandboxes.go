@@ -94,7 +94,7 @@ func (s *Service) Agent(ctx context.Context, caller sandbox.Caller, ref string) 
 // DialPort connects to a TCP port of a sandbox, waking it where its lifecycle allows.
 func (s *Service) DialPort(ctx context.Context, caller sandbox.Caller, ref string, port int) (net.Conn, error) {
 	client, err := s.Agent(ctx, caller, ref)
-	if err != nil {
+	if err := cmp.Or(err, checkPort(port)); err != nil {
 		return nil, err
 	}
 	return client.Dial(ctx, port)

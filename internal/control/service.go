@@ -47,6 +47,7 @@ type Config struct {
 	Templates *template.Store
 	Builder   *build.Builder
 	Volumes   *volume.Store
+	Network   NetworkConfig
 
 	// AdminKey becomes the secret of the first admin key.
 	AdminKey string

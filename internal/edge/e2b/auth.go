@@ -138,7 +138,7 @@ func (e *edge) tokenForTraffic(r *request, id string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if !sb.Network.PublicPorts && !hmac.Equal([]byte(r.Header.Get("E2B-Traffic-Access-Token")), []byte(e.service.TrafficToken(id))) {
+	if !e.service.NetworkOf(sb).PublicPorts && !e.service.IsTrafficToken(id, r.Header.Get("E2B-Traffic-Access-Token")) {
 		return "", sandbox.Errorf(sandbox.CodeForbidden, "the sandbox's traffic access token is missing or not valid")
 	}
 	return e.service.Token(id), nil

@@ -90,7 +90,7 @@ func (e *edge) createSandbox(w http.ResponseWriter, r *request, timeout time.Dur
 	if err := readJSON(w, r, &body); err != nil {
 		return err
 	}
-	network, err := body.network()
+	network, err := body.network(e.service.PublicPortsAllowed())
 	if err := cmp.Or(body.check(), err); err != nil {
 		return err
 	}

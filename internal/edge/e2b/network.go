@@ -1,26 +1,152 @@
 package e2b
 
-import "github.com/brig-sandbox/brig/internal/sandbox"
+import (
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/brig-sandbox/brig/internal/egress/policy"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+func networkRoutes() []Route {
+	return []Route{{"PUT /sandboxes/{id}/network", AuthKey, (*edge).updateNetwork}}
+}
+
+// egressConfig is what both a create and an update say of outbound traffic.
+type egressConfig struct {
+	AllowOut    []string                 `json:"allowOut,omitempty"`
+	DenyOut     []string                 `json:"denyOut,omitempty"`
+	Rules       map[string][]networkRule `json:"rules,omitempty"`
+	EgressProxy *egressProxy             `json:"egressProxy,omitempty"`
+}
+
+type networkRule struct {
+	Transform struct {
+		Headers map[string]string `json:"headers,omitempty"`
+	} `json:"transform"`
+}
+
+type egressProxy struct {
+	Address  string `json:"address"`
+	Username string `json:"username,omitempty"`
+	Password string `json:"password,omitempty"`
+}
+
+type networkConfig struct {
+	egressConfig
+	AllowPublicTraffic *bool  `json:"allowPublicTraffic"`
+	MaskRequestHost    string `json:"maskRequestHost,omitempty"`
+	HTTPSPorts         []int  `json:"httpsPorts,omitempty"`
+}
 
 // networkBody is the part of a create request that is about the network.
 type networkBody struct {
-	AllowInternetAccess *bool `json:"allow_internet_access"`
+	AllowInternetAccess *bool         `json:"allow_internet_access"`
+	Network             networkConfig `json:"network"`
 }
 
-// network has E2B's defaults: the internet is open, and so are the ports.
-func (b networkBody) network() (sandbox.Network, error) {
-	network := sandbox.Network{PublicPorts: true}
-	if b.AllowInternetAccess != nil && !*b.AllowInternetAccess {
-		network.Egress.Default = sandbox.Deny
+// network has E2B's defaults: the internet is open, and so are the ports if the operator lets them be.
+func (b networkBody) network(publicByDefault bool) (n sandbox.Network, err error) {
+	n = sandbox.Network{PublicPorts: publicByDefault, RequestHost: b.Network.MaskRequestHost, TLSPorts: b.Network.HTTPSPorts}
+	if b.Network.AllowPublicTraffic != nil {
+		n.PublicPorts = *b.Network.AllowPublicTraffic
 	}
-	return network, nil
+	n.Egress, err = b.Network.egress(b.AllowInternetAccess)
+	return n, err
+}
+
+// egress has E2B's order: allowOut beats denyOut, and what neither lists is allowed.
+func (c egressConfig) egress(allowInternet *bool) (e sandbox.Egress, err error) {
+	closed := allowInternet != nil && !*allowInternet
+	if closed {
+		e.Default = sandbox.Deny
+	}
+	for _, entry := range c.DenyOut {
+		prefix, err := policy.ParseRange(entry)
+		if err != nil {
+			return e, invalid("denyOut takes addresses and CIDR ranges, and %.100q is neither", entry).
+				WithHint("Deny 0.0.0.0/0, and list names in allowOut.")
+		}
+		closed = closed || prefix.Bits() == 0 && prefix.Addr().Is4()
+	}
+	for _, entry := range c.AllowOut {
+		if _, notRange := policy.ParseRange(entry); notRange != nil && !closed {
+			return e, invalid("allowOut lists the name %.100q, which restricts nothing while all else is allowed", entry).
+				WithHint("Add ALL_TRAFFIC (0.0.0.0/0) to denyOut.")
+		}
+	}
+	if len(c.AllowOut) > 0 {
+		e.Rules = append(e.Rules, sandbox.Rule{Name: "allowOut", Action: sandbox.Allow, Hosts: c.AllowOut})
+	}
+	if len(c.DenyOut) > 0 {
+		e.Rules = append(e.Rules, sandbox.Rule{Name: "denyOut", Action: sandbox.Deny, Hosts: c.DenyOut})
+	}
+	for _, host := range slices.Sorted(maps.Keys(c.Rules)) {
+		injection := sandbox.Injection{Host: strings.ToLower(host), Headers: map[string]string{}}
+		for _, rule := range c.Rules[host] {
+			// A later rule replaces an earlier one's header, however each spells it.
+			for name := range rule.Transform.Headers {
+				maps.DeleteFunc(injection.Headers, func(earlier, _ string) bool { return strings.EqualFold(earlier, name) })
+			}
+			maps.Copy(injection.Headers, rule.Transform.Headers)
+		}
+		e.Inject = append(e.Inject, injection)
+	}
+	if p := c.EgressProxy; p != nil {
+		e.Proxy = &sandbox.Proxy{Address: p.Address, Credentials: sandbox.Credentials{Username: p.Username, Password: p.Password}}
+	}
+	return e, nil
+}
+
+// updateNetwork replaces the whole egress policy, and leaves the ports as they are.
+func (e *edge) updateNetwork(w http.ResponseWriter, r *request) error {
+	var body struct {
+		egressConfig
+		AllowInternetAccess *bool `json:"allow_internet_access"`
+	}
+	if err := readJSON(w, r, &body); err != nil {
+		return err
+	}
+	egress, err := body.egress(body.AllowInternetAccess)
+	if err != nil {
+		return err
+	}
+	sb, err := e.find(r)
+	if err == nil {
+		_, err = e.service.UpdateNetwork(r.Context(), r.caller, sb.ID, func(n sandbox.Network) sandbox.Network {
+			n.Egress = egress
+			return n
+		})
+	}
+	return noContent(w, err)
 }
 
 // networkDetail is the part of a sandbox's details that is about the network.
 type networkDetail struct {
-	AllowInternetAccess bool `json:"allowInternetAccess"`
+	AllowInternetAccess bool          `json:"allowInternetAccess"`
+	Network             networkConfig `json:"network"`
 }
 
-func describeNetwork(network sandbox.Network) networkDetail {
-	return networkDetail{AllowInternetAccess: network.Egress.Default != sandbox.Deny}
+// describeNetwork gives a native rule's hosts alone: E2B has no word for its ports, methods or paths.
+func describeNetwork(n sandbox.Network) networkDetail {
+	c := networkConfig{AllowPublicTraffic: &n.PublicPorts, MaskRequestHost: n.RequestHost, HTTPSPorts: n.TLSPorts}
+	for _, rule := range n.Egress.Rules {
+		if rule.Action == sandbox.Allow {
+			c.AllowOut = append(c.AllowOut, rule.Hosts...)
+		} else {
+			c.DenyOut = append(c.DenyOut, rule.Hosts...)
+		}
+	}
+	c.Rules = map[string][]networkRule{}
+	for _, injection := range n.Egress.Inject {
+		var rule networkRule
+		rule.Transform.Headers = injection.Headers
+		c.Rules[injection.Host] = []networkRule{rule}
+	}
+	if p := n.Egress.Proxy; p != nil {
+		c.EgressProxy = &egressProxy{Address: p.Address, Username: p.Username}
+	}
+	return networkDetail{AllowInternetAccess: n.Egress.Default != sandbox.Deny, Network: c}
 }

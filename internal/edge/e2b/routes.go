@@ -21,6 +21,8 @@ func Routes() []Route {
 		snapshotRoutes(),
 		templateRoutes(),
 		volumeRoutes(),
+		networkRoutes(),
+		secretRoutes(),
 		insideRoutes(),
 	)
 }

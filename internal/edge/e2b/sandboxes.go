@@ -34,7 +34,7 @@ type access struct {
 
 func (e *edge) accessTo(sb sandbox.Sandbox) access {
 	a := access{EnvdAccessToken: e.service.Token(sb.ID), Domain: e.options.Domain}
-	if !sb.Network.PublicPorts {
+	if !e.service.NetworkOf(sb).PublicPorts {
 		a.TrafficAccessToken = e.service.TrafficToken(sb.ID)
 	}
 	return a
@@ -116,7 +116,7 @@ func (e *edge) getSandbox(w http.ResponseWriter, r *request) error {
 		access
 		networkDetail
 		Lifecycle lifecycleDetail `json:"lifecycle"`
-	}{summarize(sb), e.accessTo(sb), describeNetwork(sb.Network), lifecycle})
+	}{summarize(sb), e.accessTo(sb), describeNetwork(e.service.NetworkOf(sb)), lifecycle})
 }
 
 func (e *edge) killSandbox(w http.ResponseWriter, r *request) error {

@@ -32,6 +32,8 @@ func (a *api) register() {
 	a.templateRoutes()
 	a.buildRoutes()
 	a.volumeRoutes()
+	a.networkRoutes()
+	a.secretRoutes()
 }
 
 type api struct {

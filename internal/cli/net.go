@@ -1,0 +1,271 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	v1 "github.com/brig-sandbox/brig/api/v1"
+	"github.com/brig-sandbox/brig/client"
+	"github.com/brig-sandbox/brig/internal/egress/policy"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+const logPollInterval = 500 * time.Millisecond
+
+func netCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "net",
+		Short: "Control what leaves and enters a sandbox",
+		Example: `  brig net set work --allow @pypi,@github
+  brig net log work --denied`,
+	}
+	cmd.AddCommand(netSetCommand(), netLogCommand(),
+		&cobra.Command{
+			Use: "show SANDBOX", Short: "Show a sandbox's network settings", Example: "  brig net show work --json > policy.json",
+			Args: cobra.ExactArgs(1), ValidArgsFunction: completeSandbox,
+			RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+				n, err := c.Network(cmd.Context(), args[0])
+				if err != nil {
+					return err
+				}
+				return printNetwork(cmd, n)
+			}),
+		},
+		&cobra.Command{
+			Use: "url SANDBOX PORT", Short: "Print the address of a port, with its token if it is private", Example: "  brig net url work 3000",
+			Args: cobra.ExactArgs(2), ValidArgsFunction: completeSandbox, RunE: withClient(printPortURL),
+		},
+		&cobra.Command{
+			Use: "sets", Short: "List the ready-made sets of hosts", Example: "  brig net sets", Args: cobra.NoArgs,
+			RunE: withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
+				sets, err := c.HostSets(cmd.Context())
+				if err != nil {
+					return err
+				}
+				return Print(cmd, sets, func(w io.Writer) {
+					for _, set := range sets {
+						Row(w, "@"+set.Name, strings.Join(set.Hosts, " "))
+					}
+				})
+			}),
+		},
+	)
+	return cmd
+}
+
+func netSetCommand() *cobra.Command {
+	var given v1.Network
+	var file string
+	var clearInjections bool
+	cmd := &cobra.Command{
+		Use:   "set SANDBOX",
+		Short: "Change a sandbox's network settings, for open connections too",
+		Long: "Change a sandbox's network settings, for open connections too. The rule flags together replace all rules and the default, " +
+			"and the --inject flags together replace all injected headers. What no flag mentions stays.",
+		Example: `  brig net set work --allow @npm --allow 'GET api.example.com/v1/*'
+  brig net set work --deny '*'
+  brig net set work --egress-default allow --public
+  brig net set work --file policy.json`,
+		Args: cobra.ExactArgs(1), ValidArgsFunction: completeSandbox,
+		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			n, err := c.Network(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			before := *n
+			if file != "" {
+				if *n, err = readNetwork(cmd, file); err != nil {
+					return err
+				}
+			}
+			if clearInjections {
+				n.Egress.Inject = nil
+			}
+			overlayNetwork(cmd, n, given)
+			// A half that is not sent can't undo someone else's change to it.
+			var change v1.UpdateNetworkRequest
+			if !reflect.DeepEqual(n.Egress, before.Egress) {
+				change.Egress = &n.Egress
+			}
+			if !reflect.DeepEqual(n.Ingress, before.Ingress) {
+				change.Ingress = &n.Ingress
+			}
+			if n, err = c.UpdateNetwork(cmd.Context(), args[0], change); err != nil {
+				return err
+			}
+			return printNetwork(cmd, n)
+		}),
+	}
+	networkFlags(cmd, &given)
+	cmd.Flags().StringVar(&file, "file", "", "start from these settings, as net show --json prints them; - is standard input")
+	cmd.Flags().BoolVar(&clearInjections, "no-inject", false, "stop setting headers")
+	return cmd
+}
+
+// overlayNetwork copies to n the settings whose flags were given.
+func overlayNetwork(cmd *cobra.Command, n *v1.Network, given v1.Network) {
+	if given.Egress.Rules != nil || given.Egress.Default != "" {
+		n.Egress.Rules, n.Egress.Default = given.Egress.Rules, given.Egress.Default
+	}
+	if given.Egress.Inject != nil {
+		n.Egress.Inject = given.Egress.Inject
+	}
+	if cmd.Flags().Changed("public") {
+		n.Ingress.Public = given.Ingress.Public
+	}
+	if cmd.Flags().Changed("request-host") {
+		n.Ingress.RequestHost = given.Ingress.RequestHost
+	}
+	if cmd.Flags().Changed("tls-port") {
+		n.Ingress.TLSPorts = given.Ingress.TLSPorts
+	}
+}
+
+// readInput returns a file, or standard input for "-", without a byte order mark.
+func readInput(cmd *cobra.Command, path string) (data []byte, err error) {
+	const limit = 8 << 20
+	source := cmd.InOrStdin()
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		source = file
+	}
+	if data, err = io.ReadAll(io.LimitReader(source, limit+1)); len(data) > limit {
+		return nil, fmt.Errorf("the input is larger than %d bytes", limit)
+	}
+	return bytes.TrimPrefix(data, []byte("\ufeff")), err
+}
+
+// readNetwork refuses unknown fields: a misspelt one would leave a policy open.
+func readNetwork(cmd *cobra.Command, path string) (n v1.Network, err error) {
+	data, err := readInput(cmd, path)
+	if err != nil {
+		return n, err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	if err = decoder.Decode(&n); err == nil && decoder.More() {
+		err = errors.New("more follows the first value")
+	}
+	if err != nil {
+		return n, fmt.Errorf("%s does not hold network settings as JSON: %w", path, err)
+	}
+	return n, nil
+}
+
+func printNetwork(cmd *cobra.Command, n *v1.Network) error {
+	return Print(cmd, n, func(w io.Writer) {
+		for i, r := range n.Egress.Rules {
+			text := r.Action + " " + policy.FormatRule(sandbox.Rule{Hosts: r.Hosts, Ports: r.Ports, Methods: r.Methods, Paths: r.Paths})
+			if r.Passthrough {
+				text += " (passthrough)"
+			}
+			Row(w, strings.TrimSpace(fmt.Sprintf("rule %d %s", i+1, r.Name)), text)
+		}
+		Row(w, "default", n.Egress.Default)
+		for _, injection := range n.Egress.Inject {
+			names := slices.Sorted(maps.Keys(injection.Headers))
+			if injection.BasicAuth != nil {
+				names = append(names, "Authorization")
+			}
+			Row(w, "inject", injection.Host+": "+strings.Join(names, ", "))
+		}
+		if n.Egress.Proxy != nil {
+			Row(w, "proxy", n.Egress.Proxy.Address)
+		}
+		Row(w, "ports", map[bool]string{false: "private", true: "public"}[n.Ingress.Public])
+		if n.Ingress.RequestHost != "" {
+			Row(w, "request host", n.Ingress.RequestHost)
+		}
+		if len(n.Ingress.TLSPorts) > 0 {
+			Row(w, "TLS ports", strings.Trim(fmt.Sprint(n.Ingress.TLSPorts), "[]"))
+		}
+	})
+}
+
+func netLogCommand() *cobra.Command {
+	var follow, denied bool
+	cmd := &cobra.Command{
+		Use:     "log SANDBOX",
+		Short:   "Show what the gateway allowed and refused",
+		Long:    "Show what the gateway allowed and refused. With --json, each decision is one line.",
+		Example: "  brig net log work --denied --follow",
+		Args:    cobra.ExactArgs(1), ValidArgsFunction: completeSandbox,
+		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			for seen := int64(0); ; {
+				decisions, err := c.Decisions(cmd.Context(), args[0], seen)
+				if err != nil {
+					return err
+				}
+				for _, d := range decisions {
+					if seen = d.Seq; denied && d.Action != v1.Deny {
+						continue
+					}
+					if err := Print(cmd, d, func(w io.Writer) { Row(w, formatDecision(d)) }); err != nil {
+						return err
+					}
+				}
+				if !follow {
+					return nil
+				}
+				select {
+				case <-cmd.Context().Done():
+					return nil
+				case <-time.After(logPollInterval):
+				}
+			}
+		}),
+	}
+	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "keep printing new decisions")
+	cmd.Flags().BoolVar(&denied, "denied", false, "show only refusals")
+	return cmd
+}
+
+func formatDecision(d v1.Decision) string {
+	target := cmp.Or(d.Host, d.Address, "the gateway")
+	if d.Port != 0 {
+		target += ":" + strconv.Itoa(d.Port)
+	}
+	text := fmt.Sprintf("%s  %-5s  %-5s  %s  %s", formatTime(d.At), d.Action, d.Protocol, strings.TrimSpace(d.Method+" "+target+d.Path), d.Rule)
+	if d.Reason != "" {
+		text += ": " + d.Reason
+	}
+	if len(d.Secrets) > 0 {
+		text += ", with " + strings.Join(d.Secrets, ", ")
+	}
+	return text
+}
+
+func printPortURL(cmd *cobra.Command, c *client.Client, args []string) error {
+	number, err := parsePort(args[1])
+	if err != nil {
+		return err
+	}
+	port, err := c.Port(cmd.Context(), args[0], number)
+	if err != nil {
+		return err
+	}
+	return Print(cmd, port, func(w io.Writer) {
+		if port.Token == "" {
+			Row(w, port.URL)
+		} else {
+			Row(w, port.URL+"/?"+v1.PortTokenParameter+"="+port.Token)
+		}
+	})
+}

@@ -1,0 +1,165 @@
+package native
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	v1 "github.com/brig-sandbox/brig/api/v1"
+	"github.com/brig-sandbox/brig/internal/egress/policy"
+	bytestream "github.com/brig-sandbox/brig/internal/relay"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+func (a *api) networkRoutes() {
+	route(a, op("getNetwork", "GET /sandboxes/{sandbox}/network", "Get a sandbox's network settings"), a.getNetwork)
+	route(a, op("updateNetwork", "PATCH /sandboxes/{sandbox}/network", "Change a sandbox's network settings",
+		describe("A change applies at once, to open connections too, and does not wake the sandbox.")), a.updateNetwork)
+	route(a, op("listDecisions", "GET /sandboxes/{sandbox}/network/log", "List what the gateway allowed and refused, oldest first",
+		describe("The whole log is one page.")), a.listDecisions)
+	route(a, op("listHostSets", "GET /network/sets", "List the ready-made sets of hosts"), listHostSets)
+	route(a, op("getPort", "GET /sandboxes/{sandbox}/ports/{port}", "Get the address of a sandbox's port"), a.getPort)
+
+	tunnel := op("tunnelToPort", "GET /sandboxes/{sandbox}/ports/{port}/tunnel", "Connect to a sandbox's TCP port by WebSocket",
+		status(http.StatusSwitchingProtocols),
+		describe("Offer the subprotocol "+v1.ProtocolTunnel+". Binary messages carry the bytes, and may be empty. "+
+			"The text message `end` closes the sender's direction. If the socket ends without it, the connection broke."))
+	tunnel.Responses["101"] = &huma.Response{Description: "The WebSocket is open."}
+	raw(a, tunnel, a.tunnelToPort)
+}
+
+func requestedNetwork(n v1.Network) sandbox.Network {
+	return withIngress(sandbox.Network{Egress: requestedEgress(n.Egress)}, n.Ingress)
+}
+
+func withIngress(n sandbox.Network, in v1.Ingress) sandbox.Network {
+	n.PublicPorts, n.RequestHost, n.TLSPorts = in.Public, in.RequestHost, in.TLSPorts
+	return n
+}
+
+func requestedEgress(in v1.Egress) sandbox.Egress {
+	e := sandbox.Egress{Default: sandbox.Action(in.Default)}
+	// Whoever lists what is allowed, and says no more, means that nothing else is.
+	if e.Default == "" && slices.ContainsFunc(in.Rules, func(r v1.Rule) bool { return r.Action == v1.Allow }) {
+		e.Default = sandbox.Deny
+	}
+	for _, r := range in.Rules {
+		e.Rules = append(e.Rules, sandbox.Rule{
+			Name: r.Name, Action: sandbox.Action(r.Action), Hosts: r.Hosts, Ports: r.Ports, Methods: r.Methods, Paths: r.Paths, Passthrough: r.Passthrough,
+		})
+	}
+	for _, i := range in.Inject {
+		e.Inject = append(e.Inject, sandbox.Injection{Host: i.Host, Headers: i.Headers, BasicAuth: (*sandbox.Credentials)(i.BasicAuth)})
+	}
+	if p := in.Proxy; p != nil {
+		e.Proxy = &sandbox.Proxy{Address: p.Address, Credentials: sandbox.Credentials{Username: p.Username, Password: p.Password}}
+	}
+	return e
+}
+
+func describeNetwork(n sandbox.Network) v1.Network {
+	e := v1.Egress{Default: string(cmp.Or(n.Egress.Default, sandbox.Allow))}
+	for _, r := range n.Egress.Rules {
+		e.Rules = append(e.Rules, v1.Rule{
+			Name: r.Name, Action: string(r.Action), Hosts: r.Hosts, Ports: r.Ports, Methods: r.Methods, Paths: r.Paths, Passthrough: r.Passthrough,
+		})
+	}
+	for _, i := range n.Egress.Inject {
+		e.Inject = append(e.Inject, v1.Injection{Host: i.Host, Headers: i.Headers, BasicAuth: (*v1.Credentials)(i.BasicAuth)})
+	}
+	if p := n.Egress.Proxy; p != nil {
+		e.Proxy = &v1.Proxy{Address: p.Address, Username: p.Username}
+	}
+	return v1.Network{Egress: e, Ingress: v1.Ingress{Public: n.PublicPorts, RequestHost: n.RequestHost, TLSPorts: n.TLSPorts}}
+}
+
+func (a *api) getNetwork(ctx context.Context, caller sandbox.Caller, in *SandboxPath) (v1.Network, error) {
+	n, err := a.svc.Network(ctx, caller, in.Sandbox)
+	return describeNetwork(n), err
+}
+
+func (a *api) updateNetwork(ctx context.Context, caller sandbox.Caller, in *struct {
+	SandboxPath
+	Body v1.UpdateNetworkRequest
+},
+) (v1.Network, error) {
+	n, err := a.svc.UpdateNetwork(ctx, caller, in.Sandbox, func(n sandbox.Network) sandbox.Network {
+		if in.Body.Ingress != nil {
+			n = withIngress(n, *in.Body.Ingress)
+		}
+		if in.Body.Egress != nil {
+			old := n.Egress.Proxy
+			n.Egress = requestedEgress(*in.Body.Egress)
+			if p := n.Egress.Proxy; p != nil && old != nil && p.Address == old.Address && p.Username == old.Username {
+				p.Password = cmp.Or(p.Password, old.Password)
+			}
+		}
+		return n
+	})
+	return describeNetwork(n), err
+}
+
+func (a *api) listDecisions(ctx context.Context, caller sandbox.Caller, in *struct {
+	SandboxPath
+	After int64 `query:"after" minimum:"0" doc:"The seq of the last entry already seen."`
+},
+) (v1.Page[v1.Decision], error) {
+	decisions, err := a.svc.Decisions(ctx, caller, in.Sandbox, in.After)
+	return v1.NewPage(decisions, "", func(d sandbox.Decision) v1.Decision {
+		return v1.Decision{
+			Seq: d.Seq, At: d.At.UTC(), Action: string(d.Action), Protocol: string(d.Protocol), Host: d.Host, Address: d.Address, Port: d.Port,
+			Method: d.Method, Path: d.Path, Rule: d.Rule, Reason: d.Reason, Secrets: d.Secrets,
+		}
+	}), err
+}
+
+func listHostSets(context.Context, sandbox.Caller, *struct{}) (v1.Page[v1.HostSet], error) {
+	return v1.NewPage(policy.SetNames(), "", func(name string) v1.HostSet { return v1.HostSet{Name: name, Hosts: policy.Set(name)} }), nil
+}
+
+type portInput struct {
+	SandboxPath
+	Port int `path:"port" minimum:"1" maximum:"65535"`
+}
+
+func (a *api) getPort(ctx context.Context, caller sandbox.Caller, in *portInput) (v1.Port, error) {
+	port, err := a.svc.Port(ctx, caller, in.Sandbox, in.Port)
+	return v1.Port(port), err
+}
+
+func (a *api) tunnelToPort(ctx context.Context, caller sandbox.Caller, in *portInput, w http.ResponseWriter, r *http.Request) error {
+	guest, err := a.svc.DialPort(ctx, caller, in.Sandbox, in.Port)
+	if err != nil {
+		return err
+	}
+	defer guest.Close()
+	socket, err := acceptWebSocket(w, r, v1.ProtocolTunnel)
+	if err != nil {
+		return err
+	}
+	client := bytestream.WebSocket(socket)
+	joined := make(chan struct{})
+	go func() {
+		defer close(joined)
+		bytestream.Join(client, guest)
+	}()
+	// An empty message keeps proxies from closing an idle tunnel. A ping would
+	// need an answer, which can't come while the other direction is full.
+	for ticks := time.Tick(heartbeatInterval); err == nil; {
+		select {
+		case <-joined:
+			return nil
+		case <-ctx.Done():
+			err = ctx.Err()
+		case <-ticks:
+			_, err = client.Write(nil)
+		}
+	}
+	_, _ = client.Close(), guest.Close()
+	<-joined
+	return nil
+}
