@@ -62,6 +62,8 @@ type Config struct {
 	// Transport reaches registries, and must refuse what a user may not reach.
 	Transport http.RoundTripper
 	Log       *slog.Logger
+	// DebianImage is what built-in templates start from on a host that can't bootstrap Debian. It is optional.
+	DebianImage string
 	// DefaultResources is the size of a template that names none.
 	DefaultResources sandbox.Resources
 }

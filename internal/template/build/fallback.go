@@ -1,6 +1,7 @@
 package build
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -10,8 +11,8 @@ import (
 	"github.com/brig-sandbox/brig/internal/template/builtin"
 )
 
-// DebianImage is what built-in templates start from on a host that can't bootstrap Debian.
-const DebianImage = "debian:" + builtin.Suite + "-slim"
+// DefaultDebianImage is Debian's public image.
+const DefaultDebianImage = "debian:" + builtin.Suite + "-slim"
 
 // installSize has room for the packages of every recipe.
 var installSize = sandbox.Resources{CPUs: 1, MemoryMiB: 1024, DiskMiB: 8192}
@@ -26,7 +27,7 @@ func (b *Builder) installFromImage(ctx context.Context, recipe builtin.Recipe, p
 	})
 	defer log.close()
 	j := b.newJob(Plan{}, sandbox.DefaultTeam, installSize, log)
-	from, err := j.fromRegistry(ctx, DebianImage)
+	from, err := j.fromRegistry(ctx, cmp.Or(b.config.DebianImage, DefaultDebianImage))
 	if err != nil {
 		return nil, err
 	}

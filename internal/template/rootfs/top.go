@@ -15,7 +15,7 @@ const (
 	// BundlePath is where every root has all the authorities that it trusts.
 	BundlePath = "/etc/ssl/certs/ca-certificates.crt"
 
-	maxBundleBytes = 16 << 20
+	maxEditedBytes = 16 << 20
 )
 
 // MountPoints are the empty directories on which a driver mounts.
@@ -45,10 +45,30 @@ func addTopLayer(tree *fstree.Tree, gateway Gateway) error {
 		errs = append(errs, tree.Put("/etc/hosts", fstree.NewFile(0o644, []byte("127.0.0.1\tlocalhost\n::1\tlocalhost\n"))))
 	}
 	errs = append(errs, tree.Put("/etc/resolv.conf", fstree.NewFile(0o644, fmt.Appendf(nil, "nameserver %s\n", gateway.DNS))))
+	errs = append(errs, keepPathInLoginShells(tree))
 	if len(gateway.CA) > 0 {
 		errs = append(errs, trust(tree, gateway.CA))
 	}
 	return errors.Join(append(errs, putBootList(tree, append(hidden, filesWithXattrs(tree)...)))...)
+}
+
+// keepPathInLoginShells undoes the reset of PATH in the /etc/profile of Debian and
+// Alpine. Shell commands run as login shells, and must find what the image's ENV has added.
+func keepPathInLoginShells(tree *fstree.Tree) error {
+	const save, restore = "brig_path=$PATH\n", "PATH=${brig_path:-$PATH}\nunset brig_path\n"
+	_, node, _ := tree.Resolve("/etc/profile")
+	profile, _ := tree.ReadFile("/etc/profile", maxEditedBytes)
+	if !bytes.Contains(profile, []byte("PATH=")) || !bytes.Contains(profile, []byte("/etc/profile.d")) {
+		return nil
+	}
+	if !bytes.HasPrefix(profile, []byte(save)) {
+		setContent(node, append([]byte(save), profile...))
+	}
+	return tree.Put("/etc/profile.d/00-brig-path.sh", fstree.NewFile(0o644, []byte(restore)))
+}
+
+func setContent(file *fstree.Node, content []byte) {
+	file.Size, file.Open = int64(len(content)), fstree.NewFile(0, content).Open
 }
 
 // trust adds ca to each bundle that the image has, and makes sure of one at BundlePath.
@@ -59,13 +79,13 @@ func trust(tree *fstree.Tree, ca []byte) error {
 		if node == nil || node.Kind != fstree.Regular {
 			continue
 		}
-		bundle, err := tree.ReadFile(resolved, maxBundleBytes)
+		bundle, err := tree.ReadFile(resolved, maxEditedBytes)
 		if err != nil {
 			return err
 		}
 		if !bytes.Contains(bundle, ca) {
 			bundle = slices.Concat(bundle, []byte("\n"), ca)
-			node.Size, node.Open = int64(len(bundle)), fstree.NewFile(0, bundle).Open
+			setContent(node, bundle)
 		}
 		fallback = bundle
 	}
