@@ -107,7 +107,7 @@ func publishActivation(args wire.Activate) error {
 // swapFile replaces a small file of the system's, or leaves it as it was.
 func swapFile(path string, data []byte) error {
 	temp := tempName(path, true)
-	err := os.WriteFile(temp, data, 0o644)
+	err := writeSmallFile(temp, data)
 	if err == nil {
 		err = syscall.Rename(temp, path)
 	}
@@ -115,6 +115,20 @@ func swapFile(path string, data []byte) error {
 		_ = syscall.Unlink(temp)
 	}
 	return at(path, err)
+}
+
+// writeSmallFile is os.WriteFile in three system calls, not eight: every create waits for several.
+func writeSmallFile(path string, data []byte) error {
+	fd, err := syscall.Open(path, syscall.O_WRONLY|syscall.O_CREAT|syscall.O_TRUNC|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0o644)
+	if err != nil {
+		return err
+	}
+	defer syscall.Close(fd)
+	n, err := syscall.Write(fd, data)
+	if err == nil && n < len(data) {
+		return syscall.ENOSPC
+	}
+	return err
 }
 
 func writeIdentity(args wire.Activate, random []byte) error {
@@ -127,7 +141,7 @@ func writeIdentity(args wire.Activate, random []byte) error {
 		}
 	}
 	return errors.Join(
-		os.WriteFile(bootIDFile, bootID, 0o444),
+		at(bootIDFile, writeSmallFile(bootIDFile, bootID)),
 		swapFile(hostnameFile, []byte(args.SandboxID+"\n")),
 		swapFile(machineIDFile, []byte(args.MachineID+"\n")),
 		swapFile(hostsFile, append(hosts, "127.0.1.1 "+args.SandboxID+hostsMark...)),

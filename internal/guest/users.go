@@ -2,9 +2,7 @@ package guest
 
 import (
 	"cmp"
-	"io"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -21,18 +19,21 @@ type user struct {
 }
 
 // readSmallFile returns the start of a file, or nothing if it can't be read.
-// Anyone may have put a pipe or a huge file in its place.
+// Anyone may have put a pipe or a huge file in its place. Every command waits
+// for this, so it avoids the system calls that package os would add.
 func readSmallFile(path string) []byte {
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
 	if err != nil {
 		return nil
 	}
-	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+	defer syscall.Close(fd)
+	var info syscall.Stat_t
+	if syscall.Fstat(fd, &info) != nil || info.Mode&syscall.S_IFMT != syscall.S_IFREG {
 		return nil
 	}
-	data, _ := io.ReadAll(io.LimitReader(file, 16<<20))
-	return data
+	data := make([]byte, min(info.Size, 16<<20))
+	n, _ := syscall.Read(fd, data)
+	return data[:max(n, 0)]
 }
 
 // account is a line of /etc/passwd or /etc/group.
