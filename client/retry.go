@@ -44,6 +44,8 @@ func (c *Client) connectionError(ctx context.Context, err error) error {
 	return &ConnectionError{URL: c.url, Err: err}
 }
 
+const longAttempt = 15 * time.Second
+
 // backoff paces the attempts of one call. Its zero value is ready.
 type backoff struct {
 	since time.Time
@@ -54,9 +56,14 @@ type backoff struct {
 func (c *Client) retry(ctx context.Context, r request, attempt func() error) error {
 	var pace backoff
 	for {
+		began := time.Now()
 		err := attempt()
 		if err == nil || (r.upload != nil && rereader(r.upload) == nil) {
 			return err
+		}
+		// A request that the server had worked on for long has met a new outage, not the old one.
+		if broken, ok := errors.AsType[*ConnectionError](err); ok && !broken.NeverSent() && time.Since(began) > longAttempt {
+			pace = backoff{}
 		}
 		if err := c.pause(ctx, &pace, err, r.safeToRepeat()); err != nil {
 			return err

@@ -25,6 +25,7 @@ func (t tools) addSandboxTools() {
 	add(t, "list_checkpoints", reads, "List the checkpoints and automatic snapshots that a sandbox can roll back to, newest first.", t.listCheckpoints)
 	add(t, "rollback", changes, "Put a sandbox's files, memory and processes back as they were at a checkpoint.", t.rollback)
 	add(t, "fork", adds, "Copy a sandbox, with its running processes, to try several things at once.", t.fork)
+	add(t, "port_url", reads, "Get the address at which a browser reaches an HTTP server that runs in a sandbox.", t.portURL)
 }
 
 func describe(sb v1.Sandbox) string {
@@ -137,4 +138,19 @@ func (t tools) fork(ctx context.Context, in struct {
 		content = append(content, text("%s", describe(sb))...)
 	}
 	return content, err
+}
+
+func (t tools) portURL(ctx context.Context, in struct {
+	target
+	Port int `json:"port"`
+}) ([]sdk.Content, error) {
+	port, err := t.client.Port(ctx, in.Sandbox, in.Port)
+	if err != nil {
+		return nil, err
+	}
+	if port.Token == "" {
+		return text("%s", port.URL), nil
+	}
+	return text("%s/?%s=%s\nThe token opens all of this sandbox's ports. A program can send it in the %s header instead.",
+		strings.TrimSuffix(port.URL, "/"), v1.PortTokenParameter, port.Token, v1.HeaderPortToken), nil
 }
