@@ -18,6 +18,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/template"
 	"github.com/brig-sandbox/brig/internal/template/build"
+	"github.com/brig-sandbox/brig/internal/transfer"
 	"github.com/brig-sandbox/brig/internal/volume"
 )
 
@@ -45,6 +46,7 @@ type Config struct {
 	Catalog   *catalog.Catalog
 	Node      Node
 	Templates *template.Store
+	Transfer  *transfer.Service
 	Builder   *build.Builder
 	Volumes   *volume.Store
 	Network   NetworkConfig

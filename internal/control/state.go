@@ -41,15 +41,21 @@ func (s *Service) Resume(ctx context.Context, caller sandbox.Caller, ref string,
 // name is also deleted with its sandbox.
 func (s *Service) Checkpoint(ctx context.Context, caller sandbox.Caller, ref, name string) (sandbox.Snapshot, error) {
 	sb, err := s.manage(ctx, caller, ref)
-	if err := cmp.Or(err, checkName("snapshot", name)); err != nil {
+	if err := cmp.Or(err, s.checkSnapshotName(ctx, caller.Team, name)); err != nil {
 		return sandbox.Snapshot{}, err
 	}
-	if name != "" {
-		if _, err := s.catalog.Snapshot(ctx, caller.Team, name); sandbox.CodeOf(err) != sandbox.CodeSnapshotNotFound {
-			return sandbox.Snapshot{}, cmp.Or[error](err, catalog.SnapshotNameTaken(name))
-		}
-	}
 	return s.node.Checkpoint(ctx, sb.ID, name)
+}
+
+// checkSnapshotName refuses a name that is malformed or taken, before work is spent on it.
+func (s *Service) checkSnapshotName(ctx context.Context, team, name string) error {
+	if err := checkName("snapshot", name); err != nil || name == "" {
+		return err
+	}
+	if _, err := s.catalog.Snapshot(ctx, team, name); sandbox.CodeOf(err) != sandbox.CodeSnapshotNotFound {
+		return cmp.Or[error](err, catalog.SnapshotNameTaken(name))
+	}
+	return nil
 }
 
 // Snapshot returns the snapshot with an id or a name.

@@ -1,22 +1,21 @@
 package node
 
 import (
-	"bufio"
 	"context"
 	"errors"
-	"io"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/catalog"
-	"github.com/brig-sandbox/brig/internal/layer"
+	"github.com/brig-sandbox/brig/internal/failpoint"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/snapshot"
 )
 
-// layerFile is the only file of a files-only snapshot.
-const layerFile = "layer.tar"
+// flushPatience bounds the wait for a VM to write its cached changes.
+const flushPatience = 30 * time.Second
 
 var noChange catalog.Change
 
@@ -70,38 +69,39 @@ func (op *operation) capture(ctx context.Context, kind sandbox.SnapshotKind, fil
 	}
 	if filesOnly {
 		c.FilesOnly, c.Root = true, ""
-		err = op.writeLayer(ctx, m, filepath.Join(c.dir, layerFile))
+		err = op.writeLayer(ctx, m.agent, op.sb, filepath.Join(c.dir, snapshot.LayerFile))
 	} else {
+		op.flush(ctx, m)
 		taken, failure := m.Snapshot(context.WithoutCancel(ctx), c.dir)
 		c.Stamp, c.Stall, err = taken.Stamp, taken.Stall, failure
 	}
 	if err != nil {
+		if nearlyFull(c.dir) {
+			err = errors.Join(err, syscall.ENOSPC)
+		}
 		c.release()
 		return nil, err
 	}
+	failpoint.Reach("snapshot-captured")
 	return c, nil
 }
 
-func (op *operation) writeLayer(ctx context.Context, m *machine, path string) error {
-	f, err := os.Create(path)
-	if err != nil {
-		return err
+// flush lets the disk of a VM's next snapshot boot without its memory. gVisor caches nothing.
+func (n *Node) flush(ctx context.Context, m *machine) {
+	if m.runtime.info.Isolation == sandbox.IsolationUserKernel {
+		return
 	}
-	w := bufio.NewWriterSize(f, 1<<20)
-	return errors.Join(op.exportChanges(ctx, m, op.sb.Image, w), w.Flush(), f.Close())
+	ctx, cancel := context.WithTimeout(ctx, flushPatience)
+	defer cancel()
+	if err := m.agent.Flush(ctx); err != nil {
+		n.log.Warn("flush a guest's disk", "machine", m.id, "error", err)
+	}
 }
 
-// exportChanges writes what differs between m's files and its image as a layer.
-func (n *Node) exportChanges(ctx context.Context, m *machine, image string, w io.Writer) error {
-	before, err := n.config.Images.Listing(ctx, image)
-	if err != nil {
-		return err
-	}
-	after, err := layer.Scan(ctx, m.agent)
-	if err != nil {
-		return err
-	}
-	return layer.Export(ctx, m.agent, layer.Diff(before, after), w)
+// nearlyFull reports whether dir's disk is out of room. A runtime says so only in words of its own.
+func nearlyFull(dir string) bool {
+	var disk syscall.Statfs_t
+	return syscall.Statfs(dir, &disk) == nil && disk.Bavail*uint64(disk.Bsize) < 16<<20
 }
 
 // keep makes c durable in the store. Unless it is a rolling snapshot, which is
@@ -111,6 +111,7 @@ func (n *Node) keep(ctx context.Context, c *captured) error {
 	if err != nil {
 		return err
 	}
+	failpoint.Reach("snapshot-stored")
 	c.SizeBytes, c.AddedBytes, c.OffHost = stats.Size, stats.Added, n.config.Store.OffHost()
 	if c.Kind != sandbox.SnapshotRolling {
 		n.cache.add(c.Object, c.dir)
@@ -120,10 +121,14 @@ func (n *Node) keep(ctx context.Context, c *captured) error {
 
 // snapshotFailed puts a failure in the sandbox's history, and returns it as a user may see it.
 func (op *operation) snapshotFailed(ctx context.Context, cause sandbox.Cause, err error) error {
+	signal(op.collectSoon)
 	if ctx.Err() != nil {
 		return err
 	}
-	err = snapshot.Explain(err)
+	op.log.Warn("a snapshot failed", "sandbox", op.sb.ID, "error", err)
+	if err = snapshot.Explain(err); sandbox.CodeOf(err) == sandbox.CodeDiskFull {
+		op.cache.drop(func(*cacheEntry) bool { return true })
+	}
 	detail := "the server's log has the cause"
 	if shown, ok := errors.AsType[*sandbox.Error](err); ok {
 		detail = shown.Message

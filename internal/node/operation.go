@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/brig-sandbox/brig/internal/catalog"
+	"github.com/brig-sandbox/brig/internal/failpoint"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -108,6 +109,7 @@ func (op *operation) commit(ctx context.Context, edit func(*sandbox.Sandbox), wi
 	}
 	op.sb = sb
 	if r := op.resident; r != nil && (!sb.State.Resident() || sb.Placement.MachineID != r.machine.id) {
+		failpoint.Reach("machine-replaced")
 		op.remove(r)
 		op.resident = nil
 	} else if r != nil {

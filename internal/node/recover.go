@@ -107,7 +107,10 @@ func (op *operation) bury(ctx context.Context, ending sandbox.Ending) error {
 		from = salvaged[0]
 	} else if sb.SnapshotID != "" {
 		var err error
-		if from, err = op.catalog.Snapshot(ctx, sb.Team, sb.SnapshotID); err != nil {
+		if from, err = op.catalog.Snapshot(ctx, sb.Team, sb.SnapshotID); sandbox.CodeOf(err) == sandbox.CodeSnapshotNotFound {
+			// It was deleted while the sandbox was being rolled back to it.
+			return op.finish(ctx, ending)
+		} else if err != nil {
 			return err
 		}
 	}

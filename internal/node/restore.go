@@ -3,11 +3,11 @@ package node
 import (
 	"context"
 	"errors"
-	"os"
 	"path/filepath"
 
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/snapshot"
 )
 
 // revival says how a sandbox gets a new machine.
@@ -64,11 +64,7 @@ func (op *operation) revive(ctx context.Context, how revival) error {
 	if how.snapshotID == "" {
 		m, err = op.freshMachine(ctx, next)
 	} else if snap, err = op.catalog.Snapshot(ctx, next.Team, how.snapshotID); err == nil {
-		var release func()
-		if release, err = op.holdSnapshot(ctx, snap); err == nil {
-			defer release()
-			m, cold, err = op.restore(ctx, next, snap, how.reboot)
-		}
+		m, cold, err = op.restore(ctx, next, snap, how.reboot)
 	}
 	if err != nil {
 		return err
@@ -124,44 +120,77 @@ func originOf(copyID string, snap sandbox.Snapshot) sandbox.Snapshot {
 	return snap
 }
 
+// unpacked is a snapshot's content in a directory, which must not be changed.
+type unpacked struct {
+	sandbox.Snapshot
+	dir string
+	// runtime has dir in its storage. It is the snapshot's own, unless the snapshot has a layer.
+	runtime *runtimeDriver
+	release func()
+}
+
+func (u *unpacked) layerPath() string { return filepath.Join(u.dir, snapshot.LayerFile) }
+
+func (n *Node) unpack(ctx context.Context, snap sandbox.Snapshot) (*unpacked, error) {
+	d := n.primary
+	if !snap.HasLayer() {
+		var err error
+		if d, err = n.runtimes.get(snap.Stamp.Runtime); err != nil {
+			n.log.Error("read a snapshot", "snapshot", snap.ID, "error", err)
+			return nil, sandbox.Errorf(sandbox.CodeUnsupported, "snapshot %s needs the %s runtime, which does not work on this host", snap.ID, snap.Stamp.Runtime).
+				WithHint("Export it on a host where that runtime works, and import it here.")
+		}
+	}
+	unhold, err := n.holdSnapshot(ctx, snap)
+	if err != nil {
+		return nil, err
+	}
+	defer unhold()
+	entry, err := n.cache.get(ctx, n.config.Store, d, snap.Object)
+	if err != nil {
+		return nil, err
+	}
+	return &unpacked{Snapshot: snap, dir: entry.dir, runtime: d, release: func() { n.cache.put(entry) }}, nil
+}
+
 // restore returns a machine with snap's state, activated as sb. cold is why it
 // booted from the files alone, or empty if it has the snapshot's memory.
+//
+// An existing sandbox keeps its runtime for as long as it keeps its memory. A
+// new one, which has no Runtime yet, always gets this node's own.
 func (n *Node) restore(ctx context.Context, sb sandbox.Sandbox, snap sandbox.Snapshot, reboot bool) (m *machine, cold sandbox.Cause, err error) {
-	d := n.primary
+	from, err := n.unpack(ctx, snap)
+	if err != nil {
+		return nil, "", err
+	}
+	defer from.release()
+	spec := driver.Spec{Resources: sb.Resources, From: from.dir}
 	if !snap.FilesOnly {
-		if d, err = n.runtimes.get(snap.Stamp.Runtime); err != nil {
+		if spec.Root, err = n.config.Images.FindRoot(snap.Root); err != nil {
 			return nil, "", err
 		}
 	}
-	entry, err := n.cache.get(ctx, n.config.Store, d, snap.Object)
-	if err != nil {
-		return nil, "", err
-	}
-	defer n.cache.put(entry)
-	if snap.FilesOnly {
-		m, err = n.bootLayer(ctx, sb, filepath.Join(entry.dir, layerFile))
-		return m, sandbox.CauseReboot, err
-	}
-
-	root, err := n.config.Images.FindRoot(snap.Root)
-	if err != nil {
-		return nil, "", err
-	}
-	if sb.Resources.DiskMiB != snap.Resources.DiskMiB {
-		return nil, "", sandbox.Errorf(sandbox.CodeUnsupported, "a snapshot with memory keeps its disk's size of %d MiB", snap.Resources.DiskMiB).
-			WithHint("Suspend the sandbox with its files only, then resume it at the new size.")
-	}
-	spec := driver.Spec{Root: root, Resources: sb.Resources, From: entry.dir}
-	cold = sandbox.CauseReboot
-	if !reboot && !snap.DiskOnly && sb.Resources == snap.Resources {
-		if m, err = n.startAs(ctx, d, spec, sb); !errors.Is(err, driver.ErrIncompatible) {
+	native := snap.Stamp.Runtime == n.config.Runtime
+	switch {
+	case reboot || snap.FilesOnly || snap.DiskOnly || sb.Resources != snap.Resources:
+		cold = sandbox.CauseReboot
+	case !native && (sb.Runtime == "" || snap.HasLayer()):
+		cold = sandbox.CauseIncompatible
+	default:
+		if m, err = n.startAs(ctx, from.runtime, spec, sb); !errors.Is(err, driver.ErrIncompatible) {
 			return m, "", err
 		}
+		n.log.Warn("booting a snapshot from its files", "snapshot", snap.ID, "reason", err)
 		cold = sandbox.CauseIncompatible
 	}
-	spec.Cold = true
-	m, err = n.startAs(ctx, d, spec, sb)
-	return m, cold, err
+	// A runtime's own disk is faster to boot from than a layer, but can't change its size.
+	if native && !snap.HasLayer() && sb.Resources.DiskMiB == snap.Resources.DiskMiB {
+		spec.Cold = true
+		m, err = n.startAs(ctx, from.runtime, spec, sb)
+	} else {
+		m, err = n.bootFiles(ctx, sb, from)
+	}
+	return m, cold, snapshot.Explain(err)
 }
 
 // startAs starts a machine from a snapshot directory and activates it as sb.
@@ -170,33 +199,25 @@ func (n *Node) startAs(ctx context.Context, d *runtimeDriver, spec driver.Spec, 
 	if err != nil {
 		return nil, err
 	}
-	if err = n.activate(ctx, m, sb); err == nil && spec.Cold {
-		var image sandbox.Image
-		if image, err = n.config.Images.Image(ctx, sb.Image); err == nil {
-			err = m.agent.Boot(ctx, image.Config)
-		}
+	activate := n.activate
+	if spec.Cold {
+		activate = n.activateCold
 	}
-	if err != nil {
+	if err := activate(ctx, m, sb); err != nil {
 		n.destroy(m)
 		return nil, err
 	}
 	return m, nil
 }
 
-// bootLayer starts sb's template and applies a layer of changed files to it.
-func (n *Node) bootLayer(ctx context.Context, sb sandbox.Sandbox, path string) (*machine, error) {
-	f, err := os.Open(path)
+// activateCold activates a machine that has just booted, and runs its image's start command.
+func (n *Node) activateCold(ctx context.Context, m *machine, sb sandbox.Sandbox) error {
+	image, err := n.config.Images.Image(ctx, sb.Image)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer f.Close()
-	m, err := n.freshMachine(ctx, sb)
-	if err != nil {
-		return nil, err
+	if err := n.activate(ctx, m, sb); err != nil {
+		return err
 	}
-	if err := m.agent.ApplyLayer(ctx, f); err != nil {
-		n.destroy(m)
-		return nil, err
-	}
-	return m, nil
+	return m.agent.Boot(ctx, image.Config)
 }

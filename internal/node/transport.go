@@ -34,10 +34,15 @@ func (t transport) Acquire(ctx context.Context, use agent.Use) (agent.Conn, erro
 		}
 		leave := func() { r.leave(use, t.node.now()) }
 		conn, err := r.dial(ctx, use)
-		if err == nil {
+		if err == nil && r.isOpen() {
 			return &activeConn{conn, leave}, nil
 		}
 		leave()
+		if err == nil {
+			// A pause began during the dial, and may have missed this connection when it broke the others.
+			conn.Release(false)
+			continue
+		}
 		if ctx.Err() != nil || r.ctx.Err() == nil && !r.machine.dead() || t.node.ctx.Err() != nil {
 			return nil, err
 		}
@@ -83,6 +88,12 @@ func (r *resident) enter(use agent.Use) bool {
 		r.fragile++
 	}
 	return true
+}
+
+func (r *resident) isOpen() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.open
 }
 
 func (r *resident) leave(use agent.Use, now time.Time) {

@@ -162,6 +162,14 @@ type Sandbox struct {
 	Deadline time.Time `json:"deadline,omitzero"`
 }
 
+// VolumePaths returns where the sandbox has volumes mounted.
+func (s Sandbox) VolumePaths() (paths []string) {
+	for _, mount := range s.Volumes {
+		paths = append(paths, mount.Path)
+	}
+	return paths
+}
+
 // Metric is one reading of what a sandbox uses.
 type Metric struct {
 	At time.Time

@@ -47,6 +47,8 @@ type Snapshot struct {
 	// DiskOnly is set if the content is the disk of a machine that died.
 	DiskOnly bool  `json:"disk_only,omitempty"`
 	Stamp    Stamp `json:"stamp,omitzero"`
+	// Imported is set if the content came from an archive. It then has a layer, whatever else it has.
+	Imported bool `json:"imported,omitempty"`
 	// Root is the digest of the root image that the memory belongs with.
 	Root string `json:"root,omitempty"`
 
@@ -64,3 +66,6 @@ type Snapshot struct {
 	// OffHost is set once the content would survive the loss of its node.
 	OffHost bool `json:"off_host,omitempty"`
 }
+
+// HasLayer reports whether the content has the changed files as a layer, which any runtime can apply.
+func (s Snapshot) HasLayer() bool { return s.FilesOnly || s.Imported }

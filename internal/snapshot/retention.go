@@ -20,17 +20,18 @@ var tiers = []struct{ age, spacing time.Duration }{
 
 // Thin returns the snapshots of one sandbox that should go: those older than
 // retention, and all but the last of each period, where periods grow with age.
-// Only rolling and suspend snapshots go, and never the newest of them.
+// An origin goes by retention alone. Checkpoints stay, and so does the newest of the rest.
 func Thin(snapshots []sandbox.Snapshot, now time.Time, retention time.Duration) (drop []sandbox.Snapshot) {
 	aging := slices.DeleteFunc(slices.Clone(snapshots), func(s sandbox.Snapshot) bool {
-		return s.Kind != sandbox.SnapshotRolling && s.Kind != sandbox.SnapshotSuspend
+		return s.Kind == sandbox.SnapshotCheckpoint
 	})
 	slices.SortStableFunc(aging, func(a, b sandbox.Snapshot) int { return a.CreatedAt.Compare(b.CreatedAt) })
 	for i := 0; i < len(aging)-1; i++ {
 		at, next := aging[i].CreatedAt, aging[i+1].CreatedAt
 		// The younger one's age decides, so that a period is thinned only as far as all of it may be.
 		spacing := spacingAt(now.Sub(next))
-		if now.Sub(at) > retention || (spacing > 0 && at.Truncate(spacing).Equal(next.Truncate(spacing))) {
+		crowded := spacing > 0 && at.Truncate(spacing).Equal(next.Truncate(spacing))
+		if now.Sub(at) > retention || (crowded && aging[i].Kind != sandbox.SnapshotOrigin) {
 			drop = append(drop, aging[i])
 		}
 	}

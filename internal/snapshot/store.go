@@ -27,6 +27,9 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
+// LayerFile is the file in which an object has a sandbox's changed files as a layer.
+const LayerFile = "layer.tar"
+
 // Config says where a store keeps its data.
 type Config struct {
 	// Dir is the store's own directory.

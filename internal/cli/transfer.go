@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	v1 "github.com/brig-sandbox/brig/api/v1"
+	"github.com/brig-sandbox/brig/client"
+	"github.com/brig-sandbox/brig/internal/durable"
+)
+
+// sandboxOrSnapshot accepts one sandbox as the argument, or a snapshot by the flag.
+func sandboxOrSnapshot(flag string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) > 1 || (len(args) == 1) == cmd.Flags().Changed(flag) {
+			return fmt.Errorf("name one sandbox, or a snapshot with --%s", flag)
+		}
+		return nil
+	}
+}
+
+func diffCommand() *cobra.Command {
+	var from, to string
+	cmd := &cobra.Command{
+		Use:   "diff [SANDBOX]",
+		Short: "List the files that changed since the template or a snapshot",
+		Example: `  brig diff work
+  brig diff work --from before-upgrade
+  brig diff --from before-upgrade --to after-upgrade`,
+		Args: sandboxOrSnapshot("to"),
+		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			diff := c.DiffSnapshot
+			if len(args) == 1 {
+				diff, to = c.DiffSandbox, args[0]
+			}
+			changes, err := diff(cmd.Context(), to, from)
+			if err != nil {
+				return err
+			}
+			return Print(cmd, v1.Diff{Changes: changes}, func(w io.Writer) {
+				for _, change := range changes {
+					if change.Type == v1.TypeDirectory {
+						change.Path += "/"
+					}
+					Row(w, change.Change, change.Path)
+				}
+			})
+		}),
+	}
+	cmd.Flags().StringVar(&from, "from", "", "the snapshot to compare with (default: the template)")
+	cmd.Flags().StringVar(&to, "to", "", "the snapshot to look at, in place of a sandbox")
+	return cmd
+}
+
+func exportCommand() *cobra.Command {
+	var source, output string
+	var options client.ExportOptions
+	cmd := &cobra.Command{
+		Use:   "export [SANDBOX]",
+		Short: "Write a sandbox and its template to a file that another installation can import",
+		Example: `  brig export work -o work.brig
+  brig export --snapshot before-upgrade --memory | ssh other brig import --memory -`,
+		Args: sandboxOrSnapshot("snapshot"),
+		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			if f, ok := cmd.OutOrStdout().(*os.File); ok && output == "-" && term.IsTerminal(int(f.Fd())) {
+				return errors.New("an archive is not text: name a file with -o, or redirect the output")
+			}
+			export := c.ExportSnapshot
+			if len(args) == 1 {
+				export, source = c.ExportSandbox, args[0]
+			}
+			download := func(w io.Writer) error {
+				archive, err := export(cmd.Context(), source, options)
+				if err != nil {
+					return err
+				}
+				defer archive.Close()
+				_, err = io.Copy(w, archive)
+				return err
+			}
+			if output == "-" {
+				return download(cmd.OutOrStdout())
+			}
+			return saveArchive(output, download)
+		}),
+	}
+	cmd.Flags().StringVarP(&output, "output", "o", "-", "the file to write, or - for standard output")
+	cmd.Flags().StringVar(&source, "snapshot", "", "the snapshot to export, in place of a sandbox")
+	cmd.Flags().BoolVar(&options.Memory, "memory", false, "add memory and processes (needs an admin key)")
+	return cmd
+}
+
+// saveArchive replaces a file whole or not at all, and writes into a device or a pipe.
+func saveArchive(path string, fill func(io.Writer) error) error {
+	if info, err := os.Stat(path); err != nil || info.Mode().IsRegular() {
+		return durable.Write(path, 0o600, fill)
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(fill(f), f.Close())
+}
+
+func importCommand() *cobra.Command {
+	var name string
+	var options client.ImportOptions
+	cmd := &cobra.Command{
+		Use:   "import FILE",
+		Short: "Make a sandbox from a file that export wrote",
+		Example: `  brig import work.brig --name work
+  brig import work.brig --snapshot golden && brig create --snapshot golden`,
+		Args: cobra.ExactArgs(1),
+		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) (err error) {
+			archive := cmd.InOrStdin()
+			if args[0] != "-" {
+				f, err := os.Open(args[0])
+				if err != nil {
+					return err
+				}
+				defer f.Close()
+				archive = f
+			}
+			snap, err := c.Import(cmd.Context(), archive, options)
+			if err != nil {
+				return err
+			}
+			if options.Name != "" {
+				return Print(cmd, snap, func(w io.Writer) { Row(w, snap.ID) })
+			}
+			defer func() { err = errors.Join(err, c.DeleteSnapshot(context.WithoutCancel(cmd.Context()), snap.ID)) }()
+			sb, err := c.CreateSandbox(cmd.Context(), v1.CreateSandboxRequest{Name: name, Snapshot: snap.ID})
+			if err != nil {
+				return err
+			}
+			if options.Memory && sb.Rewind != nil {
+				cmd.PrintErrln("brig: this server can't restore the archive's memory, so the sandbox booted from its files")
+			}
+			return Print(cmd, sb, func(w io.Writer) { Row(w, sb.ID) })
+		}),
+	}
+	cmd.Flags().StringVar(&name, "name", "", "the new sandbox's name")
+	cmd.Flags().StringVar(&options.Name, "snapshot", "", "make a snapshot with this name, in place of a sandbox")
+	cmd.Flags().BoolVar(&options.Memory, "memory", false, "restore memory and processes too (needs an admin key and an archive that you trust)")
+	cmd.MarkFlagsMutuallyExclusive("name", "snapshot")
+	return cmd
+}

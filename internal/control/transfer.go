@@ -1,0 +1,117 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"strings"
+	"unicode"
+
+	"github.com/brig-sandbox/brig/internal/agent"
+	"github.com/brig-sandbox/brig/internal/archive"
+	"github.com/brig-sandbox/brig/internal/layer"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+// maxTemplateName bounds the name that an archive gives its template.
+const maxTemplateName = 1024
+
+// Source names one state: a sandbox as it is now, or else a snapshot.
+type Source struct {
+	Sandbox, Snapshot string
+}
+
+// withSnapshot calls use with a snapshot of source, taking one for the purpose
+// if it must. It wakes nothing.
+func (s *Service) withSnapshot(ctx context.Context, caller sandbox.Caller, source Source, use func(sandbox.Snapshot) error) error {
+	if source.Sandbox != "" {
+		sb, err := s.manage(ctx, caller, source.Sandbox)
+		if err != nil {
+			return err
+		}
+		if sb.State != sandbox.Suspended || sb.SnapshotID == "" {
+			snap, err := s.node.Checkpoint(ctx, sb.ID, "")
+			if err != nil {
+				return err
+			}
+			return errors.Join(use(snap), s.catalog.DeleteSnapshots(context.WithoutCancel(ctx), snap))
+		}
+		source.Snapshot = sb.SnapshotID
+	}
+	snap, err := s.Snapshot(ctx, caller, source.Snapshot)
+	if err != nil {
+		return err
+	}
+	return use(snap)
+}
+
+// Diff returns how the files of to differ from those of the snapshot from or,
+// if that is empty, from its template's.
+func (s *Service) Diff(ctx context.Context, caller sandbox.Caller, from string, to Source) (changes []layer.Change, err error) {
+	var base *sandbox.Snapshot
+	if from != "" {
+		snap, err := s.Snapshot(ctx, caller, from)
+		if err != nil {
+			return nil, err
+		}
+		base = &snap
+	}
+	if to.Sandbox != "" {
+		sb, err := s.manage(ctx, caller, to.Sandbox)
+		if err != nil {
+			return nil, err
+		}
+		if sb.State == sandbox.Running {
+			return s.config.Transfer.Diff(ctx, base, sb, s.node.Agent(sb.ID))
+		}
+	}
+	err = s.withSnapshot(ctx, caller, to, func(snap sandbox.Snapshot) error {
+		changes, err = s.config.Transfer.DiffSnapshot(ctx, base, snap)
+		return err
+	})
+	return changes, err
+}
+
+// mayMoveMemory keeps memory images, which runtimes trust, in the hands of admins.
+func mayMoveMemory(caller sandbox.Caller, memory bool) error {
+	if memory {
+		return requireAdmin(caller)
+	}
+	return requireKey(caller)
+}
+
+// Export writes an archive of source's files and template and, if asked, its
+// memory. It calls begin once all is ready to be sent.
+func (s *Service) Export(ctx context.Context, caller sandbox.Caller, source Source, memory bool, begin func() io.Writer) error {
+	if err := mayMoveMemory(caller, memory); err != nil {
+		return err
+	}
+	return s.withSnapshot(ctx, caller, source, func(snap sandbox.Snapshot) error {
+		return s.config.Transfer.Export(ctx, snap, memory, begin)
+	})
+}
+
+// Import stores an archive as a snapshot that stays until it is deleted. Its
+// name defaults to its id. The archive's memory is skipped unless asked for.
+func (s *Service) Import(ctx context.Context, caller sandbox.Caller, content io.Reader, name string, memory bool) (sandbox.Snapshot, error) {
+	if err := cmp.Or(mayMoveMemory(caller, memory), s.checkSnapshotName(ctx, caller.Team, name)); err != nil {
+		return sandbox.Snapshot{}, err
+	}
+	in, err := archive.NewReader(content)
+	if err != nil {
+		return sandbox.Snapshot{}, err
+	}
+	defer in.Close()
+	h := in.Header
+	if len(h.Template) > maxTemplateName || strings.ContainsFunc(h.Template, unicode.IsControl) {
+		return sandbox.Snapshot{}, invalid("the archive's template has an impossible name")
+	}
+	// Memory is not held against the archive: a sandbox made from it may ask for less.
+	size := h.Resources
+	size.MemoryMiB = minMemoryMiB
+	if err := cmp.Or(s.checkResources(size), agent.ValidateEnv(h.Env), agent.ValidateEnv(h.Config.Env)); err != nil {
+		return sandbox.Snapshot{}, err
+	}
+	return s.config.Transfer.Import(ctx, in, caller.Team, name, memory)
+}
