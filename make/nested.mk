@@ -2,6 +2,9 @@
 # runs tests inside an emulated machine, whose CPU gives it a KVM of its own.
 .PHONY: test-nested
 
+# The build tag that adds the suites on real Firecracker to `make test`, on a host that can run them.
+REAL_FIRECRACKER = $(shell grep -qwE 'vmx|svm' /proc/cpuinfo && command -v "$${BRIG_FIRECRACKER:-firecracker}" >/dev/null && echo firecracker)
+
 MICROVM := ./internal/driver/microvm
 test-nested: PACKAGES ?= $(MICROVM)/$(if $(FIRECRACKER),firecracker,qemu) ./internal/cgroup
 test-nested: build

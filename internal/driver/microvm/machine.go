@@ -27,7 +27,7 @@ const (
 // How long a monitor may take to answer, before the driver's slowdown.
 const (
 	controlTimeout = 30 * time.Second
-	saveTimeout    = 10 * time.Minute
+	saveTimeout    = 5 * time.Minute
 )
 
 const handleVersion = 1
@@ -205,12 +205,21 @@ func (m *machine) control(ctx context.Context, timeout time.Duration, call func(
 	return err
 }
 
+// setState pauses or resumes the guest for good. It outlasts ctx, because a
+// request that was given up on would leave the state unknown.
+func (m *machine) setState(ctx context.Context, timeout time.Duration, change func(context.Context, *VM) error) error {
+	if err := m.control(context.WithoutCancel(ctx), timeout, change); err != nil {
+		return err
+	}
+	return os.RemoveAll(m.file(savingFile))
+}
+
+// resumeAfterSave is patient: the monitor answers only once it has finished a save that was given up on.
 func (m *machine) resumeAfterSave(ctx context.Context) error {
-	// The monitor answers only once it has finished a save that was given up on.
-	if err := m.control(ctx, saveTimeout, m.driver.monitor.Resume); err != nil {
+	if err := m.setState(ctx, saveTimeout, m.driver.monitor.Resume); err != nil {
 		return fmt.Errorf("resume the guest: %w", err)
 	}
-	return os.Remove(m.file(savingFile))
+	return nil
 }
 
 func (m *machine) Handle() []byte {
@@ -219,11 +228,11 @@ func (m *machine) Handle() []byte {
 }
 
 func (m *machine) Freeze(ctx context.Context) error {
-	return m.control(ctx, controlTimeout, m.driver.monitor.Pause)
+	return m.setState(ctx, controlTimeout, m.driver.monitor.Pause)
 }
 
 func (m *machine) Thaw(ctx context.Context) error {
-	return m.control(ctx, controlTimeout, m.driver.monitor.Resume)
+	return m.setState(ctx, controlTimeout, m.driver.monitor.Resume)
 }
 
 func (m *machine) Usage() (driver.Usage, error) {

@@ -149,14 +149,14 @@ func (m *machine) save(ctx context.Context, to SaveTarget, disk string) (stall t
 		return 0, err
 	}
 	began := time.Now()
-	err = m.Freeze(ctx)
-	if err == nil {
-		err = m.control(ctx, saveTimeout, func(ctx context.Context, vm *VM) error { return m.driver.monitor.Save(ctx, vm, to) })
+	if err := m.control(context.WithoutCancel(ctx), controlTimeout, m.driver.monitor.Pause); err != nil {
+		return 0, errors.Join(err, m.Thaw(ctx))
 	}
+	err = m.control(ctx, saveTimeout, func(ctx context.Context, vm *VM) error { return m.driver.monitor.Save(ctx, vm, to) })
 	if err == nil {
 		err = hostfile.Clone(m.file(diskFile), disk)
 	}
-	err = errors.Join(err, m.resumeAfterSave(context.WithoutCancel(ctx)))
+	err = errors.Join(err, m.resumeAfterSave(ctx))
 	return time.Since(began), err
 }
 

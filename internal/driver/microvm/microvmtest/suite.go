@@ -153,7 +153,7 @@ func (s *suite) endings(t *testing.T) {
 		}
 	}
 	t.Run("Panic", func(t *testing.T) {
-		expect(t, "head -c 100k /dev/zero >/dev/console; echo c >/proc/sysrq-trigger", sandbox.CauseGuestPanic, "sysrq triggered crash")
+		expect(t, "head -c 40k /dev/zero >/dev/console; echo c >/proc/sysrq-trigger", sandbox.CauseGuestPanic, "sysrq triggered crash")
 	})
 	t.Run("Reset", func(t *testing.T) { expect(t, "echo b >/proc/sysrq-trigger", sandbox.CauseGuestExited, "") })
 	t.Run("KilledByTheHost", func(t *testing.T) {

@@ -3,6 +3,7 @@ package qemu
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -44,6 +45,10 @@ func (m *Monitor) Command(vm *microvm.VM) (_ *exec.Cmd, err error) {
 		}
 		files = append(files, f)
 	}
+	// Standard input also feeds the serial port, which must find nothing to read.
+	if _, err := files[0].Seek(0, io.SeekEnd); err != nil {
+		return nil, err
+	}
 	if err := answerMemoryOpenWithStdin(); err != nil {
 		return nil, err
 	}
@@ -57,7 +62,7 @@ func (m *Monitor) Command(vm *microvm.VM) (_ *exec.Cmd, err error) {
 func (m *Monitor) furnish(vm *microvm.VM) error {
 	prefix := filepath.Dir(filepath.Dir(m.path))
 	paths := []string{"/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache", m.path}
-	for _, dir := range []string{"lib", "share/qemu", "share/seabios"} {
+	for _, dir := range []string{"lib", "share/qemu"} {
 		if path := filepath.Join(prefix, dir); !slices.Contains(paths, path) {
 			paths = append(paths, path)
 		}

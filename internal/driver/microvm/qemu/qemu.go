@@ -135,6 +135,8 @@ func (m *Monitor) args(vm *microvm.VM) []string {
 		"-machine", "microvm,acpi=on,rtc=on,memory-backend=ram,dump-guest-core=off,mem-merge=off,suppress-vmdesc=on",
 		"-accel", m.accel, "-cpu", m.cpu, "-smp", strconv.Itoa(vm.Resources.CPUs),
 		"-object", fmt.Sprintf("memory-backend-file,id=ram,mem-path=%s,size=%dM,share=off", microvm.JailMemory, vm.Resources.MemoryMiB),
+		// The default may be SeaBIOS, whose ACPI tables lie where the initramfs is then loaded.
+		"-bios", "qboot.rom",
 		"-kernel", microvm.JailKernel, "-initrd", microvm.JailInitramfs, "-append", vm.KernelArgs,
 		"-qmp", "unix:" + microvm.JailSocket + ",server=on,wait=off",
 		"-serial", "stdio",
