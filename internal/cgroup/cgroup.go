@@ -140,6 +140,18 @@ func (g *Group) limit(limits Limits) error {
 	return errors.Join(errs...)
 }
 
+// Yield gives the group a tenth of a sibling's share of a busy CPU, or its equal share back.
+func (g *Group) Yield(yield bool) error {
+	file, weight := "cpu.shares", 1024
+	if g.host.unified() {
+		file, weight = "cpu.weight", 100
+	}
+	if yield {
+		weight /= 10
+	}
+	return g.write(cpu, file, strconv.Itoa(weight))
+}
+
 func (g *Group) file(controller, name string) string {
 	return filepath.Join(g.host.mounts[controller], g.path, name)
 }

@@ -59,6 +59,8 @@ type Spec struct {
 	// Cold boots from the files in From and ignores its memory, or fails with
 	// [ErrNoDisk]. CPUs and memory may then differ.
 	Cold bool
+	// Background says that nobody waits for this Start, so it may yield the CPU to other machines.
+	Background bool
 }
 
 // Driver starts machines. Its methods are safe for concurrent use.

@@ -103,7 +103,9 @@ func wantCode(t *testing.T, err error, want sandbox.Code) {
 
 func errorOf[T any](_ T, err error) error { return err }
 
-func sh(script string) agent.CommandSpec { return agent.CommandSpec{Args: []string{"sh", "-c", script}} }
+func sh(script string) agent.CommandSpec {
+	return agent.CommandSpec{Args: []string{"sh", "-c", script}}
+}
 
 func byID(c agent.Command) agent.CommandRef { return agent.CommandRef{ID: c.ID} }
 

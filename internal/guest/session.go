@@ -110,6 +110,7 @@ var handlers = map[wire.Op]handler{
 	wire.OpActivate: unary(reads, (*agent).activate),
 	wire.OpClock:    unary(reads, (*agent).setClock),
 	wire.OpFlush:    unary(reads, (*agent).flush),
+	wire.OpRehearse: unary(reads, (*agent).rehearse),
 	wire.OpStatus:   unary(reads, (*agent).status),
 	wire.OpDial:     streaming(changes, (*agent).dial),
 

@@ -64,7 +64,7 @@ func (n *Node) startMachine(ctx context.Context, d *runtimeDriver, spec driver.S
 	if err := n.connect(m, link); err != nil {
 		return nil, err
 	}
-	spec.ID, spec.Link = m.id, link
+	spec.ID, spec.Link, spec.Background = m.id, link, isRefill(ctx)
 	started, err := d.Start(ctx, spec)
 	if err != nil {
 		return nil, err

@@ -251,6 +251,9 @@ func (n *Node) refillPools(ctx context.Context) {
 		}
 		n.pools.awaitQuiet(ctx)
 		m, err := n.restoreTemplate(ctx, key)
+		if err == nil {
+			_ = m.agent.Rehearse(ctx) // Without it the first command is only slower.
+		}
 		n.pools.finishRefill(key, m)
 		if err != nil && ctx.Err() == nil && sandbox.CodeOf(err) != sandbox.CodeNoCapacity {
 			n.log.Error("refill a warm pool", "image", key.image, "error", err)

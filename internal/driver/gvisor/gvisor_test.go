@@ -79,6 +79,36 @@ func TestDriver(t *testing.T) {
 		g.Expect(t, "read _ total _ </proc/meminfo; echo $total", drivertest.Size.MemoryMiB<<10)
 	})
 
+	t.Run("a warm machine has its full share, and shows no rehearsal", func(t *testing.T) {
+		spec := rig.Spec(t, snapshot)
+		spec.Background = true
+		warm := rig.Ready(t, spec)
+		share := func(g *drivertest.Guest) string {
+			path := rig.Group(t, g.ID).Path()
+			v1, _ := os.ReadFile("/sys/fs/cgroup/cpu/" + path + "/cpu.shares")
+			v2, _ := os.ReadFile("/sys/fs/cgroup/" + path + "/cpu.weight")
+			return string(v1) + string(v2)
+		}
+		if share(warm) == "" || share(warm) != share(g) {
+			t.Errorf("its share is %q, and another's %q", share(warm), share(g))
+		}
+		nextPID := func() (pid int) {
+			_, err := fmt.Sscan(warm.Sh(t, "echo $$"), &pid)
+			must(t, err)
+			return pid
+		}
+		first := nextPID()
+		before, err := warm.Agent.Commands(t.Context())
+		must(t, err)
+		must(t, warm.Agent.Rehearse(t.Context()))
+		if after, err := warm.Agent.Commands(t.Context()); err != nil || len(after) != len(before) {
+			t.Errorf("%d commands became %d (%v)", len(before), len(after), err)
+		}
+		if second := nextPID(); second < first+2 {
+			t.Errorf("no process ran between %d and %d", first, second)
+		}
+	})
+
 	t.Run("root can't kill the agent", func(t *testing.T) {
 		g.Try(t, "root", "kill -KILL 1")
 		g.Expect(t, "echo alive", "alive")

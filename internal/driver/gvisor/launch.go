@@ -71,9 +71,15 @@ func (d *Driver) Start(ctx context.Context, spec driver.Spec) (driver.Machine, e
 	return m, nil
 }
 
-func (m *machine) start(ctx context.Context, spec driver.Spec, from *origin) error {
+func (m *machine) start(ctx context.Context, spec driver.Spec, from *origin) (err error) {
 	if _, err := m.driver.cgroups.Create(spec.ID, hostLimits(spec.Resources)); err != nil {
 		return err
+	}
+	if spec.Background {
+		if err := m.group.Yield(true); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, m.group.Yield(false)) }()
 	}
 	namespace, err := spec.Link.AttachVeth()
 	if err != nil {

@@ -15,6 +15,7 @@ const (
 	OpActivate Op = "activate" // Activate; reply
 	OpClock    Op = "clock"    // Clock; reply
 	OpFlush    Op = "flush"    // none; reply
+	OpRehearse Op = "rehearse" // none; reply
 	OpStatus   Op = "status"   // none; reply Status
 	OpDial     Op = "dial"     // Dial; reply, then data both ways
 
