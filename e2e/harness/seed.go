@@ -1,0 +1,44 @@
+package harness
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/brig-sandbox/brig/internal/testenv"
+)
+
+// copySeed returns a new data directory in parent, set up as `make seed` left
+// the seed. Immutable files are linked, also symbolically from another file system.
+func copySeed(parent string) (string, error) {
+	seed, link := filepath.Join(testenv.Cache(), "seed"), "--symbolic-link"
+	if _, err := os.Stat(filepath.Join(seed, "admin.key")); err != nil {
+		return "", fmt.Errorf("run `make seed` first: %w", err)
+	}
+	if parent == "" {
+		parent, link = testenv.Cache(), "--link"
+	}
+	dir, err := os.MkdirTemp(parent, "brig-test-")
+	if err != nil {
+		return "", err
+	}
+	assets, _ := filepath.Glob(filepath.Join(seed, "runtimes", "*", "assets")) // The pattern is valid.
+	sources := map[string]string{"layers": link, "roots": link, "catalog.db": "", "admin.key": "", "authority": ""}
+	for _, path := range assets {
+		sources[path[len(seed)+1:]] = link
+	}
+	for name, how := range sources {
+		args := []string{"--archive", filepath.Join(seed, name), filepath.Join(dir, name)}
+		if how != "" {
+			args = append(args, how)
+		}
+		if err := os.MkdirAll(filepath.Dir(args[2]), 0o700); err != nil {
+			return "", err
+		}
+		if output, err := exec.Command("cp", args...).CombinedOutput(); err != nil {
+			return "", fmt.Errorf("copy the seed: %w: %s", err, output)
+		}
+	}
+	return dir, nil
+}

@@ -1,0 +1,97 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+
+	"github.com/brig-sandbox/brig/internal/catalog"
+	"github.com/brig-sandbox/brig/internal/driver/runtimes"
+	"github.com/brig-sandbox/brig/internal/egress"
+	"github.com/brig-sandbox/brig/internal/template"
+)
+
+// closers undoes what has been opened, last first.
+type closers []func() error
+
+func (c *closers) add(close func() error) { *c = append(*c, close) }
+
+func (c *closers) addFunc(close func()) {
+	c.add(func() error { close(); return nil })
+}
+
+func (c *closers) close() (err error) {
+	for _, close := range slices.Backward(*c) {
+		err = errors.Join(err, close())
+	}
+	*c = nil
+	return err
+}
+
+// host is an open data directory whose runtime is set up.
+type host struct {
+	closers
+	config    *Config
+	runtime   string
+	catalog   *catalog.Catalog
+	authority *egress.Authority
+	templates *template.Store
+}
+
+// open fills h in. The caller closes h, also after a failure.
+func (h *host) open(ctx context.Context, progress io.Writer) error {
+	c := h.config
+	unlock, err := c.lockDataDir()
+	if err != nil {
+		return err
+	}
+	h.add(unlock)
+	if h.catalog, err = catalog.Open(ctx, c.path(catalogFile)); err != nil {
+		return err
+	}
+	h.add(h.catalog.Close)
+
+	var reason string
+	if h.runtime, reason, err = runtimes.Choose(c.Runtime, c.RuntimeOptions()); err != nil {
+		return err
+	}
+	slog.Info("chose a runtime", "runtime", h.runtime, "because", reason)
+	if err := runtimes.Setup(ctx, h.runtime, c.DriverConfig(h.runtime), c.RuntimeOptions(), progress); err != nil {
+		return fmt.Errorf("set up %s: %w", h.runtime, err)
+	}
+
+	if h.authority, err = egress.OpenAuthority(c.path(authorityDir)); err != nil {
+		return err
+	}
+	h.templates, err = template.Open(ctx, template.Config{
+		DataDir: c.DataDir, Catalog: h.catalog, CA: h.authority.CertPEM(), Mirror: c.Mirror, Log: slog.Default(),
+	})
+	if err != nil {
+		return err
+	}
+	h.addFunc(h.templates.Close)
+	return nil
+}
+
+// Setup prepares the data directory, the runtime, base and the named built-in
+// templates, so that a server can start with no network. It may be repeated.
+func Setup(ctx context.Context, config *Config, builtins []string, progress io.Writer) (err error) {
+	h := &host{config: config}
+	defer func() { err = errors.Join(err, h.close()) }()
+	if err := h.open(ctx, progress); err != nil {
+		return err
+	}
+	if err := h.templates.EnsureBase(ctx, progress); err != nil {
+		return err
+	}
+	for _, name := range builtins {
+		if err := h.templates.EnsureBuiltin(ctx, name, progress); err != nil {
+			return err
+		}
+	}
+	_, err = config.adminKey()
+	return err
+}
