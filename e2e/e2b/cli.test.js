@@ -9,6 +9,9 @@ import { eventually } from '../support.js'
 
 const program = fileURLToPath(import.meta.resolve('../node_modules/.bin/e2b'))
 
+// The CLI would ask its registry for a newer version.
+process.env.NO_UPDATE_NOTIFIER = '1'
+
 async function run(args, input = '') {
   const child = spawn(process.execPath, [program, 'sandbox', ...args])
   let text = ''
@@ -25,7 +28,7 @@ async function succeeds(...args) {
   return text
 }
 
-test("the official CLI takes a sandbox through its life", async (t) => {
+test('the official CLI takes a sandbox through its life', async (t) => {
   const [, id] = (await succeeds('create', 'base', '--detach')).match(/ID (\w+)/)
   t.after(() => Sandbox.kill(id))
 
