@@ -52,6 +52,7 @@ type BuildRequest struct {
 	Credentials  []RegistryCredential `json:"credentials,omitempty" doc:"Used for this build alone, and never stored."`
 	StartCommand string               `json:"start_command,omitempty" doc:"A shell command that is already running in every new sandbox."`
 	ReadyCommand string               `json:"ready_command,omitempty" doc:"A shell command that is repeated until it succeeds, before the snapshot."`
+	Egress       Egress               `json:"egress,omitzero" doc:"What the build's commands may reach."`
 	NoCache      bool                 `json:"no_cache,omitempty" doc:"Run every step again."`
 	// Size is the default of the template's sandboxes.
 	Size

@@ -15,7 +15,16 @@ import (
 
 // networkFlags adds the flags that describe a sandbox's network.
 func networkFlags(cmd *cobra.Command, n *v1.Network) {
-	flags, e := cmd.Flags(), &n.Egress
+	egressFlags(cmd, &n.Egress)
+	flags := cmd.Flags()
+	flags.BoolVar(&n.Ingress.Public, "public", false, "let anyone who knows a port's address reach it")
+	flags.StringVar(&n.Ingress.RequestHost, "request-host", "", "replace the Host of inbound requests; ${PORT} stands for the port")
+	flags.IntSliceVar(&n.Ingress.TLSPorts, "tls-port", nil, "the ports on which the sandbox serves HTTPS")
+}
+
+// egressFlags adds the flags of an egress policy.
+func egressFlags(cmd *cobra.Command, e *v1.Egress) {
+	flags := cmd.Flags()
 	flags.Var(ruleFlag(e, v1.Allow, false), "allow", "allow only such traffic: [METHOD] HOST[:PORT][/PATH], where HOST is a name, *.name, CIDR or @set")
 	flags.Var(ruleFlag(e, v1.Deny, false), "deny", "deny such traffic, even if it is allowed; '*' denies all that is not")
 	flags.Var(ruleFlag(e, v1.Allow, true), "passthrough", "like --allow, but leave TLS alone and check only the SNI")
@@ -36,10 +45,6 @@ func networkFlags(cmd *cobra.Command, n *v1.Network) {
 		put(&i.Headers, name, strings.TrimSpace(value))
 		return ok
 	}), "inject-header", "set a header on requests to a host; ${secrets.NAME} in the value stands for a secret")
-
-	flags.BoolVar(&n.Ingress.Public, "public", false, "let anyone who knows a port's address reach it")
-	flags.StringVar(&n.Ingress.RequestHost, "request-host", "", "replace the Host of inbound requests; ${PORT} stands for the port")
-	flags.IntSliceVar(&n.Ingress.TLSPorts, "tls-port", nil, "the ports on which the sandbox serves HTTPS")
 }
 
 func secretReference(name string) string { return "${secrets." + name + "}" }

@@ -88,6 +88,7 @@ spaces between several, and else from those that docker login has stored.`,
 	flags.BoolVarP(&f.detach, "detach", "d", false, "print the build's id, and leave it running")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print no log")
 	sizeFlags(cmd, &f.request.Size)
+	egressFlags(cmd, &f.request.Egress)
 	return cmd
 }
 

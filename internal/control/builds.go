@@ -99,6 +99,9 @@ func (s *Service) planBuild(ctx context.Context, caller sandbox.Caller, spec san
 	if err := requireKey(caller); err != nil {
 		return build.Plan{}, err
 	}
+	if err := s.checkNetwork(ctx, caller.Team, spec.Network, sandbox.Network{}); err != nil {
+		return build.Plan{}, err
+	}
 	if spec.FromTemplate != "" {
 		if _, err := s.Template(ctx, caller, spec.FromTemplate); err != nil {
 			return build.Plan{}, err

@@ -39,6 +39,7 @@ func (a *api) startBuild(ctx context.Context, caller sandbox.Caller, in *struct 
 		FromImage: body.From.Image, FromTemplate: body.From.Template, FromSandbox: body.From.Sandbox, FromArchive: body.From.Archive,
 		Dockerfile: body.Dockerfile, Context: body.Context, Args: body.Args, Target: body.Target,
 		StartCommand: body.StartCommand, ReadyCommand: body.ReadyCommand, NoCache: body.NoCache,
+		Network: sandbox.Network{Egress: requestedEgress(body.Egress)},
 	}
 	for _, credential := range body.Credentials {
 		spec.Credentials = append(spec.Credentials, sandbox.RegistryCredential(credential))

@@ -64,6 +64,8 @@ type Config struct {
 	Log       *slog.Logger
 	// DebianImage is what built-in templates start from on a host that can't bootstrap Debian. It is optional.
 	DebianImage string
+	// BasePool is how many sandboxes of base are kept ready, unless its pool is set.
+	BasePool int
 	// DefaultResources is the size of a template that names none.
 	DefaultResources sandbox.Resources
 }
@@ -98,7 +100,6 @@ func Open(ctx context.Context, config Config) (*Builder, error) {
 	}
 	b.life, b.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	config.Store.SetFallback(b.installFromImage)
-	b.SyncPools(ctx)
 	b.work.Go(b.collectUntilClosed)
 	return b, nil
 }

@@ -32,6 +32,14 @@ func (b *Builder) SyncPools(ctx context.Context) {
 			}
 		}
 	}
+	for _, t := range templates.Items {
+		if tag, ok := t.Tag(sandbox.DefaultTag); ok && t.ID == sandbox.BaseTemplate {
+			key := poolKey{tag.Image, tag.Resources.Or(b.config.DefaultResources)}
+			if _, set := pools[key]; !set {
+				pools[key] = poolBounds{b.config.BasePool, b.config.BasePool}
+			}
+		}
+	}
 	for key := range b.pools {
 		if _, stays := pools[key]; !stays {
 			b.config.Host.ClearPool(key.image, key.size)
