@@ -6,3 +6,8 @@ seaweedfs:
 	@command -v weed >/dev/null || test -x '$(TOOLS)/seaweedfs/bin/weed' || { \
 		command -v micromamba >/dev/null || { echo "The tests need SeaweedFS: put weed or micromamba on PATH."; exit 1; }; \
 		micromamba create --quiet --yes --prefix '$(TOOLS)/seaweedfs' --override-channels --channel conda-forge seaweedfs=4.18; }
+
+# The server, with the steps at which tests can have it kill itself.
+.PHONY: failpoints
+failpoints:
+	$(GO_BUILD) -tags failpoints -ldflags '-s -w' -o bin/brig-failpoints ./cmd/brig

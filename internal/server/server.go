@@ -19,6 +19,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/snapshot"
 	"github.com/brig-sandbox/brig/internal/template/build"
+	"github.com/brig-sandbox/brig/internal/transfer"
 	"github.com/brig-sandbox/brig/internal/volume"
 )
 
@@ -28,11 +29,12 @@ const nodeID = "local"
 // server is a host at work.
 type server struct {
 	host
-	dialer  *egress.Dialer
-	volumes *volume.Store
-	node    *node.Node
-	builder *build.Builder
-	service *control.Service
+	dialer    *egress.Dialer
+	volumes   *volume.Store
+	snapshots *snapshot.Store
+	node      *node.Node
+	builder   *build.Builder
+	service   *control.Service
 }
 
 // Serve sets up what is missing and serves until ctx ends. Sandboxes run on after it returns.
@@ -67,6 +69,7 @@ func Serve(ctx context.Context, config *Config, progress io.Writer) (err error) 
 	}
 	s.service, err = control.New(ctx, control.Config{
 		Catalog: s.catalog, Node: s.node, Templates: s.templates, Builder: s.builder, Volumes: s.volumes,
+		Transfer: &transfer.Service{Catalog: s.catalog, Templates: s.templates, Store: s.snapshots, Host: s.node},
 		AdminKey: adminKey, DefaultResources: config.defaultResources(), IdleTimeout: time.Duration(config.IdleTimeout),
 	})
 	if err != nil {
@@ -95,6 +98,7 @@ func (s *server) startNode(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.snapshots = store
 	links, err := network.NewManager(c.path(linksDir))
 	if err != nil {
 		return err
