@@ -1,0 +1,148 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/brig-sandbox/brig/client"
+	"github.com/brig-sandbox/brig/internal/bench"
+	"github.com/brig-sandbox/brig/internal/testenv"
+)
+
+// The benchmarks have a network namespace to themselves, so the address is always free.
+const serverAddr = "127.0.0.1:7070"
+
+// host is a scratch directory, and the server of the row that is running.
+type host struct {
+	*bench.Target
+	server *exec.Cmd
+	report *bench.Report
+
+	brig, helpers string
+	dir, dataDir  string
+	key           string
+	// root is the EROFS file of the base template, and mountedRoot a writable view of it.
+	root, mountedRoot string
+	undo              []func() error
+}
+
+// open prepares a data directory. It is on the checkout's disk, since /tmp may not be durable.
+func (h *host) open(ctx context.Context) (err error) {
+	h.brig, h.helpers = filepath.Join(testenv.Repo(), "bin", "brig"), filepath.Join(testenv.Repo(), "bin", "libexec")
+	secret := make([]byte, 20)
+	rand.Read(secret)
+	h.key = "e2b_" + hex.EncodeToString(secret)
+
+	seed := filepath.Join(testenv.Cache(), "seed")
+	if _, err := os.Stat(filepath.Join(seed, "layers")); err != nil {
+		setup := exec.CommandContext(ctx, h.brig, "setup", "--runtime", "gvisor", "--data-dir", seed)
+		setup.Stdout, setup.Stderr = os.Stderr, os.Stderr
+		if err := setup.Run(); err != nil {
+			return fmt.Errorf("make the base template: %w", err)
+		}
+	}
+	if h.dir, err = os.MkdirTemp(testenv.Cache(), "bench-"); err != nil {
+		return err
+	}
+	h.dataDir = filepath.Join(h.dir, "data")
+	if err := os.Mkdir(h.dataDir, 0o700); err != nil {
+		return err
+	}
+	_, err = output(ctx, "cp", "--recursive", "--link", filepath.Join(seed, "layers"), h.dataDir)
+	return err
+}
+
+func (h *host) close() error {
+	if h.dir == "" {
+		return nil
+	}
+	return os.RemoveAll(h.dir)
+}
+
+// environment is that of the server, and of the programs that call it.
+func (h *host) environment() []string {
+	return []string{"PATH=" + os.Getenv("PATH"), "BRIG_API_KEY=" + h.key, "BRIG_URL=http://" + serverAddr, "BRIG_DATA_DIR=" + h.dataDir}
+}
+
+// serve starts a server that lasts until the row ends.
+func (h *host) serve(ctx context.Context, pool int, flags ...string) error {
+	log, err := os.Create(filepath.Join(h.dir, "server.log"))
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	args := []string{"serve", "--runtime", "gvisor", "--listen", serverAddr, "--pool-size", strconv.Itoa(pool)}
+	server := exec.Command(h.brig, append(args, flags...)...)
+	server.Env, server.Stdout, server.Stderr = h.environment(), log, log
+	// An interrupt is for this process, which still needs the server to delete sandboxes.
+	server.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if err := server.Start(); err != nil {
+		return err
+	}
+	exited := make(chan error, 1)
+	go func() { exited <- server.Wait() }()
+	h.server = server
+	h.atEnd(func() error {
+		_ = server.Process.Signal(syscall.SIGTERM)
+		return <-exited
+	})
+	for !ready() {
+		if bench.Sleep(ctx, 50*time.Millisecond); ctx.Err() != nil || len(exited) > 0 {
+			logged, _ := os.ReadFile(log.Name())
+			return fmt.Errorf("the server did not come up: %s", logged)
+		}
+	}
+
+	c, err := client.New("http://"+serverAddr, h.key, client.WithRetryWindow(0))
+	if err != nil {
+		return err
+	}
+	target := bench.NewTarget(c)
+	h.Target, target.Pause = target, *pause
+	h.atEnd(func() error {
+		defer c.Close()
+		return target.Clean(ctx)
+	})
+	if h.report, err = target.NewReport(ctx); err != nil {
+		return err
+	}
+	roots, _ := filepath.Glob(filepath.Join(h.dataDir, "roots", "*.erofs"))
+	if len(roots) != 1 {
+		return fmt.Errorf("the server has the roots %q, not one", roots)
+	}
+	h.root = roots[0]
+	bench.Sleep(ctx, time.Duration(pool)*h.Pause)
+	return nil
+}
+
+func ready() bool {
+	response, err := http.Get("http://" + serverAddr + "/readyz")
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	return response.StatusCode == http.StatusOK
+}
+
+// atEnd registers what to do when the row ends. The last comes first.
+func (h *host) atEnd(undo func() error) { h.undo = append(h.undo, undo) }
+
+func (h *host) endRow() error {
+	var errs []error
+	for _, undo := range slices.Backward(h.undo) {
+		errs = append(errs, undo())
+	}
+	h.undo = nil
+	return errors.Join(errs...)
+}
