@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -21,6 +20,7 @@ import (
 	"github.com/brig-sandbox/brig/client"
 	"github.com/brig-sandbox/brig/internal/egress/policy"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/textfile"
 )
 
 const logPollInterval = 500 * time.Millisecond
@@ -134,22 +134,23 @@ func overlayNetwork(cmd *cobra.Command, n *v1.Network, given v1.Network) {
 	}
 }
 
-// readInput returns a file, or standard input for "-", without a byte order mark.
-func readInput(cmd *cobra.Command, path string) (data []byte, err error) {
+// readInput returns the text of a file, or of standard input for "-".
+func readInput(cmd *cobra.Command, path string) (string, error) {
 	const limit = 8 << 20
 	source := cmd.InOrStdin()
 	if path != "-" {
 		file, err := os.Open(path)
 		if err != nil {
-			return nil, err
+			return "", err
 		}
 		defer file.Close()
 		source = file
 	}
-	if data, err = io.ReadAll(io.LimitReader(source, limit+1)); len(data) > limit {
-		return nil, fmt.Errorf("the input is larger than %d bytes", limit)
+	data, err := io.ReadAll(io.LimitReader(source, limit+1))
+	if len(data) > limit {
+		return "", fmt.Errorf("the input is larger than %d bytes", limit)
 	}
-	return bytes.TrimPrefix(data, []byte("\ufeff")), err
+	return textfile.Decode(data), err
 }
 
 // readNetwork refuses unknown fields: a misspelt one would leave a policy open.
@@ -158,7 +159,7 @@ func readNetwork(cmd *cobra.Command, path string) (n v1.Network, err error) {
 	if err != nil {
 		return n, err
 	}
-	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder := json.NewDecoder(strings.NewReader(data))
 	decoder.DisallowUnknownFields()
 	if err = decoder.Decode(&n); err == nil && decoder.More() {
 		err = errors.New("more follows the first value")

@@ -105,6 +105,5 @@ func readSecret(cmd *cobra.Command, variable, file string) (string, error) {
 		value, err := term.ReadPassword(int(input.Fd()))
 		return string(value), err
 	}
-	value, err := readInput(cmd, file)
-	return string(value), err
+	return readInput(cmd, file)
 }

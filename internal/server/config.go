@@ -24,6 +24,7 @@ type Config struct {
 	Runtimes runtimes.Options
 	Mirror   string
 	LogLevel slog.Level
+	Network  NetworkConfig
 
 	RequireVM    bool
 	PoolSize     int
@@ -55,6 +56,8 @@ func (c *Config) Bind(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Listen, "listen", "127.0.0.1:7070", "`address` to serve on")
 	flags.TextVar(&c.LogLevel, "log-level", slog.LevelInfo, "debug, info, warn or error")
 	flags.BoolVar(&c.RequireVM, "require-vm", false, "refuse to start unless sandboxes get hardware virtual machines")
+
+	c.Network.Bind(flags)
 
 	flags.IntVar(&c.PoolSize, "pool-size", 4, "warm sandboxes kept for base, and the most for any other template; 0 is none")
 	flags.IntVar(&c.MaxSandboxes, "max-sandboxes", 1000, "the most sandboxes in memory at once")

@@ -30,6 +30,8 @@ const nodeID = "local"
 type server struct {
 	host
 	dialer    *egress.Dialer
+	gateway   *egress.Gateway
+	network   control.NetworkConfig
 	volumes   *volume.Store
 	snapshots *snapshot.Store
 	node      *node.Node
@@ -57,7 +59,12 @@ func Serve(ctx context.Context, config *Config, progress io.Writer) (err error) 
 	}
 	defer listener.Close()
 
-	s.dialer = egress.NewDialer(egress.DialerConfig{})
+	if listener, err = config.Network.secure(listener); err != nil {
+		return err
+	}
+	if err := s.openNetwork(listener); err != nil {
+		return err
+	}
 	if err := s.openVolumes(ctx); err != nil {
 		return err
 	}
@@ -68,7 +75,7 @@ func Serve(ctx context.Context, config *Config, progress io.Writer) (err error) 
 		return err
 	}
 	s.service, err = control.New(ctx, control.Config{
-		Catalog: s.catalog, Node: s.node, Templates: s.templates, Builder: s.builder, Volumes: s.volumes,
+		Catalog: s.catalog, Node: s.node, Templates: s.templates, Builder: s.builder, Volumes: s.volumes, Network: s.network,
 		Transfer: &transfer.Service{Catalog: s.catalog, Templates: s.templates, Store: s.snapshots, Host: s.node},
 		AdminKey: adminKey, DefaultResources: config.defaultResources(), IdleTimeout: time.Duration(config.IdleTimeout),
 	})
@@ -104,7 +111,7 @@ func (s *server) startNode(ctx context.Context) error {
 		return err
 	}
 	s.node, err = node.Start(ctx, node.Config{
-		ID: nodeID, Catalog: s.catalog, Images: s.templates, Store: store, Links: links, Log: slog.Default(),
+		ID: nodeID, Catalog: s.catalog, Images: s.templates, Store: store, Links: links, Gateway: s.attachGateway, Log: slog.Default(),
 		Attachments: []node.Attachment{volume.Attacher{Store: s.volumes, Find: s.catalog.VolumeByID}.Attach},
 		Runtime:     s.runtime,
 		OpenDriver: func(name string) (driver.Driver, error) {
