@@ -40,7 +40,7 @@ func Checks(cfg driver.Config, opts Options) []driver.Check {
 	checks := []driver.Check{
 		{Name: "architecture", OK: runtime.GOARCH == "amd64", Required: true, Detail: runtime.GOARCH, Fix: "MicroVMs need an x86-64 host."},
 		checkProgram("mkfs.ext4", "e2fsprogs"),
-		checkTun(),
+		checkAgent(cfg.Helpers),
 		checkKernel(cfg.Dir, opts.Kernel),
 		checkStorage(cfg.Dir),
 		checkCgroups(),
@@ -56,10 +56,10 @@ func checkProgram(name, debianPackage string) driver.Check {
 	return check
 }
 
-func checkTun() driver.Check {
-	check := driver.Check{Name: "tap devices", OK: exists("/dev/net/tun"), Required: true, Detail: "/dev/net/tun exists", Fix: "modprobe tun"}
-	if !check.OK {
-		check.Detail = "/dev/net/tun is missing"
+func checkAgent(helpers string) driver.Check {
+	check := driver.Check{Name: "guest agent", Required: true, OK: true, Detail: filepath.Join(helpers, agentProgram)}
+	if _, err := os.Stat(check.Detail); err != nil {
+		check.OK, check.Detail, check.Fix = false, err.Error(), "Run `make`, or install brig again."
 	}
 	return check
 }

@@ -39,6 +39,8 @@ const (
 	uidCount = 1 << 27
 )
 
+const agentProgram = "brig-guest"
+
 // Options are the operator's settings.
 type Options struct {
 	Kernel kernel.Source
@@ -114,7 +116,7 @@ func Open(cfg driver.Config, opts Options, monitor Monitor) (*Driver, error) {
 	if d.log == nil {
 		d.log = slog.Default()
 	}
-	build, err := keepBuild(d.builds, k, filepath.Join(cfg.Helpers, "brig-guest"), d.traits)
+	build, err := keepBuild(d.builds, k, filepath.Join(cfg.Helpers, agentProgram), d.traits)
 	if err != nil {
 		return nil, fmt.Errorf("keep the runtime's build: %w", err)
 	}

@@ -103,8 +103,12 @@ func require(runtime string, check driver.Check) error {
 	return fmt.Errorf("the runtime %s needs %s: %s. %s", runtime, check.Name, check.Detail, check.Fix)
 }
 
-// Checks examines the host for the named runtime. It changes nothing.
+// Checks examines the host for the named runtime. It leaves nothing changed.
 func Checks(name string, cfg driver.Config, opts Options) []driver.Check {
+	return append(ownChecks(name, cfg, opts), checkLink(name))
+}
+
+func ownChecks(name string, cfg driver.Config, opts Options) []driver.Check {
 	switch name {
 	case GVisor:
 		return gvisor.Check(cfg)
@@ -128,7 +132,7 @@ func checkFirecracker(dir string, opts Options) driver.Check {
 	case err == nil:
 		check.Detail = programs.Version + " at " + programs.Firecracker
 	case errors.Is(err, firecracker.ErrNotFound):
-		check.Detail = fmt.Sprintf("%v: `brig setup` will download %s", err, firecracker.Release)
+		check.Detail = fmt.Sprintf("`brig setup` will download %s: %v", firecracker.Release, err)
 	default:
 		check.OK, check.Detail, check.Fix = false, err.Error(), "Correct --firecracker, or leave it out to download a release."
 	}
