@@ -87,6 +87,7 @@ func (n *Node) snapshotTemplate(ctx context.Context, digest string, spec driver.
 	if err := m.agent.Boot(ctx, image.Config); err != nil {
 		return err
 	}
+	_ = m.agent.Rehearse(ctx) // What it reads is then in the memory that all clones share.
 	m.conns.Reset()
 
 	dir, err := n.primary.newWorkDir()
