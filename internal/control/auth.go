@@ -138,7 +138,8 @@ func requireKey(caller sandbox.Caller) error {
 	return nil
 }
 
-func requireAdmin(caller sandbox.Caller) error {
+// RequireAdmin refuses all but admin keys.
+func RequireAdmin(caller sandbox.Caller) error {
 	if !caller.Admin {
 		return sandbox.Errorf(sandbox.CodeForbidden, "only an admin may do this").WithHint("Use an admin key.")
 	}

@@ -98,7 +98,7 @@ func (s *Service) Ready(ctx context.Context) error {
 
 // Nodes describes the hosts that run sandboxes, to an admin.
 func (s *Service) Nodes(_ context.Context, caller sandbox.Caller) ([]sandbox.NodeInfo, error) {
-	if err := requireAdmin(caller); err != nil {
+	if err := RequireAdmin(caller); err != nil {
 		return nil, err
 	}
 	return []sandbox.NodeInfo{s.node.Info()}, nil

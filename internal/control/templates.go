@@ -163,7 +163,7 @@ func (s *Service) UntagTemplate(ctx context.Context, caller sandbox.Caller, ref 
 func (s *Service) SetPools(ctx context.Context, caller sandbox.Caller, ref string, pools []sandbox.WarmPool) (sandbox.Template, error) {
 	t, err := s.Template(ctx, caller, ref)
 	if err == nil && t.BuiltIn() {
-		err = requireAdmin(caller)
+		err = RequireAdmin(caller)
 	}
 	if err != nil {
 		return t, err

@@ -76,7 +76,7 @@ func (s *Service) Diff(ctx context.Context, caller sandbox.Caller, from string, 
 // mayMoveMemory keeps memory images, which runtimes trust, in the hands of admins.
 func mayMoveMemory(caller sandbox.Caller, memory bool) error {
 	if memory {
-		return requireAdmin(caller)
+		return RequireAdmin(caller)
 	}
 	return requireKey(caller)
 }

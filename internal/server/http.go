@@ -56,6 +56,7 @@ func (s *server) serveHTTP(ctx context.Context, listener net.Listener) error {
 // handler gives each request to its edge, with its path as it came.
 func (s *server) handler() http.Handler {
 	nativeAPI := native.New(s.service)
+	metrics := s.metricsHandler()
 	mcpAPI := native.Guard(s.service, mcp.New(nativeAPI))
 	e2bAPI := e2b.New(s.service, e2b.Options{})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -64,6 +65,8 @@ func (s *server) handler() http.Handler {
 			fmt.Fprintln(w, "ok")
 		case path == "/readyz":
 			s.serveReady(w, r)
+		case path == "/metrics":
+			metrics.ServeHTTP(w, r)
 		case path == mcp.Path:
 			mcpAPI.ServeHTTP(w, r)
 		case strings.HasPrefix(path, "/api/"):

@@ -35,6 +35,7 @@ func (a *api) register() {
 	a.volumeRoutes()
 	a.networkRoutes()
 	a.secretRoutes()
+	a.nodeRoutes()
 }
 
 type api struct {
@@ -75,6 +76,18 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) { serve(a.svc, a
 // Guard lets only requests with a valid key or token reach next, and refuses the others as the API does.
 func Guard(svc *control.Service, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { serve(svc, next, w, r) })
+}
+
+// GuardAdmin is Guard for admin keys alone.
+func GuardAdmin(svc *control.Service, next http.Handler) http.Handler {
+	return Guard(svc, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		x := exchangeOf(r.Context())
+		if err := control.RequireAdmin(x.caller); err != nil {
+			x.fail(err)
+			return
+		}
+		next.ServeHTTP(w, r)
+	}))
 }
 
 func serve(svc *control.Service, next http.Handler, w http.ResponseWriter, r *http.Request) {

@@ -1,0 +1,23 @@
+package v1
+
+// Node is a host that runs sandboxes.
+type Node struct {
+	ID          string     `json:"id"`
+	Runtime     string     `json:"runtime"`
+	Isolation   string     `json:"isolation"`
+	CPUs        int        `json:"cpus"`
+	MemoryMiB   int        `json:"memory_mib" doc:"The memory for sandboxes."`
+	ReservedMiB int        `json:"reserved_mib" doc:"The memory promised to sandboxes and warm machines. It may exceed memory_mib."`
+	Sandboxes   int        `json:"sandboxes" doc:"How many are running or frozen."`
+	Pools       []NodePool `json:"pools"`
+}
+
+// NodePool is a node's warm machines of one image at one size.
+type NodePool struct {
+	Image string `json:"image"`
+	Size
+	Ready  int   `json:"ready"`
+	Target int   `json:"target"`
+	Hits   int64 `json:"hits"`
+	Misses int64 `json:"misses"`
+}

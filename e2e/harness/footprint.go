@@ -1,0 +1,102 @@
+package harness
+
+import (
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/brig-sandbox/brig/internal/server"
+)
+
+// Footprint is what a server holds on the host.
+type Footprint struct {
+	Processes, Cgroups, Mounts, Files int
+	// Descriptors counts the server's open files, which include the namespaces that no mount holds.
+	Descriptors, Goroutines int
+}
+
+// Footprint measures the server now. Clients' idle connections count, so close them first.
+func (s *Server) Footprint() (f Footprint) {
+	s.t.Helper()
+	parent := (&server.Config{DataDir: s.DataDir}).DriverConfig(s.Runtime).Cgroup
+	glob := func(pattern string) []string {
+		matches, _ := filepath.Glob(pattern) // The patterns are valid.
+		return matches
+	}
+	read := func(path string) string {
+		text, _ := os.ReadFile(path) // A process may just have gone.
+		return string(text)
+	}
+	for _, path := range glob("/proc/[0-9]*/cgroup") {
+		if strings.Contains(read(path), "/"+parent+"/") {
+			f.Processes++
+		}
+	}
+	f.Cgroups = len(glob("/sys/fs/cgroup/"+parent+"/*/cgroup.procs")) + len(glob("/sys/fs/cgroup/*/"+parent+"/*/cgroup.procs"))
+	f.Mounts = strings.Count(read(fmt.Sprintf("/proc/%d/mountinfo", s.PID())), "\n")
+	_ = filepath.WalkDir(s.DataDir, func(path string, _ fs.DirEntry, _ error) error {
+		f.Files++
+		return nil
+	})
+	for _, path := range glob(fmt.Sprintf("/proc/%d/fd/*", s.PID())) {
+		// The catalog opens connections as it needs them, up to a fixed number.
+		if target, err := os.Readlink(path); err == nil && !strings.Contains(target, "catalog.db") {
+			f.Descriptors++
+		}
+	}
+	f.Goroutines = int(s.Metric("go_goroutines"))
+	return f
+}
+
+// Within reports whether f holds no more than limit of anything.
+func (f Footprint) Within(limit Footprint) bool {
+	return f.Processes <= limit.Processes && f.Cgroups <= limit.Cgroups && f.Mounts <= limit.Mounts &&
+		f.Files <= limit.Files && f.Descriptors <= limit.Descriptors && f.Goroutines <= limit.Goroutines
+}
+
+// Metric returns one of the server's Prometheus series, named as it is printed.
+func (s *Server) Metric(series string) float64 {
+	s.t.Helper()
+	request, err := http.NewRequest(http.MethodGet, s.URL+"/metrics", nil)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	request.Header.Set("Authorization", "Bearer "+s.Key)
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	for line := range strings.Lines(string(text)) {
+		if number, ok := strings.CutPrefix(line, series+" "); ok {
+			if value, err := strconv.ParseFloat(strings.TrimSpace(number), 64); err == nil {
+				return value
+			}
+		}
+	}
+	s.t.Fatalf("the server has no metric %s: %v", series, err)
+	return 0
+}
+
+// Eventually repeats check until it returns nil, and fails the test with its last error after two minutes.
+func Eventually(t testing.TB, check func() error) {
+	t.Helper()
+	for limit := time.Now().Add(2 * time.Minute); ; time.Sleep(50 * time.Millisecond) {
+		err := check()
+		if err == nil {
+			return
+		}
+		if time.Now().After(limit) {
+			t.Fatal(err)
+		}
+	}
+}

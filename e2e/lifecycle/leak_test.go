@@ -1,0 +1,120 @@
+package lifecycle
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	v1 "github.com/brig-sandbox/brig/api/v1"
+	"github.com/brig-sandbox/brig/client"
+	"github.com/brig-sandbox/brig/e2e/harness"
+)
+
+func cycle(t *testing.T, c *client.Client) error {
+	sb, err := c.CreateSandbox(t.Context(), v1.CreateSandboxRequest{})
+	if err != nil {
+		return err
+	}
+	result, err := c.Exec(t.Context(), sb.ID, v1.ExecRequest{CommandRequest: v1.CommandRequest{Args: []string{"echo", sb.ID}}})
+	if err == nil && result.Stdout != sb.ID+"\n" {
+		err = fmt.Errorf("the command printed %q", result.Stdout)
+	}
+	return errors.Join(err, c.DeleteSandbox(t.Context(), sb.ID))
+}
+
+// restingFootprint is that of a server whose pool is full.
+func restingFootprint(t *testing.T, s *harness.Server) harness.Footprint {
+	t.Helper()
+	c := s.Client()
+	harness.Eventually(t, func() error {
+		nodes, err := c.Nodes(t.Context())
+		if err != nil {
+			return err
+		}
+		for _, pool := range nodes[0].Pools {
+			if pool.Ready < pool.Target {
+				return fmt.Errorf("a pool is not full: %+v", pool)
+			}
+		}
+		return nil
+	})
+	c.Close()
+	return s.Footprint()
+}
+
+func expectFootprint(t *testing.T, s *harness.Server, want harness.Footprint) {
+	t.Helper()
+	harness.Eventually(t, func() error {
+		if got := restingFootprint(t, s); !got.Within(want) {
+			return fmt.Errorf("the server holds %+v, and held %+v before", got, want)
+		}
+		return nil
+	})
+}
+
+func TestCyclesLeaveNothingBehind(t *testing.T) {
+	s := startChecked(t, "--pool-size", "0")
+	c := s.Client(noRetries())
+	if err := cycle(t, c); err != nil {
+		t.Fatal(err)
+	}
+	c.Close()
+	before := restingFootprint(t, s)
+
+	sb := create(t, c, v1.CreateSandboxRequest{})
+	if with := s.Footprint(); with.Processes <= before.Processes || with.Cgroups <= before.Cgroups ||
+		with.Mounts <= before.Mounts || with.Files <= before.Files || with.Descriptors <= before.Descriptors {
+		t.Fatalf("a sandbox does not show in the footprint: %+v, before %+v", with, before)
+	}
+	if err := c.DeleteSandbox(t.Context(), sb.ID); err != nil {
+		t.Fatal(err)
+	}
+
+	var group errgroup.Group
+	group.SetLimit(4)
+	for range 200 {
+		group.Go(func() error { return cycle(t, c) })
+	}
+	if err := group.Wait(); err != nil {
+		t.Fatal(err)
+	}
+	c.Close()
+	expectFootprint(t, s, before)
+}
+
+func TestFullHostRefusesAndKeepsNothing(t *testing.T) {
+	s := startChecked(t, "--max-sandboxes", "2", "--admission-wait", "0")
+	c := s.Client(noRetries())
+	first := create(t, c, v1.CreateSandboxRequest{})
+	// A warm machine of another size gives way.
+	create(t, c, v1.CreateSandboxRequest{Size: v1.Size{MemoryMiB: 256}})
+	c.Close()
+	before := s.Footprint()
+
+	_, err := c.CreateSandbox(t.Context(), v1.CreateSandboxRequest{Name: "third"})
+	refusal, ok := errors.AsType[*v1.Error](err)
+	if !ok || refusal.Code != v1.CodeNoCapacity || refusal.RetryAfter == 0 || refusal.Hint == "" {
+		t.Fatalf("a third sandbox got %#v", err)
+	}
+	if got := status(t, s.URL+"/readyz"); got != http.StatusServiceUnavailable {
+		t.Errorf("/readyz of a full host is %d", got)
+	}
+	if _, err := c.Sandbox(t.Context(), "third"); v1.CodeOf(err) != v1.CodeSandboxNotFound {
+		t.Errorf("the refused sandbox: %v", err)
+	}
+	c.Close()
+	harness.Eventually(t, func() error {
+		if got := s.Footprint(); got.Cgroups != before.Cgroups || got.Mounts != before.Mounts || got.Files != before.Files {
+			return fmt.Errorf("the server holds %+v, and held %+v before", got, before)
+		}
+		return nil
+	})
+
+	if err := c.DeleteSandbox(t.Context(), first.ID); err != nil {
+		t.Fatal(err)
+	}
+	create(t, c, v1.CreateSandboxRequest{Name: "third"})
+}
