@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/edge/e2b"
+	"github.com/brig-sandbox/brig/internal/edge/ingress"
 	"github.com/brig-sandbox/brig/internal/edge/mcp"
 	"github.com/brig-sandbox/brig/internal/edge/native"
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -29,7 +30,7 @@ const (
 // belong to their sandboxes, and clients attach again.
 func (s *server) serveHTTP(ctx context.Context, listener net.Listener) error {
 	web := &http.Server{
-		Handler:           s.handler(),
+		Handler:           ingress.New(s.service, s.network.PortOrigin.Hostname(), s.handler()),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
@@ -58,7 +59,7 @@ func (s *server) handler() http.Handler {
 	nativeAPI := native.New(s.service)
 	metrics := s.metricsHandler()
 	mcpAPI := native.Guard(s.service, mcp.New(nativeAPI))
-	e2bAPI := e2b.New(s.service, e2b.Options{})
+	e2bAPI := e2b.New(s.service, e2b.Options{Domain: s.config.Network.origin.Host})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch path := r.URL.Path; {
 		case path == "/healthz":
