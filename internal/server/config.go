@@ -13,18 +13,20 @@ import (
 	"github.com/brig-sandbox/brig/internal/driver/runtimes"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/snapshot"
+	"github.com/brig-sandbox/brig/internal/template/build"
 	"github.com/brig-sandbox/brig/internal/units"
 )
 
 // Config is the server's settings.
 type Config struct {
-	DataDir  string
-	Listen   string
-	Runtime  string
-	Runtimes runtimes.Options
-	Mirror   string
-	LogLevel slog.Level
-	Network  NetworkConfig
+	DataDir     string
+	Listen      string
+	Runtime     string
+	Runtimes    runtimes.Options
+	Mirror      string
+	DebianImage string
+	LogLevel    slog.Level
+	Network     NetworkConfig
 
 	RequireVM    bool
 	PoolSize     int
@@ -47,6 +49,7 @@ func (c *Config) BindHost(flags *pflag.FlagSet) {
 	flags.StringVar(&c.DataDir, "data-dir", "/var/lib/brig", "`directory` of all that the server stores")
 	flags.StringVar(&c.Runtime, "runtime", runtimes.Auto, "auto, firecracker, qemu or gvisor")
 	flags.StringVar(&c.Mirror, "debian-mirror", "", "`URL` of the Debian mirror for built-in templates and the guest kernel")
+	flags.StringVar(&c.DebianImage, "debian-image", build.DefaultDebianImage, "`image` that built-in templates start from if this host can't bootstrap Debian")
 	c.Runtimes.Bind(flags)
 }
 

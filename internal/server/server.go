@@ -135,36 +135,3 @@ func (s *server) startNode(ctx context.Context) error {
 	}
 	return nil
 }
-
-// openTemplates makes base if it is missing, and starts its warm pool.
-func (s *server) openTemplates(ctx context.Context, progress io.Writer) (err error) {
-	size := s.config.defaultResources()
-	s.builder, err = build.Open(ctx, build.Config{
-		Catalog: s.catalog, Store: s.templates, Host: buildHost{s.node},
-		Transport: s.dialer.Transport(), Log: slog.Default(), DefaultResources: size,
-	})
-	if err != nil {
-		return err
-	}
-	s.addFunc(s.builder.Close)
-	if err := s.templates.EnsureBase(ctx, progress); err != nil {
-		return err
-	}
-	base, err := s.templates.Resolve(ctx, sandbox.DefaultTeam, sandbox.BaseTemplate)
-	if err != nil {
-		return err
-	}
-	s.node.SetPool(base.Image, base.Resources.Or(size), s.config.PoolSize, s.config.PoolSize)
-	return nil
-}
-
-// buildHost gives the builder its machines.
-type buildHost struct{ *node.Node }
-
-func (h buildHost) Scratch(ctx context.Context, team, image string, size sandbox.Resources, policy sandbox.Network) (build.Machine, error) {
-	machine, err := h.Node.Scratch(ctx, node.ScratchSpec{Team: team, Image: image, Resources: size, Network: policy})
-	if err != nil {
-		return nil, err
-	}
-	return machine, nil
-}

@@ -84,6 +84,7 @@ func Setup(ctx context.Context, config *Config, builtins []string, progress io.W
 	if err := h.open(ctx, progress); err != nil {
 		return err
 	}
+	h.templates.SetFallback(h.installFromImage)
 	if err := h.templates.EnsureBase(ctx, progress); err != nil {
 		return err
 	}

@@ -62,7 +62,7 @@ type Config struct {
 	// Transport reaches registries, and must refuse what a user may not reach.
 	Transport http.RoundTripper
 	Log       *slog.Logger
-	// DebianImage is what built-in templates start from on a host that can't bootstrap Debian. It is optional.
+	// DebianImage is what built-in templates start from on a host that can't bootstrap Debian.
 	DebianImage string
 	// BasePool is how many sandboxes of base are kept ready, unless its pool is set.
 	BasePool int
@@ -99,7 +99,6 @@ func Open(ctx context.Context, config Config) (*Builder, error) {
 		return nil, err
 	}
 	b.life, b.stop = context.WithCancelCause(context.WithoutCancel(ctx))
-	config.Store.SetFallback(b.installFromImage)
 	b.work.Go(b.collectUntilClosed)
 	return b, nil
 }

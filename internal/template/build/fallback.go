@@ -1,7 +1,6 @@
 package build
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -17,8 +16,8 @@ const DefaultDebianImage = "debian:" + builtin.Suite + "-slim"
 // installSize has room for the packages of every recipe.
 var installSize = sandbox.Resources{CPUs: 1, MemoryMiB: 1024, DiskMiB: 8192}
 
-// installFromImage is the store's fallback: it installs a recipe's packages in a sandbox of Debian's image.
-func (b *Builder) installFromImage(ctx context.Context, recipe builtin.Recipe, progress io.Writer) ([]sandbox.Layer, error) {
+// InstallFromImage is a [template.Fallback]: it installs a recipe's packages in a sandbox of Debian's image.
+func (b *Builder) InstallFromImage(ctx context.Context, recipe builtin.Recipe, progress io.Writer) ([]sandbox.Layer, error) {
 	log := newBuildLog(func(_ int, entries []sandbox.BuildLogEntry) error {
 		for _, entry := range entries {
 			fmt.Fprintln(progress, entry.Message)
@@ -27,7 +26,7 @@ func (b *Builder) installFromImage(ctx context.Context, recipe builtin.Recipe, p
 	})
 	defer log.close()
 	j := b.newJob(Plan{}, sandbox.DefaultTeam, installSize, log)
-	from, err := j.fromRegistry(ctx, cmp.Or(b.config.DebianImage, DefaultDebianImage))
+	from, err := j.fromRegistry(ctx, b.config.DebianImage)
 	if err != nil {
 		return nil, err
 	}
