@@ -37,6 +37,7 @@ type Gateway struct {
 	Config
 	ceiling  *policy.Policy
 	resolver *resolver
+	budget   budget
 
 	mu sync.Mutex
 	// logs holds decisions by sandbox, and resting lists the sandboxes among
@@ -51,7 +52,12 @@ func NewGateway(config Config) (*Gateway, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the egress ceiling: %w", err)
 	}
+	limit, err := connectionBudget()
+	if err != nil {
+		return nil, err
+	}
 	return &Gateway{
+		budget:   budget{limit: limit},
 		Config:   config,
 		ceiling:  ceiling,
 		resolver: &resolver{servers: config.Dialer.config.DNS, cache: map[string]cachedAddrs{}},

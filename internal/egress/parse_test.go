@@ -46,6 +46,20 @@ func TestGuard(t *testing.T) {
 	}
 }
 
+func TestSpentBudgetLeavesEachSandboxSome(t *testing.T) {
+	shared := &budget{limit: 100}
+	greedy, other := counter{shared: shared}, counter{shared: shared}
+	take := func(c *counter) (n int) {
+		for c.acquire() == nil {
+			n++
+		}
+		return n
+	}
+	if first, second := take(&greedy), take(&other); first != 100 || second != assuredConnections {
+		t.Errorf("they got %d and %d", first, second)
+	}
+}
+
 // scripted is a connection that reads from a script and records what is written.
 type scripted struct {
 	net.Conn

@@ -20,9 +20,6 @@ import (
 )
 
 const (
-	// maxConnections bounds each of a sandbox's connections to the gateway, its
-	// inspected requests in progress, and the connections kept for those.
-	maxConnections = 1024
 	// The gateway remembers this many of the addresses that it gave a guest, with their latest names.
 	maxLearnedAddrs = 4096
 	maxNamesPerAddr = 8
@@ -57,21 +54,9 @@ type flow struct {
 	cut   func()
 }
 
-// counter counts things of which a sandbox may have maxConnections.
-type counter struct{ n atomic.Int32 }
-
-func (c *counter) acquire() error {
-	if c.n.Add(1) > maxConnections {
-		c.release()
-		return &refusal{rule: "connection limit", reason: fmt.Sprintf("the sandbox has %d connections or requests open", maxConnections)}
-	}
-	return nil
-}
-
-func (c *counter) release() { c.n.Add(-1) }
-
 func newPort(g *Gateway) *Port {
 	p := &Port{gateway: g, flows: map[*flow]bool{}, learned: map[netip.Addr][]string{}}
+	p.connections.shared, p.requests.shared, p.upstreams.shared = &g.budget, &g.budget, &g.budget
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	return p
 }

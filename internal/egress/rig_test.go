@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -33,6 +34,11 @@ var world *egresstest.World
 
 func TestMain(m *testing.M) {
 	testenv.Seal()
+	// A fuzzer's workers share the namespace of the process that has made the world.
+	if slices.Contains(os.Args, "-test.fuzzworker") {
+		m.Run()
+		return
+	}
 	dir := must(os.MkdirTemp("", "egress"))
 	defer os.RemoveAll(dir)
 	world = must(egresstest.Start(dir))

@@ -170,6 +170,10 @@ func (v visit) confine(r *http.Response) error {
 		r.Header.Set("Content-Security-Policy", "sandbox; default-src 'none'")
 		r.Header.Set("X-Content-Type-Options", "nosniff")
 		r.Header.Set("Cache-Control", "no-store")
+		// These would change how a browser treats the whole origin.
+		for _, name := range []string{"Alt-Svc", "Clear-Site-Data", "Nel", "Report-To", "Strict-Transport-Security"} {
+			r.Header.Del(name)
+		}
 	}
 	return nil
 }

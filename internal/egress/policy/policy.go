@@ -129,9 +129,19 @@ func (p *Policy) Decide(t Target) Verdict {
 	if t.Method != "" {
 		path = readPath(t.Path)
 	}
-	// deniesNames is set once a rule has been passed that another authority could match.
-	var httpOnly, deniesNames bool
+	// These are set once a deny rule has been passed that another request, or another authority, could match.
+	var deniesRequests, deniesNames bool
+	// partial is the first rule that allows some requests on a connection.
+	var partial Verdict
 	_, injects := p.Injection(t.Name)
+	conclude := func(v Verdict, r *rule) Verdict {
+		if !v.Allowed && partial.Allowed {
+			return partial
+		}
+		v.HTTPOnly = deniesRequests || r.aboutHTTP()
+		v.Inspect = v.HTTPOnly || !r.passthrough && (v.ByName || deniesNames || injects)
+		return v
+	}
 	for i := range p.rules {
 		r := &p.rules[i]
 		if !r.coversPort(t.Port) {
@@ -139,25 +149,18 @@ func (p *Policy) Decide(t Target) Verdict {
 		}
 		v := Verdict{Allowed: r.allow, Rule: r.label, ByAddress: r.coversAddr(t.Addr)}
 		v.ByName = !v.ByAddress && !r.anyHost && r.coversName(t.Name)
-		matches := r.anyHost || v.ByAddress || v.ByName
-		if matches && r.aboutHTTP() {
-			httpOnly = true
-			if t.Method == "" {
-				matches = r.allow
-			} else {
-				matches = r.coversRequest(t.Method, path)
-			}
+		switch {
+		case !r.anyHost && !v.ByAddress && !v.ByName:
+			deniesNames = deniesNames || !r.allow && len(r.names) > 0
+		case !r.aboutHTTP() || t.Method != "" && r.coversRequest(t.Method, path):
+			return conclude(v, r)
+		case !r.allow:
+			deniesRequests = true
+		case t.Method == "" && !partial.Allowed:
+			partial = conclude(v, r)
 		}
-		if matches {
-			v.HTTPOnly = httpOnly
-			v.Inspect = httpOnly || !r.passthrough && (v.ByName || deniesNames || injects)
-			return v
-		}
-		deniesNames = deniesNames || !r.allow && len(r.names) > 0
 	}
-	v := p.byDefault()
-	v.HTTPOnly, v.Inspect = httpOnly, httpOnly || deniesNames || injects
-	return v
+	return conclude(p.byDefault(), &rule{})
 }
 
 func (p *Policy) byDefault() Verdict {

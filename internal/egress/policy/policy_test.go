@@ -77,6 +77,31 @@ func TestPathsInDoubtAreRefused(t *testing.T) {
 	}
 }
 
+func TestHTTPRulesBindOtherProtocolsOnlyIfTheyMust(t *testing.T) {
+	for rules, want := range map[string]Verdict{
+		"allow GET a.test":                 {Allowed: true, HTTPOnly: true},
+		"allow GET a.test,deny a.test":     {Allowed: true, HTTPOnly: true},
+		"allow GET a.test,allow a.test:22": {Allowed: true},
+		"deny PUT a.test,allow a.test":     {Allowed: true, HTTPOnly: true},
+		"deny PUT a.test:443,allow a.test": {Allowed: true},
+		"deny a.test,allow GET a.test":     {},
+	} {
+		e := sandbox.Egress{Default: sandbox.Deny}
+		for text := range strings.SplitSeq(rules, ",") {
+			action, rest, _ := strings.Cut(text, " ")
+			r, _ := ParseRule(sandbox.Action(action), rest)
+			e.Rules = append(e.Rules, r)
+		}
+		p, err := Compile(e)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := p.Decide(Target{Name: "a.test", Port: 22}); got.Allowed != want.Allowed || got.HTTPOnly != want.HTTPOnly {
+			t.Errorf("%s: %+v", rules, got)
+		}
+	}
+}
+
 func TestLookupsFollowTheRules(t *testing.T) {
 	for _, c := range []struct {
 		action sandbox.Action
