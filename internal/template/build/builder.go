@@ -136,6 +136,8 @@ func (b *Builder) collectUntilClosed() {
 		case <-b.life.Done():
 			return
 		}
+		// A built-in template that has been made meanwhile gets its pools.
+		b.SyncPools(b.life)
 		_, err := b.config.Store.Collect(b.life, template.CollectGrace)
 		err = errors.Join(err, b.failAll(b.life, sandbox.BuildWaiting, time.Now().Add(-startTimeout), errAbandoned))
 		if err != nil && b.life.Err() == nil {
