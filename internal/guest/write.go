@@ -47,7 +47,7 @@ func replaceFile(path string, replaces bool, content io.Reader, finish func(*os.
 			err = at(path, err)
 		}
 	}()
-	if _, err := wire.Copy(file, content); err != nil {
+	if _, err := wire.Copy(file, wholeChunks{content}); err != nil {
 		return err
 	}
 	if err := finish(file); err != nil {
@@ -57,6 +57,19 @@ func replaceFile(path string, replaces bool, content io.Reader, finish func(*os.
 		return err
 	}
 	return syscall.Rename(file.Name(), path)
+}
+
+// wholeChunks fills each buffer before it returns. gVisor writes a few large,
+// aligned pieces of a file much faster than many ragged ones.
+type wholeChunks struct{ io.Reader }
+
+func (r wholeChunks) Read(p []byte) (n int, err error) {
+	for n < len(p) && err == nil {
+		var more int
+		more, err = r.Reader.Read(p[n:])
+		n += more
+	}
+	return n, err
 }
 
 // followLinks returns the file that a write to path lands in, and its metadata if it exists.

@@ -92,12 +92,16 @@ func (w *DataWriter) Write(p []byte) (int, error) {
 	return written, nil
 }
 
-// ReadFrom reads r straight into frames, and sends what each read gives at once.
+// ReadFrom reads r straight into frames, and sends each when it is full or r ends.
+// A frame for every small read would cost a guest several system calls each.
 func (w *DataWriter) ReadFrom(r io.Reader) (total int64, err error) {
 	for {
 		n, readErr := r.Read(w.space())
 		w.n += n
 		total += int64(n)
+		if readErr == nil && w.n < ChunkSize {
+			continue
+		}
 		if err := w.Flush(); err != nil {
 			return total, err
 		}
