@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"net/http"
-	"slices"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/internal/agent"
@@ -54,12 +53,12 @@ func commandSpec(request v1.CommandRequest, idempotencyKey string) agent.Command
 	return spec
 }
 
-// sameCommand fails if an idempotency key found a command other than the one asked for.
-func sameCommand(asked agent.CommandSpec, found agent.Command) error {
-	if asked.ID == "" || (asked.Shell == found.Shell && slices.Equal(asked.Args, found.Args)) {
-		return nil
+// startFailure explains that a command's id is taken, which only an idempotency key can bring about.
+func startFailure(err error) error {
+	if sandbox.CodeOf(err) != sandbox.CodeAlreadyExists {
+		return err
 	}
-	return sandbox.Errorf(sandbox.CodeConflict, "the idempotency key was already used for another command, %s", found.ID).
+	return sandbox.Errorf(sandbox.CodeConflict, "the idempotency key was used with a different command").
 		WithHint("Use a new key for each command.")
 }
 
@@ -68,12 +67,8 @@ func (a *api) startCommand(ctx context.Context, caller sandbox.Caller, in *Start
 	if err != nil {
 		return nil, err
 	}
-	spec := commandSpec(in.Body, in.IdempotencyKey)
-	command, err := guest.Start(ctx, spec)
-	if err != nil {
-		return nil, err
-	}
-	return new(wireCommand(command)), sameCommand(spec, command)
+	command, err := guest.Start(ctx, commandSpec(in.Body, in.IdempotencyKey))
+	return new(wireCommand(command)), startFailure(err)
 }
 
 func (a *api) listCommands(ctx context.Context, caller sandbox.Caller, in *SandboxPath) (v1.Page[v1.Command], error) {

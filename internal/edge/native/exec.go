@@ -23,18 +23,6 @@ func (a *api) execRoutes() {
 		describe("It also works after the command has ended. "+whole)), a.attachCommand)
 }
 
-func startAttached(ctx context.Context, guest *agent.Client, spec agent.CommandSpec) (*agent.Stream, error) {
-	output, err := guest.StartAttached(ctx, spec)
-	if err != nil {
-		return nil, err
-	}
-	if err := sameCommand(spec, output.Command()); err != nil {
-		output.Close()
-		return nil, err
-	}
-	return output, nil
-}
-
 func (a *api) exec(ctx context.Context, caller sandbox.Caller, in *StartInput[v1.ExecRequest]) (*v1.ExecResult, error) {
 	if in.Body.Stdin != "" && len(in.Body.StdinBase64) > 0 {
 		return nil, sandbox.Errorf(sandbox.CodeInvalid, "a command has stdin or stdin_base64, not both")
@@ -46,9 +34,9 @@ func (a *api) exec(ctx context.Context, caller sandbox.Caller, in *StartInput[v1
 	input := append(in.Body.StdinBase64, in.Body.Stdin...)
 	spec := commandSpec(in.Body.CommandRequest, in.IdempotencyKey)
 	spec.Stdin = spec.Stdin || len(input) > 0
-	output, err := startAttached(ctx, guest, spec)
+	output, err := guest.StartAttached(ctx, spec)
 	if err != nil {
-		return nil, err
+		return nil, startFailure(err)
 	}
 	defer output.Close()
 
@@ -87,9 +75,9 @@ func (a *api) execStream(ctx context.Context, caller sandbox.Caller, in *StartIn
 	if err != nil {
 		return err
 	}
-	output, err := startAttached(ctx, guest, commandSpec(in.Body, in.IdempotencyKey))
+	output, err := guest.StartAttached(ctx, commandSpec(in.Body, in.IdempotencyKey))
 	if err != nil {
-		return err
+		return startFailure(err)
 	}
 	defer output.Close()
 	return relay(ctx, output, out.Send)

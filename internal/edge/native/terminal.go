@@ -53,13 +53,16 @@ func (a *api) attachTerminal(ctx context.Context, caller sandbox.Caller, in *att
 
 	session, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	go func() { end(forwardInput(session, socket, guest, output.Command())) }()
 	go keepOpen(session, socket)
 	err = relay(session, output, func(event v1.CommandEvent) error {
 		if event.Type == v1.EventTerminal {
 			return socket.Write(session, websocket.MessageBinary, event.Bytes())
 		}
-		return wsjson.Write(session, socket, event)
+		err := wsjson.Write(session, socket, event)
+		if event.Type == v1.EventAttached {
+			go func() { end(forwardInput(session, socket, guest, output.Command())) }()
+		}
+		return err
 	})
 	if err == nil {
 		_ = socket.Close(websocket.StatusNormalClosure, "")
