@@ -77,12 +77,23 @@ func TestEverySourceOfOneImageGivesOneDigest(t *testing.T) {
 	}
 }
 
+func layerBytes(s *harness.Server) (total int64) {
+	for _, file := range must(os.ReadDir(filepath.Join(s.DataDir, "layers"))) {
+		total += must(file.Info()).Size()
+	}
+	return total
+}
+
 func TestATemplateFromASandbox(t *testing.T) {
 	harness.EachRuntime(t, func(t *testing.T, s *harness.Server) {
 		id := strings.TrimSpace(brig(t, s, "create", "--image", busyboxRef).stdout)
 		defer brig(t, s, "rm", id)
 		shell(t, s, id, `rm -r opaque marked; echo file > opaque; mkdir new; echo x > new/a; ln new/a new/b; chown -R app new; chmod 600 twin`)
+		before := layerBytes(s)
 		brig(t, s, "template", "build", "saved", "--sandbox", id)
+		if added := layerBytes(s) - before; added > 32<<10 {
+			t.Errorf("a few small changes made a layer of %d bytes", added)
+		}
 		expect(t, run(t, s, "saved", `find . | sort | xargs; cat opaque; stat -c '%h %U' new/b; stat -c %a twin`),
 			". ./new ./new/a ./new/b ./opaque ./original ./twin\nfile\n2 app\n600\n")
 	})
