@@ -67,6 +67,13 @@ describe('lifecycle', { concurrency: 3 }, () => {
     assert.ok((await secondsLeft(automatic)) > 200)
   })
 
+  test('a sandbox is never described as running after its deadline', async (t) => {
+    const sandbox = await createSandbox(t, { timeoutMs: 1000, lifecycle: { onTimeout: { action: 'pause', keepMemory: false } } })
+    const deadline = Date.now() + 1000
+    await eventually('the deadline', () => Date.now() > deadline)
+    assert.equal((await sandbox.getInfo()).state, 'paused')
+  })
+
   test('forks have the memory of their parent, and their own identity and files', async (t) => {
     const parent = await createSandbox(t)
     const command = await parent.commands.run('sleep 600', { background: true })

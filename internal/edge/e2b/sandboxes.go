@@ -11,6 +11,12 @@ import (
 // envdVersion is the version of E2B's agent whose every feature is served here.
 const envdVersion = "0.6.13"
 
+const (
+	// overduePatience is below the minute that clients give a request.
+	overduePatience = 45 * time.Second
+	overduePoll     = 25 * time.Millisecond
+)
+
 // identity is what every description of a sandbox starts with. Python's client
 // demands clientID, though nothing reads it.
 type identity struct {
@@ -80,9 +86,20 @@ type lifecycleDetail struct {
 	AutoResume bool   `json:"autoResume"`
 }
 
-// find returns the sandbox in r's path. To E2B, one that has ended does not exist.
+// overdue reports whether sb has just passed its deadline, and is still being ended or suspended.
+func overdue(sb sandbox.Sandbox) bool {
+	late := time.Since(sb.Deadline)
+	return sb.State == sandbox.Running && late > 0 && late < overduePatience
+}
+
+// find returns the sandbox in r's path. To E2B, one that has ended does not
+// exist, and none runs past its deadline, so find waits for the outcome.
 func (e *edge) find(r *request) (sandbox.Sandbox, error) {
 	sb, err := e.service.Get(r.Context(), r.caller, r.PathValue("id"))
+	for err == nil && overdue(sb) {
+		time.Sleep(overduePoll)
+		sb, err = e.service.Get(r.Context(), r.caller, sb.ID)
+	}
 	if err == nil && sb.State == sandbox.Ended {
 		err = sandbox.Gone(sb.ID, *cmp.Or(sb.Ending, &sandbox.Ending{}))
 	}
