@@ -70,7 +70,7 @@ func TestGitWithAnInjectedCredential(t *testing.T) {
 	// The log outlasts a pause.
 	brig(t, s, "pause", b.id)
 	log := brig(t, s, "net", "log", b.id)
-	visible := log + brig(t, s, "net", "show", b.id, "--json") + brig(t, s, "secret", "ls", "--json") +
+	visible := log + s.Log() + brig(t, s, "net", "show", b.id, "--json") + brig(t, s, "secret", "ls", "--json") +
 		b.root("sh", "-c", "cat /proc/[0-9]*/environ /home/user/*/.git/config; true")
 	if strings.Contains(visible, password) || !strings.Contains(log, "git-receive-pack") || !strings.Contains(log, "with forge") {
 		t.Errorf("want the push logged, and the secret nowhere in:\n%s", visible)
@@ -173,6 +173,32 @@ func TestPolicySurvivesPauseAndFork(t *testing.T) {
 	}
 	if denied := brig(t, s, "net", "log", fork.id, "--denied"); strings.Count(denied, "\n") != 2 || strings.Contains(denied, "allow") {
 		t.Errorf("want the fork's three refusals:\n%s", denied)
+	}
+}
+
+func TestNetSetChangesOnlyWhatItIsGiven(t *testing.T) {
+	s := harness.Shared(t)
+	b := adopt(t, s, brig(t, s, "create", "--allow", "@npm", "--deny", "*", "--public", "--inject-header", "a.test=X-A: b"))
+	saved := brig(t, s, "net", "show", b.id, "--json")
+	changed := strings.Join(strings.Fields(brig(t, s, "net", "set", b.id, "--deny", "b.test")), " ")
+	if want := "rule 1 deny b.test default deny inject a.test: X-A ports public"; changed != want {
+		t.Errorf("got %q, want %q", changed, want)
+	}
+	file := filepath.Join(t.TempDir(), "policy.json")
+	check(t, os.WriteFile(file, []byte("\ufeff"+saved+"\r\n"), 0o600))
+	if restored := brig(t, s, "net", "set", b.id, "--file", file, "--json"); restored != saved || !strings.Contains(saved, `"rules":[{"action":"allow"`) {
+		t.Errorf("saved %s, restored %s", saved, restored)
+	}
+	check(t, os.WriteFile(file, []byte(`{"egress": {"defualt": "deny"}}`), 0o600)) //nolint:misspell // That is the test.
+	for want, flags := range map[string][]string{
+		"unknown field": {"--file", file},
+		"no scheme":     {"--allow", "https://a.test"},
+		"@pypi":         {"--allow", "@pip"},
+		"nothing":       {"--inject-bearer", "a.test=nothing"},
+	} {
+		if output, err := s.CLI(append([]string{"net", "set", b.id}, flags...)...).CombinedOutput(); err == nil || !strings.Contains(string(output), want) {
+			t.Errorf("%v: %v, %s", flags, err, output)
+		}
 	}
 }
 

@@ -73,8 +73,9 @@ func netSetCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "set SANDBOX",
 		Short: "Change a sandbox's network settings, for open connections too",
-		Long: "Change a sandbox's network settings, for open connections too. The rule flags together replace all rules and the default, " +
-			"and the --inject flags together replace all injected headers. What no flag mentions stays.",
+		Long: "Change a sandbox's network settings, for open connections too. The rule flags together replace all rules, " +
+			"and the --inject flags together replace all injected headers. A default of deny stays until --egress-default lifts it, " +
+			"and so does what no flag mentions.",
 		Example: `  brig net set work --allow @npm --allow 'GET api.example.com/v1/*'
   brig net set work --deny '*'
   brig net set work --egress-default allow --public
@@ -118,7 +119,11 @@ func netSetCommand() *cobra.Command {
 // overlayNetwork copies to n the settings whose flags were given.
 func overlayNetwork(cmd *cobra.Command, n *v1.Network, given v1.Network) {
 	if given.Egress.Rules != nil || given.Egress.Default != "" {
-		n.Egress.Rules, n.Egress.Default = given.Egress.Rules, given.Egress.Default
+		n.Egress.Rules = given.Egress.Rules
+		// Only its own flag lifts a default of deny: adding a denial must never open anything.
+		if given.Egress.Default != "" || n.Egress.Default != v1.Deny {
+			n.Egress.Default = given.Egress.Default
+		}
 	}
 	if given.Egress.Inject != nil {
 		n.Egress.Inject = given.Egress.Inject
