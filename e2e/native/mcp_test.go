@@ -1,0 +1,9 @@
+package native
+
+import (
+	"testing"
+
+	"github.com/brig-sandbox/brig/e2e/harness"
+)
+
+func TestMCP(t *testing.T) { harness.Shared(t).RunNode(t, "mcp.test.js") }
