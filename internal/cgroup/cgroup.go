@@ -115,29 +115,46 @@ func (g *Group) limit(limits Limits) error {
 	set := func(controller, file string, value any) {
 		errs = append(errs, g.write(controller, file, fmt.Sprint(value)))
 	}
-	// Kernels built without swap accounting lack its files.
-	setIfPresent := func(file string, value int64) {
-		if err := g.write(memory, file, fmt.Sprint(value)); !errors.Is(err, fs.ErrNotExist) {
-			errs = append(errs, err)
-		}
-	}
 	if quota := limits.CPUs * cpuPeriod; quota > 0 && g.host.unified() {
 		set(cpu, "cpu.max", fmt.Sprintf("%d %d", quota, cpuPeriod))
 	} else if quota > 0 {
 		set(cpu, "cpu.cfs_quota_us", quota)
 	}
-	if limits.MemoryBytes > 0 && g.host.unified() {
-		set(memory, "memory.max", limits.MemoryBytes)
-		set(memory, "memory.oom.group", 1)
-		setIfPresent("memory.swap.max", 0)
-	} else if limits.MemoryBytes > 0 {
-		set(memory, "memory.limit_in_bytes", limits.MemoryBytes)
-		setIfPresent("memory.memsw.limit_in_bytes", limits.MemoryBytes)
+	if limits.MemoryBytes > 0 {
+		errs = append(errs, g.LimitMemory(limits.MemoryBytes))
+		if g.host.unified() {
+			set(memory, "memory.oom.group", 1)
+		}
 	}
 	if limits.Tasks > 0 {
 		set(pids, "pids.max", limits.Tasks)
 	}
 	return errors.Join(errs...)
+}
+
+// LimitMemory changes the group's limit on memory, swap included. A limit below
+// what the group holds fails under version 1, and kills it under version 2.
+func (g *Group) LimitMemory(bytes int64) error {
+	limit := strconv.FormatInt(bytes, 10)
+	// Kernels built without swap accounting lack its files.
+	limitSwap := func(file, value string) error {
+		if err := g.write(memory, file, value); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return nil
+	}
+	if g.host.unified() {
+		return errors.Join(g.write(memory, "memory.max", limit), limitSwap("memory.swap.max", "0"))
+	}
+	// The limit with swap may never be below the one without.
+	const withSwap = "memory.memsw.limit_in_bytes"
+	err := g.write(memory, "memory.limit_in_bytes", limit)
+	if errors.Is(err, unix.EINVAL) {
+		return errors.Join(limitSwap(withSwap, limit), g.write(memory, "memory.limit_in_bytes", limit))
+	} else if err != nil {
+		return err
+	}
+	return limitSwap(withSwap, limit)
 }
 
 // Yield gives the group a tenth of a sibling's share of a busy CPU, or its equal share back.

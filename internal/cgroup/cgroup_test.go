@@ -100,7 +100,11 @@ func TestMemoryLimit(t *testing.T) {
 	if killed, err := group.OOMKilled(); killed || err != nil {
 		t.Fatalf("a new group reports an OOM kill: %v, %v", killed, err)
 	}
-	if start(t, group, "exec dd if=/dev/zero of=/dev/null bs=64M count=1").Wait() == nil {
+	const fill = "exec dd if=/dev/zero of=/dev/null bs=64M count=1"
+	must(t, group.LimitMemory(128<<20))
+	must(t, start(t, group, fill).Wait())
+	must(t, group.LimitMemory(16<<20))
+	if start(t, group, fill).Wait() == nil {
 		t.Error("64 MiB fit in 16")
 	}
 	if killed, err := group.OOMKilled(); !killed || err != nil {

@@ -29,6 +29,14 @@ func (g *Group) Usage() (Usage, error) {
 	return Usage{CPU: time.Duration(spent), MemoryBytes: max(charged-idle, 0)}, errors.Join(errs[:]...)
 }
 
+// AnonymousBytes returns the memory of the group's heaps and stacks, without files and shared memory.
+func (g *Group) AnonymousBytes() (int64, error) {
+	if g.host.unified() {
+		return g.field(memory, "memory.stat", "anon")
+	}
+	return g.field(memory, "memory.stat", "total_rss")
+}
+
 // OOMKilled reports whether the kernel has killed one of the group's processes for lack of memory.
 func (g *Group) OOMKilled() (bool, error) {
 	file := "memory.oom_control"

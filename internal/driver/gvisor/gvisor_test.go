@@ -109,6 +109,17 @@ func TestDriver(t *testing.T) {
 		}
 	})
 
+	t.Run("a snapshot has room beyond the usual limit", func(t *testing.T) {
+		path := rig.Group(t, g.ID).Path()
+		v1, _ := os.ReadFile("/sys/fs/cgroup/memory/" + path + "/memory.limit_in_bytes")
+		v2, _ := os.ReadFile("/sys/fs/cgroup/" + path + "/memory.max")
+		var limit int64
+		_, err := fmt.Sscan(string(v1)+string(v2), &limit)
+		if usual := hostLimits(drivertest.Size, 0).MemoryBytes; err != nil || limit <= usual || limit > 2*usual {
+			t.Errorf("the limit is %d, and usually %d (%v)", limit, usual, err)
+		}
+	})
+
 	t.Run("root can't kill the agent", func(t *testing.T) {
 		g.Try(t, "root", "kill -KILL 1")
 		g.Expect(t, "echo alive", "alive")
@@ -214,5 +225,42 @@ func TestCheck(t *testing.T) {
 	}
 	if names := failures(t.TempDir()); len(names) != 1 || names[0] != "gVisor programs" {
 		t.Errorf("with no programs, this host fails %q", names)
+	}
+}
+
+// oddFiles makes what an archive format might choke on, and prints how it all looks.
+const (
+	oddFiles = `mkdir /odd; cd /odd; python3 -c '
+import os, socket
+socket.socket(socket.AF_UNIX).bind("socket")
+for name in (b"\xff\xfe", b"new\nline", b"n" * 255, b".wh.x", b"PaxHeaders.0"):
+    with open(name, "wb") as f:
+        f.write(name)
+os.makedirs("/".join(["d" * 200] * 15))
+os.link(b".wh.x", "link")
+os.symlink("t" * 1000, "symlink")
+os.mkfifo("fifo")
+os.chown("link", 4000000000, 4000000000)
+os.utime("link", (-5, 1 << 33))
+os.setxattr("link", "user.a=b", b"\0\xff")
+os.setxattr("link", "user.plain", b"\0\xff")
+with open("sparse", "wb") as f:
+    f.seek(100 << 20)
+    f.write(b"end")'
+rm -r /usr/share/doc; mkdir /usr/share/doc; exec 3>unlinked; rm unlinked; sleep 3600 >/dev/null 2>&1 &`
+	describeOddFiles = `cd /odd; find . /usr/share/doc ! -type s ! -type d -printf '%p %y %m %U %s %n %Ts %l\n' -o -type d -print | sort | cksum
+cat link | cksum; tail -c 3 sparse; python3 -c 'import os; print(os.getxattr("link", "user.plain"))'`
+)
+
+func TestSnapshotsHoldOddFiles(t *testing.T) {
+	rig := drivertest.NewRig(t, Open)
+	g := rig.Ready(t, rig.Spec(t, ""))
+	g.Sh(t, "set -e; "+oddFiles)
+	want := g.Sh(t, describeOddFiles)
+	snapshot := g.Save(t)
+	for _, cold := range []bool{false, true} {
+		spec := rig.Spec(t, snapshot)
+		spec.Cold = cold
+		rig.Ready(t, spec).Expect(t, describeOddFiles, want)
 	}
 }

@@ -72,7 +72,7 @@ func (d *Driver) Start(ctx context.Context, spec driver.Spec) (driver.Machine, e
 }
 
 func (m *machine) start(ctx context.Context, spec driver.Spec, from *origin) (err error) {
-	if _, err := m.driver.cgroups.Create(spec.ID, hostLimits(spec.Resources)); err != nil {
+	if _, err := m.driver.cgroups.Create(spec.ID, hostLimits(spec.Resources, from.loadBytes())); err != nil {
 		return err
 	}
 	if spec.Background {

@@ -42,6 +42,15 @@ func (m *machine) Snapshot(ctx context.Context, dir string) (driver.Snapshot, er
 	} else if frozen {
 		return driver.Snapshot{}, errors.New("a frozen machine can't write a snapshot")
 	}
+	// Encoding the kernel's state triples the sentry's heap, which must not get it killed.
+	// The heap is slow to shrink, so the room stays until the next snapshot measures again.
+	heap, err := m.group.AnonymousBytes()
+	if err == nil {
+		err = m.group.LimitMemory(hostLimits(m.handle.Manifest.Resources, 2*heap).MemoryBytes)
+	}
+	if err != nil {
+		return driver.Snapshot{}, err
+	}
 	files, err := openAll(dir, slices.Concat(memoryFiles, diskFiles), os.O_RDWR|os.O_CREATE|os.O_EXCL)
 	if err != nil {
 		return driver.Snapshot{}, err
@@ -83,6 +92,17 @@ type origin struct {
 }
 
 func (o *origin) close() { closeAll(slices.Concat(o.memory, o.disk)) }
+
+// loadBytes is about how much heap a sentry needs to decode the origin.
+func (o *origin) loadBytes() (bytes int64) {
+	const expansion = 8
+	for _, f := range slices.Concat(o.memory, o.disk) {
+		if info, err := f.Stat(); err == nil && !strings.HasSuffix(f.Name(), ".pages") {
+			bytes += expansion * info.Size()
+		}
+	}
+	return bytes
+}
 
 func (d *Driver) openOrigin(spec driver.Spec) (*origin, error) {
 	from := &origin{stamp: d.stamp}

@@ -24,12 +24,14 @@ var guestCapabilities = strings.Fields(`CAP_AUDIT_CONTROL CAP_AUDIT_READ CAP_AUD
 func taskLimit(size sandbox.Resources) int { return min(max(size.MemoryMiB, 256), 8192) }
 
 // hostLimits leaves the sentry room above the guest's size. The guest meets its
-// own limits first and lives; at these the whole machine dies.
-func hostLimits(size sandbox.Resources) cgroup.Limits {
+// own limits first and lives; at these the whole machine dies. Up to as much
+// memory again is added for stateBytes, what writing or reading a snapshot takes.
+func hostLimits(size sandbox.Resources, stateBytes int64) cgroup.Limits {
 	const sentryMiB, sentryTasks = 256, 1024
+	memory := int64(size.MemoryMiB+size.MemoryMiB/8+sentryMiB) << 20
 	return cgroup.Limits{
 		CPUs:        size.CPUs,
-		MemoryBytes: int64(size.MemoryMiB+size.MemoryMiB/8+sentryMiB) << 20,
+		MemoryBytes: memory + min(stateBytes, memory),
 		// A guest process is a host process, with a thread for each CPU that it keeps busy.
 		Tasks: sentryTasks + taskLimit(size)*(size.CPUs+2),
 	}
