@@ -106,6 +106,10 @@ func (s *Store) make(ctx context.Context, recipe builtin.Recipe, progress io.Wri
 		if _, err := s.roots.Derive(ctx, layers); err != nil {
 			return sandbox.Tag{}, err
 		}
+		// Stored now, while the layers are in the page cache.
+		if _, err := s.Listing(ctx, image.Digest); err != nil {
+			return sandbox.Tag{}, err
+		}
 	}
 	t, err := s.catalog.Template(ctx, "", recipe.Name)
 	if tag, _ := t.Tag(sandbox.DefaultTag); err != nil || tag.Image == image.Digest && tag.Resources == recipe.Resources {

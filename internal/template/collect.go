@@ -67,7 +67,8 @@ func (s *Store) Collect(ctx context.Context, grace time.Duration) (int64, error)
 	}
 	layerBytes, layerErr := s.layers.Prune(layers, idleSince)
 	rootBytes, rootErr := s.roots.Prune(roots, idleSince)
-	return layerBytes + rootBytes, errors.Join(layerErr, rootErr)
+	listingBytes, listingErr := s.listings.Prune(roots, idleSince)
+	return layerBytes + rootBytes + listingBytes, errors.Join(layerErr, rootErr, listingErr)
 }
 
 // pruneImages deletes unused images, and returns the layers and roots that are still needed.

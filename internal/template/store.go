@@ -40,6 +40,8 @@ type Store struct {
 	catalog *catalog.Catalog
 	layers  *layerstore.Store
 	roots   *rootfs.Store
+	// listings are named like their roots, and lie beside them.
+	listings *layerstore.Dir
 	// life ends at Close, and work counts what runs until then.
 	life context.Context
 	stop context.CancelFunc
@@ -75,8 +77,12 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	listings, err := layerstore.OpenDir(roots.Path(), listingSuffix, 0o755)
+	if err != nil {
+		return nil, err
+	}
 	s := &Store{
-		config: config, catalog: config.Catalog, layers: layers, roots: roots,
+		config: config, catalog: config.Catalog, layers: layers, roots: roots, listings: listings,
 		images: map[string]usedImage{}, holds: map[*time.Time]bool{}, builtins: map[string]*making{},
 	}
 	if err := errors.Join(removeUnpublished(layers.Path()), removeUnpublished(roots.Path()), s.listBuiltins(ctx)); err != nil {
