@@ -70,6 +70,8 @@ func (a *agent) activate(s *session, args wire.Activate) (none, error) {
 		return none{}, err
 	}
 	a.sessions.dropRestored(s)
+	// What came before is in the snapshot or the template.
+	a.changes.Store(-a.commands.status().Changes)
 
 	a.mu.Lock()
 	defer a.mu.Unlock()

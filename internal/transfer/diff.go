@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/brig-sandbox/brig/internal/agent"
 	"github.com/brig-sandbox/brig/internal/layer"
@@ -63,11 +64,12 @@ func sameButForTimes(c layer.Change) bool {
 }
 
 // withoutCopies settles by content the files that differ in their change time
-// alone. Booting from files gives all of them a new one; so does an edit that hides itself.
+// alone. Booting from files gives all of them a new one, and on gVisor rounds
+// their modification time too; but so does an edit that hides itself.
 func withoutCopies(ctx context.Context, changes []layer.Change, before, after *agent.Client) ([]layer.Change, error) {
 	doubtful := map[string]bool{}
 	for _, c := range changes {
-		if sameButForTimes(c) && c.Before.ModTime == c.After.ModTime {
+		if sameButForTimes(c) && time.Duration(c.After.ModTime-c.Before.ModTime).Abs() < time.Second {
 			doubtful[c.Path] = true
 		}
 	}

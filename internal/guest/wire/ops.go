@@ -119,7 +119,7 @@ type Status struct {
 	// Commands counts the running commands, other than terminals and the start command.
 	Commands  int `json:"commands"`
 	Terminals int `json:"terminals"`
-	// Changes grows with every call that may change state, and whenever a command ends.
+	// Changes is zero after activation. It grows with every call that may change state, and whenever a command ends.
 	Changes     int64 `json:"changes"`
 	MemoryUsed  int64 `json:"memory_used"`
 	MemoryCache int64 `json:"memory_cache"`
