@@ -38,6 +38,7 @@ func rows() []row {
 		createRows,
 		commandRows,
 		resumeRows,
+		snapshotRows,
 		transferRows,
 		idleRows,
 	)

@@ -19,6 +19,9 @@ const (
 	MaxImageBytes  = 64 << 30
 	maxHeaderBytes = 4 << 20
 	maxMemoryFiles = 64
+	// An archive may expand to freeExpansion, plus maxExpansion times its size.
+	freeExpansion = 256 << 20
+	maxExpansion  = 200
 	// memorySlack is what a runtime's files may hold beyond a guest's memory and disk.
 	memorySlack = 1 << 30
 )

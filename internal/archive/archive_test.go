@@ -104,7 +104,9 @@ func TestHostileArchivesAreRefused(t *testing.T) {
 		kind          byte
 	}
 	layer, changes, root := entry{name: "layers/0.tar", content: "layer"}, entry{name: changesName}, entry{name: rootName}
-	memory := func(name, content string) []entry { return []entry{layer, changes, root, {name: name, content: content}} }
+	memory := func(name, content string) []entry {
+		return []entry{layer, changes, root, {name: name, content: content}}
+	}
 	for want, test := range map[string]struct {
 		edit    func(*Header)
 		entries []entry
@@ -146,5 +148,20 @@ func TestHostileArchivesAreRefused(t *testing.T) {
 		if _, _, err := unpack(t, out.Bytes()); sandbox.CodeOf(err) == sandbox.CodeInternal || !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+}
+
+func TestBombIsRefused(t *testing.T) {
+	zeros := filepath.Join(t.TempDir(), "zeros")
+	must(t, os.WriteFile(zeros, nil, 0o600))
+	must(t, os.Truncate(zeros, freeExpansion+64<<20))
+	var out bytes.Buffer
+	must(t, Write(&out, Header{Resources: sandbox.Resources{CPUs: 1, MemoryMiB: 1, DiskMiB: 1024}}, Paths{Changes: zeros}))
+	reader, err := NewReader(&out)
+	must(t, err)
+	defer reader.Close()
+	err = reader.Unpack(Sink{Changes: func(r io.Reader) error { _, err := io.Copy(io.Discard, r); return err }})
+	if sandbox.CodeOf(err) != sandbox.CodeTooLarge {
+		t.Fatal(err)
 	}
 }

@@ -21,17 +21,20 @@ type Reader struct {
 	// Header is within this package's limits, and otherwise the archive's word.
 	Header Header
 
-	stream  *zstd.Decoder
+	decoder *zstd.Decoder
+	stream  io.Reader
 	entries *tar.Reader
 }
 
 // NewReader reads an archive's header. The caller closes the reader.
 func NewReader(r io.Reader) (*Reader, error) {
-	stream, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
+	source := &counted{Reader: r}
+	decoder, err := zstd.NewReader(source, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
 	if err != nil {
 		return nil, err
 	}
-	a := &Reader{stream: stream, entries: tar.NewReader(stream)}
+	stream := &expanding{counted{Reader: decoder}, source}
+	a := &Reader{decoder: decoder, stream: stream, entries: tar.NewReader(stream)}
 	err = a.entry(headerName, maxHeaderBytes, func(content io.Reader) error {
 		if err := json.NewDecoder(content).Decode(&a.Header); err != nil {
 			return malformed("%s: %v", headerName, err)
@@ -46,7 +49,7 @@ func NewReader(r io.Reader) (*Reader, error) {
 }
 
 // Close releases the reader's memory.
-func (a *Reader) Close() { a.stream.Close() }
+func (a *Reader) Close() { a.decoder.Close() }
 
 // Sink takes the content of an archive. Each function reads to the end.
 type Sink struct {
@@ -163,6 +166,31 @@ func (a *Reader) entry(name string, limit int64, use func(io.Reader) error) erro
 		return sandbox.Errorf(sandbox.CodeTooLarge, "the archive's %s is larger than the %d bytes that it may be", name, limit)
 	}
 	return use(checked{a.entries})
+}
+
+type counted struct {
+	io.Reader
+	bytes int64
+}
+
+func (c *counted) Read(p []byte) (int, error) {
+	n, err := c.Reader.Read(p)
+	c.bytes += int64(n)
+	return n, err
+}
+
+// expanding fails once it has given far more than it has taken from source.
+type expanding struct {
+	output counted
+	source *counted
+}
+
+func (e *expanding) Read(p []byte) (int, error) {
+	if e.output.bytes > freeExpansion+maxExpansion*e.source.bytes {
+		return 0, sandbox.Errorf(sandbox.CodeTooLarge, "the archive expands to more than %d times its size", maxExpansion).
+			WithHint("Remove large files of zeros from the sandbox, and export it again.")
+	}
+	return e.output.Read(p)
 }
 
 // checked blames the archive for its reader's failures.

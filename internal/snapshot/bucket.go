@@ -112,8 +112,7 @@ func (b *bucket) explain(err error) error {
 		return sandbox.Errorf(sandbox.CodeInvalid, "the snapshot store %s refuses this server: %s", b, code).
 			WithHint("Check that the bucket exists and that the server's credentials may list, read, write and delete in it.")
 	default:
-		return sandbox.Errorf(sandbox.CodeUnavailable, "the snapshot store %s failed: %v", b, err).
-			WithHint("Try again when the S3 service is back.").WithRetryAfter(5 * time.Second)
+		return sandbox.Errorf(sandbox.CodeUnavailable, "the snapshot store %s failed: %v", b, err)
 	}
 }
 

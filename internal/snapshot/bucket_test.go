@@ -117,7 +117,7 @@ func TestBucket(t *testing.T) {
 		put(t, s, "before", data)
 		s.remote.backend = &interrupted{s.remote.backend, "write", objectsDir, s3.Kill}
 		_, err := s.Put(t.Context(), "during", dirWith(t, noise(2, mib)))
-		wantError(t, err, sandbox.CodeUnavailable, "s3://")
+		wantError(t, err, sandbox.CodeUnavailable, "S3 service failed")
 
 		s = open(t, s.cfg)
 		wantObject(t, s, "before", data)

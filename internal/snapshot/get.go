@@ -12,7 +12,7 @@ import (
 // error, what is in dir must not be used.
 func (s *Store) Get(ctx context.Context, key, dir string) error {
 	defer s.Hold(key)()
-	return Explain(s.get(ctx, key, dir))
+	return s.forUser(s.get(ctx, key, dir))
 }
 
 func (s *Store) get(ctx context.Context, key, dir string) error {

@@ -27,7 +27,7 @@ func (s *Store) Put(ctx context.Context, key, dir string) (Stats, error) {
 			s.remote.littered.Store(true)
 		}
 	}
-	return stats, Explain(err)
+	return stats, s.forUser(err)
 }
 
 func (s *Store) put(ctx context.Context, key, dir string) (Stats, error) {

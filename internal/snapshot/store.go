@@ -176,6 +176,16 @@ func Explain(err error) error {
 	return err
 }
 
+// forUser is [Explain] that also keeps the bucket's address and settings, which are the operator's, to the log.
+func (s *Store) forUser(err error) error {
+	if code := sandbox.CodeOf(err); code != sandbox.CodeInvalid && code != sandbox.CodeUnavailable {
+		return Explain(err)
+	}
+	s.cfg.Log.Error("use the snapshot store's bucket", "error", err)
+	return sandbox.Errorf(sandbox.CodeUnavailable, "the snapshot store's S3 service failed").
+		WithHint("Try again. The server's log has the cause.").WithRetryAfter(5 * time.Second)
+}
+
 func damaged(key, format string, args ...any) error {
 	return sandbox.Errorf(sandbox.CodeSnapshotDamaged, "snapshot object %s is damaged: %s", key, fmt.Sprintf(format, args...)).
 		WithHint("Roll back to another snapshot, or restore the snapshot store from a backup.")
