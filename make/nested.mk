@@ -6,8 +6,8 @@
 REAL_FIRECRACKER = $(shell grep -qwE 'vmx|svm' /proc/cpuinfo && command -v "$${BRIG_FIRECRACKER:-firecracker}" >/dev/null && echo firecracker)
 
 MICROVM := ./internal/driver/microvm
-test-nested: PACKAGES ?= $(MICROVM)/$(if $(FIRECRACKER),firecracker,qemu) ./internal/cgroup
-test-nested: build
+test-nested: PACKAGES ?= $(MICROVM)/$(if $(FIRECRACKER),firecracker,qemu) ./internal/cgroup ./e2e/microvm
+test-nested: seed
 	rm -rf bin/nested
 	CGO_ENABLED=0 go test -c -trimpath -tags firecracker -o bin/nested/ $(PACKAGES)
 	$(SUDO) go test -tags nested -count=1 -v -timeout 4h ./e2e/nested -args -firecracker '$(abspath $(FIRECRACKER))' \

@@ -61,7 +61,11 @@ func TestMain(m *testing.M) {
 const stage = `set -e
 cd "$STAGE"; mkdir -p upper/usr/local/bin plain/tmp plain/repo plain/cache/roots plain/cache/seed
 cp -al "$PACKAGES/usr" upper
-cp -al "$CACHE"/seed/layers "$CACHE"/seed/runtimes plain/cache/seed
+(cd "$CACHE/seed"; cp -al layers roots catalog.db admin.key authority "$STAGE/plain/cache/seed")
+for runtime in qemu firecracker; do
+	mkdir -p plain/cache/seed/runtimes/$runtime
+	cp -al "$CACHE/seed/runtimes/qemu/assets" plain/cache/seed/runtimes/$runtime
+done
 ln "$ROOT" plain/cache/roots
 cp -a "$REPO/go.mod" "$REPO/bin" plain/repo
 if [ -d "$FIRECRACKER" ]; then FIRECRACKER=$FIRECRACKER/firecracker; fi

@@ -227,7 +227,9 @@ func (d *Driver) remove(ctx context.Context, id string) error {
 	if m != nil {
 		m.destroyed.Store(true)
 	}
-	if err := removeGroup(ctx, d.cgroups.Group(id)); err != nil {
+	group := d.cgroups.Group(id)
+	_ = group.Yield(true) // Freeing the guest's memory can wait for others. The group may be gone.
+	if err := removeGroup(ctx, group); err != nil {
 		return err
 	}
 	if m != nil {

@@ -3,6 +3,7 @@ package microvm
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -20,7 +21,8 @@ import (
 const (
 	recordFile  = "machine.json"
 	consoleFile = "console"
-	// savingFile exists while a snapshot may have the guest paused.
+	// These exist while Freeze or Snapshot may have the guest paused.
+	frozenFile = "frozen"
 	savingFile = "saving"
 )
 
@@ -110,7 +112,7 @@ func (d *Driver) Adopt(ctx context.Context, record []byte) (driver.Machine, erro
 	m.watch(proc)
 	if exists(m.file(savingFile)) {
 		// A monitor that does not answer is found to hang, as any other.
-		if err := m.resumeAfterSave(ctx); err != nil {
+		if err := m.resume(ctx); err != nil {
 			d.log.Warn("could not resume a machine that was caught in a snapshot", "machine", h.ID, "error", err)
 		}
 	}
@@ -205,21 +207,25 @@ func (m *machine) control(ctx context.Context, timeout time.Duration, call func(
 	return err
 }
 
-// setState pauses or resumes the guest for good. It outlasts ctx, because a
-// request that was given up on would leave the state unknown.
-func (m *machine) setState(ctx context.Context, timeout time.Duration, change func(context.Context, *VM) error) error {
-	if err := m.control(context.WithoutCancel(ctx), timeout, change); err != nil {
+// pause leaves marker on disk first, so that a later server knows why the guest
+// stands still. Like resume it outlasts ctx, because a request that was given
+// up on would leave the guest's state unknown.
+func (m *machine) pause(ctx context.Context, marker string) error {
+	if err := os.WriteFile(m.file(marker), nil, 0o600); err != nil {
 		return err
 	}
-	return os.RemoveAll(m.file(savingFile))
+	return m.control(context.WithoutCancel(ctx), controlTimeout, m.driver.monitor.Pause)
 }
 
-// resumeAfterSave is patient: the monitor answers only once it has finished a save that was given up on.
-func (m *machine) resumeAfterSave(ctx context.Context) error {
-	if err := m.setState(ctx, saveTimeout, m.driver.monitor.Resume); err != nil {
+// resume is patient: the monitor answers only once it has finished a save that was given up on.
+func (m *machine) resume(ctx context.Context) error {
+	if m.life.Err() == nil && !exists(m.file(frozenFile)) && !exists(m.file(savingFile)) {
+		return nil
+	}
+	if err := m.control(context.WithoutCancel(ctx), saveTimeout, m.driver.monitor.Resume); err != nil {
 		return fmt.Errorf("resume the guest: %w", err)
 	}
-	return nil
+	return errors.Join(os.RemoveAll(m.file(frozenFile)), os.RemoveAll(m.file(savingFile)))
 }
 
 func (m *machine) Handle() []byte {
@@ -228,12 +234,13 @@ func (m *machine) Handle() []byte {
 }
 
 func (m *machine) Freeze(ctx context.Context) error {
-	return m.setState(ctx, controlTimeout, m.driver.monitor.Pause)
+	if err := m.pause(ctx, frozenFile); err != nil {
+		return err
+	}
+	return os.RemoveAll(m.file(savingFile))
 }
 
-func (m *machine) Thaw(ctx context.Context) error {
-	return m.setState(ctx, controlTimeout, m.driver.monitor.Resume)
-}
+func (m *machine) Thaw(ctx context.Context) error { return m.resume(ctx) }
 
 func (m *machine) Usage() (driver.Usage, error) {
 	usage, err := m.group.Usage()

@@ -145,18 +145,15 @@ func (m *machine) writeManifest(dir string) error {
 
 // save is the part of a snapshot for which the guest stands still.
 func (m *machine) save(ctx context.Context, to SaveTarget, disk string) (stall time.Duration, err error) {
-	if err := os.WriteFile(m.file(savingFile), nil, 0o600); err != nil {
-		return 0, err
-	}
 	began := time.Now()
-	if err := m.control(context.WithoutCancel(ctx), controlTimeout, m.driver.monitor.Pause); err != nil {
-		return 0, errors.Join(err, m.Thaw(ctx))
+	err = m.pause(ctx, savingFile)
+	if err == nil {
+		err = m.control(ctx, saveTimeout, func(ctx context.Context, vm *VM) error { return m.driver.monitor.Save(ctx, vm, to) })
 	}
-	err = m.control(ctx, saveTimeout, func(ctx context.Context, vm *VM) error { return m.driver.monitor.Save(ctx, vm, to) })
 	if err == nil {
 		err = hostfile.Clone(m.file(diskFile), disk)
 	}
-	err = errors.Join(err, m.resumeAfterSave(ctx))
+	err = errors.Join(err, m.resume(ctx))
 	return time.Since(began), err
 }
 
@@ -168,9 +165,11 @@ func writeBack(path string) {
 	}
 }
 
-func (m *machine) Salvage(_ context.Context, dir string) error {
-	if m.life.Err() == nil {
-		return errors.New("a machine that still runs can't be salvaged")
+// Salvage ends a monitor that still lives, as a hung guest's does, so that the disk stands still.
+func (m *machine) Salvage(ctx context.Context, dir string) error {
+	m.destroyed.Store(true)
+	if err := m.group.Kill(ctx); err != nil {
+		return err
 	}
 	if err := checkDisk(m.file(diskFile), m.handle.Resources); err != nil {
 		return err

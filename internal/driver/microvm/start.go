@@ -80,24 +80,36 @@ func (d *Driver) Start(ctx context.Context, spec driver.Spec) (_ driver.Machine,
 	if _, err := d.cgroups.Create(spec.ID, limits); err != nil {
 		return nil, err
 	}
+	if spec.Background {
+		if err := m.group.Yield(true); err != nil {
+			return nil, err
+		}
+	}
 	if err := m.spawn(&vm, spec); err != nil {
 		return nil, fmt.Errorf("start %s: %w", d.traits.Name, err)
 	}
+	if err := m.launch(ctx, &vm); err != nil {
+		if restoring && from.Host != d.host && ctx.Err() == nil {
+			return nil, fmt.Errorf("%w: it was taken with %s: %w", driver.ErrIncompatible, from.Host, err)
+		}
+		return nil, err
+	}
+	if spec.Background {
+		if err := m.group.Yield(false); err != nil {
+			return nil, err
+		}
+	}
+	return m, nil
+}
 
-	err = m.control(ctx, controlTimeout, func(ctx context.Context, _ *VM) error { return d.monitor.Launch(ctx, &vm) })
-	if err == nil {
-		return m, nil
+// launch makes the guest run. If it fails, it ends the monitor to quote all of its output.
+func (m *machine) launch(ctx context.Context, vm *VM) error {
+	err := m.control(ctx, controlTimeout, func(ctx context.Context, _ *VM) error { return m.driver.monitor.Launch(ctx, vm) })
+	if err == nil || ctx.Err() != nil {
+		return err
 	}
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	// Ending the monitor first completes its output.
-	err = errors.Join(err, d.remove(ctx, spec.ID))
-	err = fmt.Errorf("launch %s: %w; its last output: %q", d.traits.Name, err, m.console.lastWords())
-	if restoring && from.Host != d.host {
-		err = fmt.Errorf("%w: it was taken with %s: %w", driver.ErrIncompatible, from.Host, err)
-	}
-	return nil, err
+	err = errors.Join(err, m.Destroy(ctx))
+	return fmt.Errorf("launch %s: %w; its last output: %q", m.driver.traits.Name, err, m.console.lastWords())
 }
 
 func validate(spec driver.Spec) error {

@@ -233,6 +233,20 @@ func TestAgainstFake(t *testing.T) {
 		must(t, os.WriteFile(filepath.Join(template, "manifest.json"), manifest, 0o600))
 	})
 
+	t.Run("memory that another host's kernel refuses is incompatible", func(t *testing.T) {
+		g := clone(t)
+		dir, faults := g.Save(t), filepath.Join(r.pool(), fakeFaults)
+		manifest, err := os.ReadFile(filepath.Join(dir, "manifest.json"))
+		must(t, err)
+		must(t, os.WriteFile(filepath.Join(dir, "manifest.json"), bytes.Replace(manifest, []byte("on Linux "), []byte("on Linux 0"), 1), 0o600))
+		r.Launch(t, r.Spec(t, dir))
+		must(t, os.WriteFile(faults, []byte("fail PUT /snapshot/load"), 0o644))
+		defer os.Remove(faults)
+		if _, err := r.Start(t.Context(), r.Spec(t, dir)); !errors.Is(err, driver.ErrIncompatible) {
+			t.Errorf("got %v", err)
+		}
+	})
+
 	t.Run("impossible sizes are the caller's error", func(t *testing.T) {
 		for _, size := range []sandbox.Resources{{CPUs: 33}, {MemoryMiB: 64}, {DiskMiB: 1}} {
 			spec := r.Spec(t, "")
