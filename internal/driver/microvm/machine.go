@@ -5,11 +5,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/brig-sandbox/brig/internal/cgroup"
 	"github.com/brig-sandbox/brig/internal/driver"
@@ -31,6 +35,9 @@ const (
 	controlTimeout = 30 * time.Second
 	saveTimeout    = 5 * time.Minute
 )
+
+// deathNotice is how long a monitor that has hung up is given to turn out dead.
+const deathNotice = 5 * time.Second
 
 const handleVersion = 1
 
@@ -197,6 +204,13 @@ func (m *machine) control(ctx context.Context, timeout time.Duration, call func(
 	err := m.life.Err()
 	if err == nil {
 		err = call(ctx, &m.vm)
+	}
+	// A monitor's socket closes a moment before its death is seen.
+	if slices.ContainsFunc([]error{io.EOF, io.ErrUnexpectedEOF, unix.ECONNRESET, unix.EPIPE}, func(broken error) bool { return errors.Is(err, broken) }) {
+		select {
+		case <-ctx.Done():
+		case <-time.After(deathNotice):
+		}
 	}
 	switch {
 	case err != nil && m.life.Err() != nil:
