@@ -64,7 +64,7 @@ func (b box) sh(script string) string {
 
 func (b box) await(what string, done func(*v1.Sandbox) bool) *v1.Sandbox {
 	b.t.Helper()
-	for deadline := time.Now().Add(15 * time.Minute); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(4 * time.Minute); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
 		if now := must[*v1.Sandbox](b.t)(b.client.Sandbox(b.t.Context(), b.ID)); done(now) {
 			return now
 		}

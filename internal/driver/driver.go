@@ -101,7 +101,7 @@ type Machine interface {
 	// Ending says why the machine died. It is valid once Done is closed.
 	Ending() sandbox.Ending
 	// Salvage writes a dead machine's files to the empty directory dir, for a
-	// cold Start, or fails with [ErrNoDisk].
+	// cold Start, or fails with [ErrNoDisk]. It may end a hung machine to do so.
 	Salvage(ctx context.Context, dir string) error
 	// Destroy ends the machine in any state and removes all that it had. It may be repeated.
 	Destroy(ctx context.Context) error
