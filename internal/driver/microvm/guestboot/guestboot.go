@@ -3,6 +3,7 @@
 package guestboot
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -91,11 +92,13 @@ func loadModules() error {
 }
 
 func tuneKernel() error {
-	// Images expect what container runtimes allow every user.
-	if err := sysctl("net/ipv4/ping_group_range", "0 2147483647"); err != nil {
-		return err
-	}
-	return sysctl("net/ipv4/ip_unprivileged_port_start", "0")
+	return errors.Join(
+		// Images expect what container runtimes allow every user.
+		sysctl("net/ipv4/ping_group_range", "0 2147483647"),
+		sysctl("net/ipv4/ip_unprivileged_port_start", "0"),
+		// As in a container on a large host, a program may reserve more memory than it can use.
+		sysctl("vm/overcommit_memory", "1"),
+	)
 }
 
 func sysctl(name, value string) error {
