@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"fmt"
 	"iter"
 	"net/http"
 
@@ -22,12 +21,7 @@ func (c *Client) Rollback(ctx context.Context, sandbox, snapshot string) (*v1.Sa
 // Fork returns copies of a sandbox, with its memory and processes alive. If
 // only some could be made, it returns those and an error.
 func (c *Client) Fork(ctx context.Context, sandbox string, req v1.ForkRequest) ([]v1.Sandbox, error) {
-	var result v1.ForkResult
-	err := c.do(ctx, request{method: http.MethodPost, path: route("sandboxes", sandbox, "fork"), body: req}, &result)
-	if len(result.Failures) > 0 {
-		err = fmt.Errorf("%d of the copies could not be made: %w", len(result.Failures), &result.Failures[0])
-	}
-	return result.Sandboxes, err
+	return c.several(ctx, request{method: http.MethodPost, path: route("sandboxes", sandbox, "fork"), body: req})
 }
 
 // SnapshotFilter selects snapshots. The zero value selects all.

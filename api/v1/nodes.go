@@ -9,6 +9,8 @@ type Node struct {
 	MemoryMiB   int        `json:"memory_mib" doc:"The memory for sandboxes."`
 	ReservedMiB int        `json:"reserved_mib" doc:"The memory promised to sandboxes and warm machines. It may exceed memory_mib."`
 	Sandboxes   int        `json:"sandboxes" doc:"How many are running or frozen."`
+	Queued      int        `json:"queued" doc:"How many requests wait for room."`
+	Draining    bool       `json:"draining"`
 	Pools       []NodePool `json:"pools"`
 }
 

@@ -21,6 +21,7 @@ type Sandbox struct {
 	Template   string `json:"template" doc:"The name of the template that it was made from."`
 	TemplateID string `json:"template_id"`
 	ParentID   string `json:"parent_id,omitempty" doc:"The sandbox that it was forked or copied from."`
+	Lease      string `json:"lease,omitempty" doc:"The lease that it is deleted with."`
 	Token      string `json:"token,omitempty" doc:"Gives this sandbox's commands and files, and nothing else. Absent from lists."`
 
 	CPUs      int               `json:"cpus"`
@@ -105,6 +106,7 @@ type CreateSandboxRequest struct {
 	Lifecycle LifecycleSettings `json:"lifecycle,omitzero"`
 	Volumes   []VolumeMount     `json:"volumes,omitempty" doc:"The volumes to mount."`
 	Network   Network           `json:"network,omitzero"`
+	Lease     string            `json:"lease,omitempty" doc:"Delete it when this lease expires."`
 	RequireVM bool              `json:"require_vm,omitempty" doc:"Fail unless it gets a hardware virtual machine."`
 }
 

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"maps"
@@ -33,11 +34,14 @@ func (ch Change) store(ctx context.Context, tx *sql.Tx, sb sandbox.Sandbox) erro
 // or idempotency key is taken.
 func (c *Catalog) InsertSandbox(ctx context.Context, sb sandbox.Sandbox, with Change) error {
 	return c.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		if err := cmp.Or(checkLease(ctx, tx, sb.Team, sb.Lease), account(ctx, tx, sandbox.Sandbox{}, sb)); err != nil {
+			return err
+		}
 		_, err := tx.ExecContext(ctx, `INSERT INTO sandboxes
-			(id, team, name, idempotency_key, state, node, template_id, image, cpus, memory_mib, created_at, due_at, record)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)`,
+			(id, team, name, idempotency_key, state, node, template_id, image, cpus, memory_mib, created_at, due_at, record, lease)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)`,
 			sb.ID, sb.Team, liveName(sb), orNull(sb.IdempotencyKey), sb.State, sb.Node, sb.TemplateID, sb.Image,
-			sb.Resources.CPUs, sb.Resources.MemoryMiB, sb.CreatedAt.UnixNano(), dueAt(sb), record(sb))
+			sb.Resources.CPUs, sb.Resources.MemoryMiB, sb.CreatedAt.UnixNano(), dueAt(sb), record(sb), orNull(sb.Lease))
 		if isDuplicate(err) {
 			return NameTaken(sb.Name)
 		}
@@ -67,13 +71,20 @@ func (c *Catalog) UpdateSandbox(ctx context.Context, id string, edit func(*sandb
 		if sb, err = sandboxByID(ctx, tx, id); err != nil {
 			return err
 		}
-		labels := maps.Clone(sb.Labels)
+		before, labels := sb, maps.Clone(sb.Labels)
 		if err := edit(&sb); err != nil {
 			return err
 		}
+		if err := account(ctx, tx, before, sb); err != nil {
+			return err
+		}
+		awaited := 0
+		if sb.Awaited() {
+			awaited = 1
+		}
 		_, err := tx.ExecContext(ctx, `UPDATE sandboxes
-			SET name = $2, state = $3, node = $4, image = $5, cpus = $6, memory_mib = $7, due_at = $8, record = $9 WHERE id = $1`,
-			id, liveName(sb), sb.State, sb.Node, sb.Image, sb.Resources.CPUs, sb.Resources.MemoryMiB, dueAt(sb), record(sb))
+			SET name = $2, state = $3, node = $4, image = $5, cpus = $6, memory_mib = $7, due_at = $8, record = $9, awaited = $10 WHERE id = $1`,
+			id, liveName(sb), sb.State, sb.Node, sb.Image, sb.Resources.CPUs, sb.Resources.MemoryMiB, dueAt(sb), record(sb), awaited)
 		if isDuplicate(err) {
 			return NameTaken(sb.Name)
 		}
@@ -96,6 +107,9 @@ func (c *Catalog) DeleteSandbox(ctx context.Context, id string, event sandbox.Ev
 		sb, err := oneRecord[sandbox.Sandbox](ctx, tx, sandbox.NotFound(id), `DELETE FROM sandboxes WHERE id = $1 RETURNING record`, id)
 		if err == nil {
 			_, err = tx.ExecContext(ctx, `DELETE FROM snapshots WHERE sandbox_id = $1 AND name IS NULL`, id)
+		}
+		if err == nil {
+			err = account(ctx, tx, sb, sandbox.Sandbox{Team: sb.Team, StateSince: event.At})
 		}
 		if err == nil {
 			err = insertEvent(ctx, tx, sb, event)
@@ -139,6 +153,11 @@ func (c *Catalog) DueSandboxes(ctx context.Context, node string, now time.Time, 
 		node, now.UnixNano(), limit)
 }
 
+// AwaitedSandboxes returns the ids of node's sandboxes that are to run again unasked.
+func (c *Catalog) AwaitedSandboxes(ctx context.Context, node string) ([]string, error) {
+	return texts(ctx, c.reader, `SELECT id FROM sandboxes WHERE node = $1 AND awaited = 1`, node)
+}
+
 // ImagesInUse returns the digests of the images that sandboxes and snapshots were made from.
 func (c *Catalog) ImagesInUse(ctx context.Context) (map[string]bool, error) {
 	return textSet(ctx, c.reader, `SELECT image FROM sandboxes UNION SELECT image FROM snapshots`)
@@ -166,6 +185,7 @@ func sandboxFilter(q sandbox.Query) (f filter) {
 	f.equal("team", q.Team)
 	f.equal("node", q.Node)
 	f.equal("name", q.Name)
+	f.equal("lease", q.Lease)
 	f.equal("template_id", q.TemplateID)
 	oneOf(&f, "state", q.States)
 	for name, value := range q.Labels {

@@ -10,10 +10,10 @@ import (
 
 func insertSnapshot(ctx context.Context, tx *sql.Tx, snap sandbox.Snapshot) error {
 	_, err := tx.ExecContext(ctx, `INSERT INTO snapshots
-		(id, team, sandbox_id, kind, name, object, image, root, build, created_at, record)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)`,
+		(id, team, sandbox_id, kind, name, object, image, root, build, created_at, record, size_bytes)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)`,
 		snap.ID, snap.Team, snap.SandboxID, snap.Kind, orNull(snap.Name), snap.Object, snap.Image, snap.Root,
-		snap.Stamp.Build, snap.CreatedAt.UnixNano(), record(snap))
+		snap.Stamp.Build, snap.CreatedAt.UnixNano(), record(snap), snap.SizeBytes)
 	if isDuplicate(err) {
 		return SnapshotNameTaken(snap.Name)
 	}

@@ -23,6 +23,7 @@ func (f *sandboxFlags) bind(cmd *cobra.Command) {
 	cmd.MarkFlagsMutuallyExclusive("image", "template")
 	cmd.MarkFlagsMutuallyExclusive("image", "snapshot")
 	cmd.Flags().BoolVar(&f.request.RequireVM, "require-vm", false, "fail unless the sandbox is a hardware virtual machine")
+	cmd.Flags().StringVar(&f.request.Lease, "lease", "", "delete it when this lease expires")
 	sizeFlags(cmd, &f.request.Size)
 	volumeFlag(cmd, &f.request.Volumes)
 	networkFlags(cmd, &f.request.Network)

@@ -61,7 +61,8 @@ func (s *Service) bootstrap(ctx context.Context) error {
 	return s.catalog.PutKey(ctx, sandbox.Key{ID: firstKeyID, Team: sandbox.DefaultTeam, Name: "admin", Admin: true, CreatedAt: now}, hash)
 }
 
-// Authenticate returns the caller who holds credential: an API key or a sandbox's token.
+// Authenticate returns the caller who holds credential: an API key or a
+// sandbox's token. It also applies the caller's rate limit.
 func (s *Service) Authenticate(ctx context.Context, credential string) (sandbox.Caller, error) {
 	if credential == "" {
 		return sandbox.Caller{}, unauthenticated("the request has no API key")
@@ -75,7 +76,7 @@ func (s *Service) Authenticate(ctx context.Context, credential string) (sandbox.
 		if err != nil {
 			return sandbox.Caller{}, err
 		}
-		return sandbox.Caller{Team: sb.Team, SandboxID: id}, nil
+		return s.admit(ctx, sandbox.Caller{Team: sb.Team, SandboxID: id})
 	}
 	key, err := s.catalog.KeyByHash(ctx, hashKey(credential))
 	if sandbox.CodeOf(err) == sandbox.CodeNotFound {
@@ -84,7 +85,10 @@ func (s *Service) Authenticate(ctx context.Context, credential string) (sandbox.
 	if err != nil {
 		return sandbox.Caller{}, err
 	}
-	return sandbox.Caller{Team: key.Team, KeyID: key.ID, Admin: key.Admin}, nil
+	if expired(key) {
+		return sandbox.Caller{}, unauthenticated("the API key has expired")
+	}
+	return s.admit(ctx, sandbox.Caller{Team: key.Team, KeyID: key.ID, Scopes: key.Scopes, ExpiresAt: key.ExpiresAt, Admin: key.Admin})
 }
 
 func unauthenticated(message string) error {
@@ -129,11 +133,15 @@ func (s *Service) Locate(ctx context.Context, id string) (sandbox.Sandbox, error
 	return s.catalog.Sandbox(ctx, id)
 }
 
-// requireKey refuses a sandbox's token.
-func requireKey(caller sandbox.Caller) error {
+// requireScope refuses a sandbox's token, and a key that lacks scope.
+func requireScope(caller sandbox.Caller, scope sandbox.Scope) error {
 	if caller.KeyID == "" {
 		return sandbox.Errorf(sandbox.CodeForbidden, "a sandbox's token gives only that sandbox's commands and files").
 			WithHint("Use an API key.")
+	}
+	if !caller.Has(scope) {
+		return sandbox.Errorf(sandbox.CodeForbidden, "this key lacks the %s scope", scope).
+			WithHint("Use a key that has it: `brig key create --scope %s`.", scope)
 	}
 	return nil
 }
@@ -148,6 +156,9 @@ func RequireAdmin(caller sandbox.Caller) error {
 
 // Get returns a sandbox to its team's keys and to its own token.
 func (s *Service) Get(ctx context.Context, caller sandbox.Caller, ref string) (sandbox.Sandbox, error) {
+	if caller.KeyID != "" && !caller.Has(sandbox.ScopeSandboxes) {
+		return sandbox.Sandbox{}, requireScope(caller, sandbox.ScopeSandboxes)
+	}
 	sb, err := s.catalog.Sandbox(ctx, ref)
 	if sandbox.CodeOf(err) == sandbox.CodeSandboxNotFound || err == nil && sb.Team != caller.Team {
 		sb, err = s.catalog.SandboxByName(ctx, caller.Team, ref)
@@ -160,7 +171,7 @@ func (s *Service) Get(ctx context.Context, caller sandbox.Caller, ref string) (s
 
 // manage is Get for what only a key may do.
 func (s *Service) manage(ctx context.Context, caller sandbox.Caller, ref string) (sandbox.Sandbox, error) {
-	if err := requireKey(caller); err != nil {
+	if err := requireScope(caller, sandbox.ScopeSandboxes); err != nil {
 		return sandbox.Sandbox{}, err
 	}
 	return s.Get(ctx, caller, ref)

@@ -54,7 +54,7 @@ func (s *Service) Build(ctx context.Context, caller sandbox.Caller, req BuildReq
 func (s *Service) CreateBuild(ctx context.Context, caller sandbox.Caller, req BuildRequest) (sandbox.Build, error) {
 	ref := template.ParseRef(caller.Team, req.Template)
 	name, err := foldName("template", ref.Template)
-	if err := cmp.Or(requireKey(caller), err, s.checkResources(s.TemplateSize(req.Resources))); err != nil {
+	if err := cmp.Or(requireScope(caller, sandbox.ScopeTemplates), err, s.checkResources(s.TemplateSize(req.Resources))); err != nil {
 		return sandbox.Build{}, err
 	}
 	if ref.Digest != "" {
@@ -96,10 +96,10 @@ func (s *Service) StartBuild(ctx context.Context, caller sandbox.Caller, id stri
 }
 
 func (s *Service) planBuild(ctx context.Context, caller sandbox.Caller, spec sandbox.BuildSpec) (build.Plan, error) {
-	if err := requireKey(caller); err != nil {
+	if err := requireScope(caller, sandbox.ScopeTemplates); err != nil {
 		return build.Plan{}, err
 	}
-	if err := s.checkNetwork(ctx, caller.Team, spec.Network, sandbox.Network{}); err != nil {
+	if err := cmp.Or(s.checkNetwork(ctx, caller, spec.Network, sandbox.Network{}), s.catalog.CheckStorage(ctx, caller.Team, 1)); err != nil {
 		return build.Plan{}, err
 	}
 	if spec.FromTemplate != "" {
@@ -120,7 +120,7 @@ func (s *Service) planBuild(ctx context.Context, caller sandbox.Caller, spec san
 
 // GetBuild returns one of the caller's builds.
 func (s *Service) GetBuild(ctx context.Context, caller sandbox.Caller, id string) (sandbox.Build, error) {
-	if err := requireKey(caller); err != nil {
+	if err := requireScope(caller, sandbox.ScopeTemplates); err != nil {
 		return sandbox.Build{}, err
 	}
 	return s.catalog.Build(ctx, caller.Team, id)
@@ -177,7 +177,7 @@ func (s *Service) BuildLog(ctx context.Context, caller sandbox.Caller, id string
 
 // Upload stores a build context or an image archive for the caller's builds, and returns its id.
 func (s *Service) Upload(ctx context.Context, caller sandbox.Caller, archive io.Reader) (string, error) {
-	if err := requireKey(caller); err != nil {
+	if err := requireScope(caller, sandbox.ScopeTemplates); err != nil {
 		return "", err
 	}
 	return s.config.Builder.Upload(ctx, caller.Team, "", archive)
@@ -191,7 +191,7 @@ type uploadGrant struct {
 // GrantUpload returns a secret that lets whoever has it store the upload that the
 // caller calls id, for a few hours. present says that there is one already.
 func (s *Service) GrantUpload(ctx context.Context, caller sandbox.Caller, id string) (grant string, present bool, err error) {
-	if err := cmp.Or(requireKey(caller), checkName("upload", id)); err != nil {
+	if err := cmp.Or(requireScope(caller, sandbox.ScopeTemplates), checkName("upload", id)); err != nil {
 		return "", false, err
 	}
 	claims, _ := json.Marshal(uploadGrant{caller.Team, id, time.Now().Add(uploadGrantLife).Unix()})

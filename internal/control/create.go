@@ -37,6 +37,8 @@ type CreateRequest struct {
 	Network   sandbox.Network
 	// Volumes have a volume's name or id in Name. Those of a snapshot's sandbox are not inherited.
 	Volumes []sandbox.VolumeMount
+	// Lease is the id of a lease that the sandbox is deleted with.
+	Lease string `json:",omitempty"`
 	// RequireVM fails the request unless the sandbox gets a hardware virtual machine.
 	RequireVM bool
 }
@@ -52,7 +54,7 @@ func (s *Service) DefaultLifecycle() sandbox.Lifecycle {
 // Create returns a sandbox that can take a command. created is false if req
 // named one that already existed.
 func (s *Service) Create(ctx context.Context, caller sandbox.Caller, req CreateRequest) (sb sandbox.Sandbox, created bool, err error) {
-	if err := cmp.Or(requireKey(caller), req.check()); err != nil {
+	if err := cmp.Or(requireScope(caller, sandbox.ScopeSandboxes), req.check()); err != nil {
 		return sb, false, err
 	}
 	for _, key := range []struct{ kind, value string }{{"key", req.IdempotencyKey}, {"name", req.Name}} {
@@ -72,6 +74,7 @@ func (s *Service) Create(ctx context.Context, caller sandbox.Caller, req CreateR
 	if err != nil {
 		return sandbox.Sandbox{}, false, err
 	}
+	noteSubject(ctx, launch.Sandbox.ID)
 	sb, err = s.node.Create(ctx, launch)
 	return sb, err == nil, err
 }
@@ -120,7 +123,7 @@ func (s *Service) existing(ctx context.Context, team string, req CreateRequest) 
 // plan resolves what req refers to and fills in its defaults.
 func (s *Service) plan(ctx context.Context, caller sandbox.Caller, req CreateRequest) (sandbox.Launch, error) {
 	sb := sandbox.Sandbox{
-		ID: newSandboxID(), Team: caller.Team, Name: req.Name, IdempotencyKey: req.IdempotencyKey,
+		ID: newSandboxID(), Team: caller.Team, Name: req.Name, IdempotencyKey: req.IdempotencyKey, Lease: req.Lease,
 		Env: req.Env, Labels: req.Labels, Lifecycle: s.DefaultLifecycle(), Network: req.Network,
 	}
 	if req.IdempotencyKey != "" {
@@ -146,11 +149,14 @@ func (s *Service) plan(ctx context.Context, caller sandbox.Caller, req CreateReq
 		sb.TemplateID, sb.TemplateName, sb.Image = resolved.ID, resolved.Name, resolved.Image
 		sb.Resources = req.Resources.Or(resolved.Resources).Or(s.config.DefaultResources)
 	}
+	if len(req.Volumes) > 0 && !caller.Has(sandbox.ScopeVolumes) {
+		return launch, requireScope(caller, sandbox.ScopeVolumes)
+	}
 	var err error
 	if sb.Volumes, err = s.resolveMounts(ctx, caller.Team, req.Volumes); err != nil {
 		return launch, err
 	}
-	if err := s.checkNetwork(ctx, caller.Team, req.Network, sandbox.Network{}); err != nil {
+	if err := s.checkNetwork(ctx, caller, req.Network, sandbox.Network{}); err != nil {
 		return launch, err
 	}
 	launch.Sandbox = sb
@@ -158,7 +164,7 @@ func (s *Service) plan(ctx context.Context, caller sandbox.Caller, req CreateReq
 		return launch, sandbox.Errorf(sandbox.CodeUnsupported, "the request demands a virtual machine, and this server runs %s (%s)", runtime, isolation).
 			WithHint("Use a server with hardware virtualization; `brig doctor` there says what it lacks.")
 	}
-	return launch, s.checkResources(sb.Resources)
+	return launch, cmp.Or(s.checkResources(sb.Resources), s.catalog.CheckLease(ctx, sb.Team, sb.Lease), s.catalog.CheckStorage(ctx, sb.Team, 0))
 }
 
 // newSandboxID has the form of E2B's ids, which its clients put in host names.

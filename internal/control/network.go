@@ -51,7 +51,7 @@ func (s *Service) NetworkOf(sb sandbox.Sandbox) sandbox.Network {
 
 // checkNetwork checks settings that replace old ones. Secrets are looked up only
 // if the headers change, so that a deleted secret never blocks a stricter policy.
-func (s *Service) checkNetwork(ctx context.Context, team string, n, old sandbox.Network) error {
+func (s *Service) checkNetwork(ctx context.Context, caller sandbox.Caller, n, old sandbox.Network) error {
 	if err := policy.Validate(n); err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func (s *Service) checkNetwork(ctx context.Context, team string, n, old sandbox.
 	for _, injection := range n.Egress.Inject {
 		host, _ := policy.NamePattern(injection.Host) // Validate has checked it.
 		for _, name := range policy.SecretNames(injection) {
-			secret, err := s.config.Network.Secrets.Get(ctx, team, name)
+			secret, err := s.Secret(ctx, caller, name)
 			if sandbox.CodeOf(err) == sandbox.CodeSecretNotFound {
 				return invalid("the headers for %s need the secret %.128q, which does not exist", host, name).WithHint("Create the secret first.")
 			}
@@ -106,7 +106,7 @@ func (s *Service) UpdateNetwork(ctx context.Context, caller sandbox.Caller, ref 
 		return sandbox.Network{}, err
 	}
 	next := change(old)
-	if err := s.checkNetwork(ctx, sb.Team, next, old); err != nil {
+	if err := s.checkNetwork(ctx, caller, next, old); err != nil {
 		return sandbox.Network{}, err
 	}
 	sb, err = s.node.Update(ctx, sb.ID, sandbox.Update{Network: &next})

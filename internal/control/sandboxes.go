@@ -17,7 +17,7 @@ const parallelDeletes = 8
 // List returns one page of the caller's sandboxes, whatever team q names.
 // q.TemplateID may be a template's name.
 func (s *Service) List(ctx context.Context, caller sandbox.Caller, q sandbox.Query) (page sandbox.Page[sandbox.Sandbox], err error) {
-	if err := cmp.Or(requireKey(caller), checkLabels(q.Labels)); err != nil {
+	if err := cmp.Or(requireScope(caller, sandbox.ScopeSandboxes), checkLabels(q.Labels)); err != nil {
 		return page, err
 	}
 	if q.Limit, err = pageSize(q.Limit); err != nil {
@@ -53,18 +53,22 @@ func (s *Service) Delete(ctx context.Context, caller sandbox.Caller, ref string)
 	if err != nil {
 		return err
 	}
-	return s.node.Delete(ctx, sb.ID)
+	return s.node.Delete(ctx, sb.ID, sandbox.CauseRequested)
 }
 
 // DeleteByLabels deletes the sandboxes that have all of labels, and returns their ids.
 func (s *Service) DeleteByLabels(ctx context.Context, caller sandbox.Caller, labels map[string]string) ([]string, error) {
-	if err := cmp.Or(requireKey(caller), checkLabels(labels)); err != nil {
+	if err := cmp.Or(requireScope(caller, sandbox.ScopeSandboxes), checkLabels(labels)); err != nil {
 		return nil, err
 	}
 	if len(labels) == 0 {
 		return nil, invalid("deleting by label needs at least one label")
 	}
-	ids, err := s.catalog.SandboxIDs(ctx, sandbox.Query{Team: caller.Team, Labels: labels})
+	return s.deleteAll(ctx, sandbox.Query{Team: caller.Team, Labels: labels}, sandbox.CauseRequested)
+}
+
+func (s *Service) deleteAll(ctx context.Context, q sandbox.Query, cause sandbox.Cause) ([]string, error) {
+	ids, err := s.catalog.SandboxIDs(ctx, q)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +76,7 @@ func (s *Service) DeleteByLabels(ctx context.Context, caller sandbox.Caller, lab
 	group.SetLimit(parallelDeletes)
 	for _, id := range ids {
 		group.Go(func() error {
-			if err := s.node.Delete(ctx, id); sandbox.CodeOf(err) != sandbox.CodeSandboxNotFound {
+			if err := s.node.Delete(ctx, id, cause); sandbox.CodeOf(err) != sandbox.CodeSandboxNotFound {
 				return err
 			}
 			return nil

@@ -12,6 +12,8 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/brig-sandbox/brig/internal/agent"
 	"github.com/brig-sandbox/brig/internal/catalog"
 	"github.com/brig-sandbox/brig/internal/keyed"
@@ -30,12 +32,15 @@ type Node interface {
 	Ready(ctx context.Context) error
 	Create(ctx context.Context, launch sandbox.Launch) (sandbox.Sandbox, error)
 	Update(ctx context.Context, id string, update sandbox.Update) (sandbox.Sandbox, error)
-	Delete(ctx context.Context, id string) error
+	Delete(ctx context.Context, id string, cause sandbox.Cause) error
 	Pause(ctx context.Context, id string, pause sandbox.Pause) (sb sandbox.Sandbox, changed bool, err error)
 	Resume(ctx context.Context, id string, resume sandbox.Resume) (sb sandbox.Sandbox, changed bool, err error)
 	Checkpoint(ctx context.Context, id, name string) (sandbox.Snapshot, error)
 	Rollback(ctx context.Context, id string, to sandbox.Snapshot) (sandbox.Sandbox, error)
 	Fork(ctx context.Context, id string, copies []sandbox.Launch) ([]sandbox.Forked, error)
+	// Drain suspends every sandbox and refuses new ones, until Undrain.
+	Drain(ctx context.Context) error
+	Undrain(ctx context.Context) error
 	// Agent returns a client that follows the sandbox through pauses and rewinds.
 	Agent(id string) *agent.Client
 	Metrics(ctx context.Context, id string) ([]sandbox.Metric, error)
@@ -57,13 +62,19 @@ type Config struct {
 	DefaultResources sandbox.Resources
 	// IdleTimeout is the default of native sandboxes.
 	IdleTimeout time.Duration
+	// RequestsPerSecond limits a team whose quota names no rate. Zero is no limit.
+	RequestsPerSecond int64
 }
 
 // Service is safe for concurrent use.
 type Service struct {
-	config  Config
-	catalog *catalog.Catalog
-	node    Node
+	config   Config
+	catalog  *catalog.Catalog
+	node     Node
+	started  time.Time
+	limits   rateLimits
+	requests openRequests
+	audit    auditQueue
 	// tokenKey signs the tokens of sandboxes.
 	tokenKey []byte
 	// creating is held for a name or an idempotency key while its sandbox is made.
@@ -74,7 +85,8 @@ type Service struct {
 
 // New returns a service, after storing the default team and the first admin key.
 func New(ctx context.Context, config Config) (*Service, error) {
-	s := &Service{config: config, catalog: config.Catalog, node: config.Node}
+	s := &Service{config: config, catalog: config.Catalog, node: config.Node, started: time.Now()}
+	s.limits = rateLimits{catalog: s.catalog, perSecond: config.RequestsPerSecond, buckets: map[bucketKey]*rate.Limiter{}}
 	if err := s.bootstrap(ctx); err != nil {
 		return nil, err
 	}
@@ -102,6 +114,22 @@ func (s *Service) Nodes(_ context.Context, caller sandbox.Caller) ([]sandbox.Nod
 		return nil, err
 	}
 	return []sandbox.NodeInfo{s.node.Info()}, nil
+}
+
+// SetDraining suspends all of a node's sandboxes and closes it to new ones, or opens it again.
+func (s *Service) SetDraining(ctx context.Context, caller sandbox.Caller, id string, draining bool) (sandbox.NodeInfo, error) {
+	if err := RequireAdmin(caller); err != nil {
+		return sandbox.NodeInfo{}, err
+	}
+	if id != s.node.Info().ID {
+		return sandbox.NodeInfo{}, sandbox.Errorf(sandbox.CodeNotFound, "node %.140q was not found", id)
+	}
+	set := s.node.Undrain
+	if draining {
+		set = s.node.Drain
+	}
+	err := set(ctx)
+	return s.node.Info(), err
 }
 
 // Runtime returns the runtime that new sandboxes get, and its boundary.

@@ -44,6 +44,9 @@ func (s *Service) Checkpoint(ctx context.Context, caller sandbox.Caller, ref, na
 	if err := cmp.Or(err, s.checkSnapshotName(ctx, caller.Team, name)); err != nil {
 		return sandbox.Snapshot{}, err
 	}
+	if err := s.catalog.CheckStorage(ctx, caller.Team, 1); err != nil {
+		return sandbox.Snapshot{}, err
+	}
 	return s.node.Checkpoint(ctx, sb.ID, name)
 }
 
@@ -60,7 +63,7 @@ func (s *Service) checkSnapshotName(ctx context.Context, team, name string) erro
 
 // Snapshot returns the snapshot with an id or a name.
 func (s *Service) Snapshot(ctx context.Context, caller sandbox.Caller, ref string) (sandbox.Snapshot, error) {
-	if err := requireKey(caller); err != nil {
+	if err := requireScope(caller, sandbox.ScopeSandboxes); err != nil {
 		return sandbox.Snapshot{}, err
 	}
 	return s.catalog.Snapshot(ctx, caller.Team, ref)
@@ -69,7 +72,7 @@ func (s *Service) Snapshot(ctx context.Context, caller sandbox.Caller, ref strin
 // Snapshots returns one page of the caller's snapshots. q.SandboxID may be a
 // name, or the id of a deleted sandbox.
 func (s *Service) Snapshots(ctx context.Context, caller sandbox.Caller, q sandbox.SnapshotQuery) (page sandbox.Page[sandbox.Snapshot], err error) {
-	if err := requireKey(caller); err != nil {
+	if err := requireScope(caller, sandbox.ScopeSandboxes); err != nil {
 		return page, err
 	}
 	if q.Limit, err = pageSize(q.Limit); err != nil {
@@ -121,13 +124,13 @@ func (s *Service) Fork(ctx context.Context, caller sandbox.Caller, ref string, f
 		return nil, invalid("a fork makes 1 to %d copies", maxForks)
 	}
 	labels := merged(parent.Labels, fork.Labels)
-	if err := cmp.Or(checkLabels(labels), checkDuration("timeout", fork.Timeout)); err != nil {
+	if err := cmp.Or(checkLabels(labels), s.catalog.CheckStorage(ctx, caller.Team, 0), checkDuration("timeout", fork.Timeout)); err != nil {
 		return nil, err
 	}
 	copies := make([]sandbox.Launch, max(fork.Count, 1))
 	for i := range copies {
 		copies[i] = sandbox.Launch{Timeout: fork.Timeout, Sandbox: sandbox.Sandbox{
-			ID: newSandboxID(), Team: parent.Team, ParentID: parent.ID,
+			ID: newSandboxID(), Team: parent.Team, ParentID: parent.ID, Lease: parent.Lease,
 			TemplateID: parent.TemplateID, TemplateName: parent.TemplateName, Image: parent.Image,
 			Resources: parent.Resources, Env: parent.Env, Labels: labels,
 			Lifecycle: parent.Lifecycle, Network: parent.Network, Volumes: parent.Volumes,

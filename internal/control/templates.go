@@ -53,7 +53,7 @@ func foldTags(t sandbox.Template, tags []string) (folded []string, err error) {
 // Templates returns one page of the caller's templates and the built-in ones.
 func (s *Service) Templates(ctx context.Context, caller sandbox.Caller, p sandbox.PageRequest) (page sandbox.Page[sandbox.Template], err error) {
 	p.Limit, err = pageSize(p.Limit)
-	if err := cmp.Or(requireKey(caller), err); err != nil {
+	if err := cmp.Or(requireScope(caller, sandbox.ScopeTemplates), err); err != nil {
 		return page, err
 	}
 	return s.catalog.Templates(ctx, caller.Team, p)
@@ -61,7 +61,7 @@ func (s *Service) Templates(ctx context.Context, caller sandbox.Caller, p sandbo
 
 // Template returns the template that ref names. A tag or digest in ref must exist.
 func (s *Service) Template(ctx context.Context, caller sandbox.Caller, ref string) (sandbox.Template, error) {
-	if err := requireKey(caller); err != nil {
+	if err := requireScope(caller, sandbox.ScopeTemplates); err != nil {
 		return sandbox.Template{}, err
 	}
 	parsed := template.ParseRef(caller.Team, ref)
@@ -192,7 +192,7 @@ func (s *Service) SetPools(ctx context.Context, caller sandbox.Caller, ref strin
 
 // PruneTemplates empties the caller's build cache, deletes what nothing needs any more, and returns the bytes freed.
 func (s *Service) PruneTemplates(ctx context.Context, caller sandbox.Caller) (int64, error) {
-	if err := requireKey(caller); err != nil {
+	if err := requireScope(caller, sandbox.ScopeTemplates); err != nil {
 		return 0, err
 	}
 	if err := s.catalog.ExpireLayerCache(ctx, caller.Team, time.Now()); err != nil {

@@ -78,7 +78,7 @@ func mayMoveMemory(caller sandbox.Caller, memory bool) error {
 	if memory {
 		return RequireAdmin(caller)
 	}
-	return requireKey(caller)
+	return requireScope(caller, sandbox.ScopeSandboxes)
 }
 
 // Export writes an archive of source's files and template and, if asked, its
@@ -95,7 +95,7 @@ func (s *Service) Export(ctx context.Context, caller sandbox.Caller, source Sour
 // Import stores an archive as a snapshot that stays until it is deleted. Its
 // name defaults to its id. The archive's memory is skipped unless asked for.
 func (s *Service) Import(ctx context.Context, caller sandbox.Caller, content io.Reader, name string, memory bool) (sandbox.Snapshot, error) {
-	if err := cmp.Or(mayMoveMemory(caller, memory), s.checkSnapshotName(ctx, caller.Team, name)); err != nil {
+	if err := cmp.Or(mayMoveMemory(caller, memory), s.checkSnapshotName(ctx, caller.Team, name), s.catalog.CheckStorage(ctx, caller.Team, 1)); err != nil {
 		return sandbox.Snapshot{}, err
 	}
 	in, err := archive.NewReader(content)

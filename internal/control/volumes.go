@@ -43,13 +43,18 @@ func (s *Service) CreateVolume(ctx context.Context, caller sandbox.Caller, name 
 		ID: sandbox.NewID("vol"), Team: caller.Team, Name: name,
 		QuotaMiB: cmp.Or(quotaMiB, defaultVolumeMiB), Node: s.node.Info().ID, CreatedAt: time.Now(),
 	}
-	if err := cmp.Or(requireKey(caller), checkQuota(v.QuotaMiB)); err != nil {
+	if err := cmp.Or(requireScope(caller, sandbox.ScopeVolumes), checkQuota(v.QuotaMiB)); err != nil {
 		return sandbox.Volume{}, err
 	}
 	if !volumeNamePattern.MatchString(name) {
 		return sandbox.Volume{}, invalid("%.140q is not a valid volume name", name).WithHint("Use 1 to 128 letters, digits, hyphens and underscores.")
 	}
-	err := s.config.Volumes.Create(v.ID)
+	unlock, err := s.reserveStorage(ctx, v.Team, v.QuotaMiB)
+	if err != nil {
+		return sandbox.Volume{}, err
+	}
+	defer unlock()
+	err = s.config.Volumes.Create(v.ID)
 	if err == nil {
 		err = s.catalog.InsertVolume(ctx, v, maxTeamVolumes)
 	}
@@ -61,7 +66,7 @@ func (s *Service) CreateVolume(ctx context.Context, caller sandbox.Caller, name 
 
 // Volume returns the volume with an id or a name.
 func (s *Service) Volume(ctx context.Context, caller sandbox.Caller, ref string) (sandbox.Volume, error) {
-	if err := requireKey(caller); err != nil {
+	if err := requireScope(caller, sandbox.ScopeVolumes); err != nil {
 		return sandbox.Volume{}, err
 	}
 	return s.catalog.Volume(ctx, caller.Team, ref)
@@ -70,7 +75,7 @@ func (s *Service) Volume(ctx context.Context, caller sandbox.Caller, ref string)
 // Volumes returns one page of the caller's volumes.
 func (s *Service) Volumes(ctx context.Context, caller sandbox.Caller, p sandbox.PageRequest) (page sandbox.Page[sandbox.Volume], err error) {
 	p.Limit, err = pageSize(p.Limit)
-	if err := cmp.Or(requireKey(caller), err); err != nil {
+	if err := cmp.Or(requireScope(caller, sandbox.ScopeVolumes), err); err != nil {
 		return page, err
 	}
 	return s.catalog.Volumes(ctx, caller.Team, p)
@@ -82,7 +87,7 @@ func (s *Service) SetVolumeQuota(ctx context.Context, caller sandbox.Caller, ref
 	if err := cmp.Or(err, checkQuota(quotaMiB)); err != nil {
 		return sandbox.Volume{}, err
 	}
-	unlock, err := s.editing.Lock(ctx, v.ID)
+	unlock, err := s.reserveStorage(ctx, v.Team, quotaMiB-v.QuotaMiB)
 	if err != nil {
 		return sandbox.Volume{}, err
 	}
@@ -96,6 +101,19 @@ func (s *Service) SetVolumeQuota(ctx context.Context, caller sandbox.Caller, ref
 	}
 	files.SetQuota(quotaMiB)
 	return v, nil
+}
+
+// reserveStorage checks that a team's volumes may grow by moreMiB, and keeps
+// them from changing otherwise until unlock is called.
+func (s *Service) reserveStorage(ctx context.Context, team string, moreMiB int64) (unlock func(), err error) {
+	if unlock, err = s.editing.Lock(ctx, "volumes of "+team); err != nil || moreMiB <= 0 {
+		return unlock, err
+	}
+	if err := s.catalog.CheckStorage(ctx, team, moreMiB); err != nil {
+		unlock()
+		return nil, err
+	}
+	return unlock, nil
 }
 
 // DeleteVolume deletes a volume and its files, unless a sandbox mounts it.

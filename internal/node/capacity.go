@@ -2,11 +2,11 @@ package node
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -29,12 +29,16 @@ type Capacity struct {
 	// Overcommit is how many times MemoryMiB may be promised. A sandbox takes
 	// only the memory that it touches.
 	Overcommit float64
+	// Wait is how long a request waits for room before it is refused.
+	Wait time.Duration
 }
 
 // ledger counts what machines were promised.
 type ledger struct {
 	capacity Capacity
 	storage  string
+	// No machine starts while the node is draining, or pressed for memory.
+	draining, pressed atomic.Bool
 
 	mu        sync.Mutex
 	machines  int
@@ -47,22 +51,6 @@ func (l *ledger) init(capacity Capacity, storage string) (err error) {
 	}
 	l.capacity, l.storage = capacity, storage
 	return err
-}
-
-// admit reserves room for a machine, giving up warm machines if it must. The
-// pool's own refills, which ctx marks, give up none.
-func (n *Node) admit(ctx context.Context, r sandbox.Resources) error {
-	for {
-		err := n.ledger.reserve(r)
-		if sandbox.CodeOf(err) != sandbox.CodeNoCapacity || isRefill(ctx) {
-			return err
-		}
-		warm := n.pools.evictOne(ctx)
-		if warm == nil {
-			return n.ledger.reserve(r)
-		}
-		n.destroy(warm)
-	}
 }
 
 func (l *ledger) reserve(r sandbox.Resources) error {
@@ -122,6 +110,13 @@ func (l *ledger) checkPromises(r sandbox.Resources) error {
 }
 
 func (l *ledger) checkHost() error {
+	if l.draining.Load() {
+		return sandbox.Errorf(sandbox.CodeNoCapacity, "the host is being drained").
+			WithHint("Try again later. An admin ends a drain with `brig drain --undo`.").WithRetryAfter(10 * time.Second)
+	}
+	if l.pressed.Load() {
+		return hostFull("its sandboxes use nearly all of its memory")
+	}
 	available, err := hostMemoryMiB("MemAvailable")
 	if err != nil {
 		return err

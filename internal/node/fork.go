@@ -39,12 +39,16 @@ func (n *Node) Fork(ctx context.Context, id string, copies []sandbox.Launch) ([]
 		return nil, err
 	}
 
+	ctx = forTeam(ctx, parent.Team)
 	forked := make([]sandbox.Forked, len(copies))
 	var group errgroup.Group
 	group.SetLimit(2 * runtime.NumCPU())
 	for i, launch := range copies {
 		group.Go(func() error {
 			launch.Sandbox.Generation, launch.Sandbox.Network = 1, parent.Network
+			if forked[i].Err = n.catalog.CheckQuota(ctx, launch.Sandbox); forked[i].Err != nil {
+				return nil
+			}
 			m, err := n.startAs(ctx, from.runtime, driver.Spec{Root: root, Resources: c.Resources, From: c.dir}, launch.Sandbox)
 			if err == nil {
 				forked[i].Sandbox, err = n.insert(ctx, launch, m, noChange)

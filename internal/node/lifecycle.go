@@ -14,6 +14,10 @@ const retryDelay = 5 * time.Second
 // Create returns a sandbox that can take a command. A failure leaves nothing behind.
 func (n *Node) Create(ctx context.Context, launch sandbox.Launch) (sandbox.Sandbox, error) {
 	defer n.pools.foreground()()
+	if err := n.catalog.CheckQuota(ctx, launch.Sandbox); err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	ctx = forTeam(ctx, launch.Sandbox.Team)
 	launch.Sandbox.Generation = 1
 	if launch.From == nil {
 		m, err := n.freshMachine(ctx, launch.Sandbox)
@@ -77,14 +81,14 @@ func (n *Node) Update(ctx context.Context, id string, update sandbox.Update) (sa
 }
 
 // Delete removes a sandbox in any state, with its machine and its unnamed snapshots.
-func (n *Node) Delete(ctx context.Context, id string) error {
+func (n *Node) Delete(ctx context.Context, id string, cause sandbox.Cause) error {
 	n.resident(id).interruptRolling()
 	op, err := n.lock(ctx, id)
 	if err != nil {
 		return err
 	}
 	defer op.end()
-	return op.delete(ctx, sandbox.CauseRequested)
+	return op.delete(ctx, cause)
 }
 
 func (op *operation) delete(ctx context.Context, cause sandbox.Cause) error {

@@ -45,9 +45,11 @@ type machine struct {
 // startMachine boots or restores a machine, and waits for its agent. It fills
 // in spec's id and link.
 func (n *Node) startMachine(ctx context.Context, d *runtimeDriver, spec driver.Spec) (_ *machine, err error) {
-	if err := n.admit(ctx, spec.Resources); err != nil {
+	done, err := n.admit(ctx, spec.Resources)
+	if err != nil {
 		return nil, err
 	}
+	defer done()
 	m := &machine{id: sandbox.NewID("m"), runtime: d, root: spec.Root.Digest, resources: spec.Resources}
 	defer func() {
 		if err != nil {

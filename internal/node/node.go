@@ -86,14 +86,15 @@ type Node struct {
 	runtimes runtimeSet
 	primary  *runtimeDriver
 	ledger   ledger
+	queue    turnstile
 	pools    poolSet
 	cache    snapshotCache
 	// sandboxLocks is keyed by sandbox id, and preparing by template snapshot.
 	sandboxLocks, preparing keyed.Mutex
 	// collectSoon asks for a collection of the snapshot store.
 	collectSoon chan struct{}
-	// recoveries and rolling bound how many of each run at once.
-	recoveries, rolling chan struct{}
+	// These bound how many machines start, recover and take rolling snapshots at once.
+	starting, recoveries, rolling chan struct{}
 
 	// ctx ends with Close, which then waits for tasks.
 	ctx    context.Context
@@ -111,6 +112,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	n := &Node{
 		config: config, catalog: config.Catalog, log: config.Log, now: config.Now,
 		residents: map[string]*resident{}, collectSoon: make(chan struct{}, 1),
+		starting:   make(chan struct{}, 4*runtime.NumCPU()),
 		recoveries: make(chan struct{}, runtime.NumCPU()), rolling: make(chan struct{}, max(runtime.NumCPU()/4, 1)),
 	}
 	if n.now == nil {
@@ -128,11 +130,15 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	if err == nil {
 		err = n.adoptAll(ctx)
 	}
+	if err == nil {
+		err = n.Undrain(ctx)
+	}
 	if err != nil {
 		return nil, errors.Join(err, n.Close())
 	}
 	n.spawn(n.refillPools)
 	n.spawn(n.keepHouse)
+	n.spawn(n.relievePressure)
 	return n, nil
 }
 
@@ -172,6 +178,7 @@ func (n *Node) Info() sandbox.NodeInfo {
 		ID: n.config.ID, Runtime: n.config.Runtime, Isolation: n.primary.info.Isolation,
 		CPUs: runtime.NumCPU(), MemoryMiB: n.ledger.capacity.MemoryMiB,
 		Sandboxes: resident, ReservedMiB: n.ledger.reserved(), Pools: n.pools.describe(),
+		Queued: n.queue.length(), Draining: n.ledger.draining.Load(),
 	}
 }
 

@@ -127,5 +127,6 @@ func happened(what sandbox.EventType, cause sandbox.Cause, detail string, snaps 
 func (n *Node) place(sb *sandbox.Sandbox, m *machine) {
 	sb.State, sb.Ending, sb.Node, sb.Placement = sandbox.Running, nil, n.config.ID, m.placement()
 	sb.Runtime, sb.Isolation, sb.Resources = m.runtime.info.Stamp.Runtime, m.runtime.info.Isolation, m.resources
+	sb.Displaced = ""
 	sb.Epoch++
 }

@@ -12,6 +12,14 @@ import (
 func (n *Node) Pause(ctx context.Context, id string, pause sandbox.Pause) (sb sandbox.Sandbox, changed bool, err error) {
 	n.resident(id).interruptRolling()
 	sb, err = n.run(ctx, id, func(ctx context.Context, op *operation) error {
+		if op.sb.State == sandbox.Suspended && (op.sb.Displaced != "" || op.sb.Recovering) {
+			// To its user it was running, and is now to stay paused.
+			changed = true
+			return op.commit(ctx, func(sb *sandbox.Sandbox) {
+				pausedAs(sandbox.Suspended, pause, sb)
+				sb.Displaced, sb.Recovering = "", false
+			}, happened(sandbox.EventSuspended, sandbox.CauseRequested, op.sb.SnapshotID))
+		}
 		if op.sb.State == sandbox.Suspended || op.sb.State == sandbox.Frozen && pause.Freeze {
 			return nil
 		}
@@ -69,6 +77,9 @@ func (op *operation) suspend(ctx context.Context, pause sandbox.Pause, cause san
 	}
 	if err == nil {
 		err = op.commit(ctx, func(sb *sandbox.Sandbox) {
+			if sb.State == sandbox.Running && (cause == sandbox.CauseDrain || cause == sandbox.CauseMemoryPressure) {
+				sb.Displaced = cause
+			}
 			pausedAs(sandbox.Suspended, pause, sb)
 			sb.SnapshotID = c.ID
 		}, happened(sandbox.EventSuspended, cause, c.ID, c.Snapshot))
@@ -106,7 +117,7 @@ func (op *operation) ensureRunning(ctx context.Context, wake bool) error {
 		return sandbox.Gone(op.sb.ID, *op.sb.Ending)
 	case op.sb.Recovering:
 		return op.resume(context.WithoutCancel(ctx), sandbox.Resume{}, op.sb.Rewind.Cause)
-	case wake && op.sb.Lifecycle.AutoWake:
+	case op.sb.Awaited(), wake && op.sb.WakesOnRequest():
 		return op.resume(context.WithoutCancel(ctx), sandbox.Resume{}, sandbox.CauseWoken)
 	default:
 		return sandbox.Errorf(sandbox.CodeSandboxPaused, "sandbox %s is %s", op.sb.ID, op.sb.State).WithHint("Resume it first.")

@@ -143,7 +143,7 @@ func (op *operation) salvage(ctx context.Context) (*captured, error) {
 	return c, nil
 }
 
-// finishRecovery runs a rewound sandbox again. If it fails, the next request tries.
+// finishRecovery runs an awaited sandbox again. If it fails, the next request tries.
 func (n *Node) finishRecovery(ctx context.Context, id string) {
 	select {
 	case n.recoveries <- struct{}{}:
@@ -152,7 +152,7 @@ func (n *Node) finishRecovery(ctx context.Context, id string) {
 		return
 	}
 	_, err := n.run(ctx, id, func(ctx context.Context, op *operation) error {
-		if !op.sb.Recovering {
+		if !op.sb.Awaited() {
 			return nil
 		}
 		return op.ensureRunning(ctx, true)

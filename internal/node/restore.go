@@ -52,6 +52,10 @@ func (op *operation) revive(ctx context.Context, how revival) error {
 	defer op.pools.foreground()()
 	next := op.sb
 	next.Resources = how.resources.Or(next.Resources)
+	if err := op.catalog.CheckQuota(ctx, next); err != nil {
+		return err
+	}
+	ctx = forTeam(ctx, next.Team)
 	if how.rewind {
 		next.Generation++
 	}

@@ -140,13 +140,15 @@ func (n *Node) askStatus(ctx context.Context, r *resident) (agent.Status, error)
 // tend does the one thing, if any, that r's pulse calls for.
 func (n *Node) tend(r *resident) error {
 	r.mu.Lock()
-	hung := r.pulse.unanswered >= hungAfter
+	hung, idleTimeout := r.pulse.unanswered >= hungAfter, r.record.Lifecycle.IdleTimeout
 	r.mu.Unlock()
 	switch {
 	case hung:
 		return n.runIfResident(r, func(ctx context.Context, op *operation) error { return op.endIfHung(ctx) })
-	case r.idle(n.now()):
-		return n.runIfResident(r, func(ctx context.Context, op *operation) error { return op.suspendIfIdle(ctx) })
+	case r.idle(n.now(), idleTimeout):
+		return n.runIfResident(r, func(ctx context.Context, op *operation) error {
+			return op.suspendIfIdle(ctx, op.sb.Lifecycle.IdleTimeout, sandbox.CauseIdle)
+		})
 	case r.rollingDue(n.now(), n.config.Snapshots):
 		return n.runIfResident(r, func(ctx context.Context, op *operation) error { return op.roll(ctx) })
 	}
@@ -173,19 +175,19 @@ func (r *resident) touch(now time.Time) {
 	r.lastActive = now
 }
 
-func (r *resident) idle(now time.Time) bool {
+// idle reports whether nothing has been at work for timeout. Zero is never.
+func (r *resident) idle(now time.Time, timeout time.Duration) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.idleLocked(now)
+	return r.idleLocked(now, timeout)
 }
 
-func (r *resident) idleLocked(now time.Time) bool {
-	timeout := r.record.Lifecycle.IdleTimeout
+func (r *resident) idleLocked(now time.Time, timeout time.Duration) bool {
 	working := r.calls > 0 || r.pulse.status.Commands > 0 && r.record.State == sandbox.Running
 	return timeout > 0 && !working && now.Sub(r.lastActive) >= timeout
 }
 
-func (op *operation) suspendIfIdle(ctx context.Context) error {
+func (op *operation) suspendIfIdle(ctx context.Context, timeout time.Duration, cause sandbox.Cause) error {
 	r := op.resident
 	if op.sb.State == sandbox.Running {
 		if _, err := op.askStatus(ctx, r); err != nil {
@@ -194,14 +196,14 @@ func (op *operation) suspendIfIdle(ctx context.Context) error {
 	}
 	// No call may slip in between the decision and the shutting.
 	r.mu.Lock()
-	idle := r.idleLocked(op.now())
+	idle := r.idleLocked(op.now(), timeout)
 	r.open = r.open && !idle
 	r.mu.Unlock()
 	if !idle {
 		return nil
 	}
 	defer r.touch(op.now()) // After a failure, wait a whole timeout.
-	return op.suspend(ctx, sandbox.Pause{}, sandbox.CauseIdle)
+	return op.suspend(ctx, sandbox.Pause{}, cause)
 }
 
 // Metrics returns a sandbox's recent readings, oldest first.

@@ -14,6 +14,7 @@ const (
 	CauseWoken          Cause = "woken"
 	CauseSchedule       Cause = "schedule"
 	CauseRetention      Cause = "retention"
+	CauseLeaseExpired   Cause = "lease_expired"
 	CauseRollback       Cause = "rollback"
 	CauseReboot         Cause = "reboot"
 	CauseOutOfMemory    Cause = "out_of_memory"

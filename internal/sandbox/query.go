@@ -24,6 +24,7 @@ type Query struct {
 	Node       string
 	Name       string
 	TemplateID string
+	Lease      string
 	States     []State
 	// Labels must all be present with these values.
 	Labels map[string]string

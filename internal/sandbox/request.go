@@ -101,7 +101,10 @@ type NodeInfo struct {
 	// Sandboxes counts the resident ones, and ReservedMiB the memory set aside for all machines.
 	Sandboxes   int
 	ReservedMiB int
-	Pools       []PoolInfo
+	// Queued counts the requests that wait for room.
+	Queued   int
+	Draining bool
+	Pools    []PoolInfo
 }
 
 // PoolInfo describes the warm pool of one image at one size.

@@ -128,6 +128,8 @@ type Sandbox struct {
 	Image string `json:"image"`
 	// ParentID is the sandbox that this one was forked or copied from.
 	ParentID string `json:"parent_id,omitempty"`
+	// Lease is the id of the lease that the sandbox is deleted with, if any.
+	Lease string `json:"lease,omitempty"`
 
 	Resources Resources         `json:"resources"`
 	Env       map[string]string `json:"env,omitempty"`
@@ -154,6 +156,9 @@ type Sandbox struct {
 	// Recovering is set from the death of a running sandbox's machine until it
 	// runs again. Any request resumes it, whatever its lifecycle says.
 	Recovering bool `json:"recovering,omitempty"`
+	// Displaced is why the node suspended a running sandbox for its own sake.
+	// Any request resumes such a sandbox too.
+	Displaced Cause `json:"displaced,omitempty"`
 
 	CreatedAt time.Time `json:"created_at"`
 	// StateSince is when State last changed.
@@ -168,6 +173,16 @@ func (s Sandbox) VolumePaths() (paths []string) {
 		paths = append(paths, mount.Path)
 	}
 	return paths
+}
+
+// WakesOnRequest reports whether a request may resume s while it is paused.
+func (s Sandbox) WakesOnRequest() bool {
+	return s.Lifecycle.AutoWake || s.Recovering || s.Displaced != ""
+}
+
+// Awaited reports whether s is to run again as soon as its node can, unasked.
+func (s Sandbox) Awaited() bool {
+	return s.State == Suspended && (s.Recovering || s.Displaced == CauseDrain)
 }
 
 // Metric is one reading of what a sandbox uses.

@@ -28,11 +28,13 @@ type Config struct {
 	LogLevel    slog.Level
 	Network     NetworkConfig
 
-	RequireVM    bool
-	PoolSize     int
-	MaxSandboxes int
-	Memory       units.Size
-	Overcommit   float64
+	RequireVM     bool
+	PoolSize      int
+	MaxSandboxes  int
+	Memory        units.Size
+	Overcommit    float64
+	AdmissionWait units.Duration
+	RateLimit     int64
 
 	DefaultCPUs                int
 	DefaultMemory, DefaultDisk units.Size
@@ -66,6 +68,9 @@ func (c *Config) Bind(flags *pflag.FlagSet) {
 	flags.IntVar(&c.MaxSandboxes, "max-sandboxes", 1000, "the most sandboxes in memory at once")
 	flags.Var(&c.Memory, "host-memory", "memory for sandboxes (default all of the host's)")
 	flags.Float64Var(&c.Overcommit, "overcommit", 8, "how many times the host's memory may be promised to sandboxes")
+	c.AdmissionWait = units.Duration(10 * time.Second)
+	flags.Var(&c.AdmissionWait, "admission-wait", "how long a request waits for room on a full host; 0 refuses at once")
+	flags.Int64Var(&c.RateLimit, "rate-limit", 2000, "requests a second for a team whose quota names no rate; 0 is no limit")
 
 	c.DefaultMemory, c.DefaultDisk = 512<<20, 10<<30
 	flags.IntVar(&c.DefaultCPUs, "default-cpus", 2, "CPUs of a sandbox whose request and template name none")
@@ -102,6 +107,7 @@ func (c *Config) check() error {
 		message string
 	}{
 		{c.PoolSize >= 0, "--pool-size must be 0 or more"},
+		{c.RateLimit >= 0, "--rate-limit must be 0 or more"},
 		{c.MaxSandboxes > 0, "--max-sandboxes must be 1 or more"},
 		{c.Overcommit >= 1, "--overcommit must be 1 or more"},
 		{c.DefaultCPUs > 0 && c.DefaultMemory.MiB() >= 128 && c.DefaultDisk.MiB() >= 64, "the default sandbox needs at least 1 CPU, 128MiB of memory and 64MiB of disk"},

@@ -30,7 +30,7 @@ const (
 // belong to their sandboxes, and clients attach again.
 func (s *server) serveHTTP(ctx context.Context, listener net.Listener) error {
 	web := &http.Server{
-		Handler:           ingress.New(s.service, s.network.PortOrigin.Hostname(), s.handler()),
+		Handler:           ingress.New(s.service, s.network.PortOrigin.Hostname(), s.follow(s.handler())),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,

@@ -78,10 +78,12 @@ func Serve(ctx context.Context, config *Config, progress io.Writer) (err error) 
 		Catalog: s.catalog, Node: s.node, Templates: s.templates, Builder: s.builder, Volumes: s.volumes, Network: s.network,
 		Transfer: &transfer.Service{Catalog: s.catalog, Templates: s.templates, Store: s.snapshots, Host: s.node},
 		AdminKey: adminKey, DefaultResources: config.defaultResources(), IdleTimeout: time.Duration(config.IdleTimeout),
+		RequestsPerSecond: config.RateLimit,
 	})
 	if err != nil {
 		return err
 	}
+	s.add(s.service.StartChores(ctx))
 	return s.serveHTTP(ctx, listener)
 }
 
@@ -117,7 +119,7 @@ func (s *server) startNode(ctx context.Context) error {
 		OpenDriver: func(name string) (driver.Driver, error) {
 			return runtimes.Open(name, c.DriverConfig(name), c.RuntimeOptions())
 		},
-		Capacity:         node.Capacity{Sandboxes: c.MaxSandboxes, MemoryMiB: c.Memory.MiB(), Overcommit: c.Overcommit},
+		Capacity:         node.Capacity{Sandboxes: c.MaxSandboxes, MemoryMiB: c.Memory.MiB(), Overcommit: c.Overcommit, Wait: time.Duration(c.AdmissionWait)},
 		DefaultResources: c.defaultResources(),
 		PoolSize:         c.PoolSize,
 		HangPatience:     time.Duration(c.HangTimeout) / 4,

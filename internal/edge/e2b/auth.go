@@ -73,7 +73,7 @@ func (e *edge) authenticate(auth Auth, r *request) (err error) {
 	}
 	if r.caller, err = e.service.Authenticate(r.Context(), apiKey(r)); err == nil && r.caller.KeyID != "" {
 		return nil
-	} else if err != nil && sandbox.CodeOf(err) == sandbox.CodeInternal {
+	} else if code := sandbox.CodeOf(err); code == sandbox.CodeInternal || code == sandbox.CodeRateLimited {
 		return err
 	}
 	return unauthenticated("the API key is missing or not valid").WithHint("Set E2B_API_KEY: `brig env` on the server prints it.")
@@ -114,7 +114,7 @@ func (e *edge) enterSandbox(auth Auth, r *request) (err error) {
 		return err
 	case sb.State == sandbox.Ended:
 		return sandbox.NotFound(sb.ID)
-	case sb.State.Paused() && !sb.Lifecycle.AutoWake:
+	case sb.State.Paused() && !sb.WakesOnRequest():
 		return pausedError(sb.ID)
 	}
 	return nil

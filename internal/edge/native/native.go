@@ -36,6 +36,8 @@ func (a *api) register() {
 	a.networkRoutes()
 	a.secretRoutes()
 	a.nodeRoutes()
+	a.teamRoutes()
+	a.leaseRoutes()
 }
 
 type api struct {

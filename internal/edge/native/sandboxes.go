@@ -33,7 +33,7 @@ func (a *api) sandboxRoutes() {
 func (a *api) createRequest(body v1.CreateSandboxRequest) control.CreateRequest {
 	return control.CreateRequest{
 		Name: body.Name, Template: body.Template, Snapshot: body.Snapshot, Resources: sandbox.Resources(body.Size),
-		Env: body.Env, Labels: body.Labels, Timeout: body.Timeout.Duration(), RequireVM: body.RequireVM,
+		Env: body.Env, Labels: body.Labels, Timeout: body.Timeout.Duration(), RequireVM: body.RequireVM, Lease: body.Lease,
 		Lifecycle: applyLifecycle(a.svc.DefaultLifecycle(), body.Lifecycle), Volumes: requestedMounts(body.Volumes),
 		Network: requestedNetwork(body.Network),
 	}
@@ -180,7 +180,7 @@ func (a *api) withToken(sb sandbox.Sandbox, err error) (v1.Sandbox, error) {
 
 func wireSandbox(sb sandbox.Sandbox) v1.Sandbox {
 	answer := v1.Sandbox{
-		ID: sb.ID, Name: sb.Name, Team: sb.Team, Template: sb.TemplateName, TemplateID: sb.TemplateID, ParentID: sb.ParentID,
+		ID: sb.ID, Name: sb.Name, Team: sb.Team, Template: sb.TemplateName, TemplateID: sb.TemplateID, ParentID: sb.ParentID, Lease: sb.Lease,
 		CPUs: sb.Resources.CPUs, MemoryMiB: sb.Resources.MemoryMiB, DiskMiB: sb.Resources.DiskMiB, Labels: sb.Labels,
 		Lifecycle: v1.Lifecycle{
 			OnTimeout: string(sb.Lifecycle.OnTimeout), IdleTimeout: v1.SecondsOf(sb.Lifecycle.IdleTimeout),

@@ -69,6 +69,11 @@ func (a *api) forkSandbox(ctx context.Context, caller sandbox.Caller, in *struct
 	if err != nil {
 		return nil, err
 	}
+	return a.several(ctx, copies)
+}
+
+// several answers for sandboxes that fail one by one. It fails if they all did.
+func (a *api) several(ctx context.Context, copies []sandbox.Forked) (*v1.ForkResult, error) {
 	if !slices.ContainsFunc(copies, func(c sandbox.Forked) bool { return c.Err == nil }) {
 		return nil, copies[0].Err
 	}
