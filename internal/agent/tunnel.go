@@ -18,11 +18,23 @@ func (c *Client) Dial(ctx context.Context, port int) (net.Conn, error) {
 	if port < 1 || port > 65535 {
 		return nil, invalid("there is no port %d", port)
 	}
-	return c.tunnel(ctx, wire.Dial{Port: port})
+	return c.tunnel(ctx, &request{op: wire.OpDial, args: wire.Dial{Port: port}, use: repeatable})
 }
 
-func (c *Client) tunnel(ctx context.Context, args wire.Dial) (net.Conn, error) {
-	k, err := c.open(ctx, &request{op: wire.OpDial, args: args, use: repeatable}, nil)
+// DialSocket is Dial for a Unix socket, and also returns the sandbox's
+// generation. Given that generation it replaces a broken connection: it then
+// wakes nothing, and fails with rewound if the generation has changed.
+func (c *Client) DialSocket(ctx context.Context, path string, generation int64) (net.Conn, int64, error) {
+	req := request{op: wire.OpDial, args: wire.Dial{Socket: path}, use: Use{Wake: generation == 0, Resumable: true}, generation: generation}
+	conn, err := c.tunnel(ctx, &req)
+	return conn, req.generation, err
+}
+
+// Explain turns the failure of a service in a sandbox into what a caller may be told, as it is done for the agent's own.
+func Explain(ctx context.Context, err error) error { return explain(ctx, err) }
+
+func (c *Client) tunnel(ctx context.Context, req *request) (net.Conn, error) {
+	k, err := c.open(ctx, req, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 // Recipes are the built-in templates.
-var Recipes = []Recipe{Base}
+var Recipes = []Recipe{Base, Interpreter}
 
 // Recipe describes a built-in template: base, with more packages and files.
 // Changing Packages costs a new bootstrap; changing the rest is cheap.

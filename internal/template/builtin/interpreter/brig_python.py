@@ -1,0 +1,112 @@
+"""Runs inside each Python kernel: rich results, variables and seeds."""
+
+import contextlib
+import importlib
+import json
+import os
+import random
+import sys
+import tempfile
+from typing import Any
+
+from IPython.core.getipython import get_ipython
+from IPython.display import display
+
+CHART = "application/vnd.brig.chart+json"
+TABLE = "application/vnd.brig.table+json"
+MAX_CELLS = 100_000
+MAX_JSON_BYTES = 4 << 20
+MAX_SAVED_IMAGES = 16
+
+saved_images = 0
+
+
+def install() -> None:
+    shell: Any = get_ipython()
+    shell.events.register("pre_run_cell", before_cell)
+    plain_format = shell.display_formatter.format
+
+    def rich_format(value: object, *args: Any, **kwargs: Any) -> Any:
+        data, metadata = plain_format(value, *args, **kwargs)
+        if data:
+            # A result is worth having without its extra forms.
+            with contextlib.suppress(Exception):
+                data = extra_forms(value) | data
+        return data, metadata
+
+    shell.display_formatter.format = rich_format
+    # A kernel of another environment may lack the libraries.
+    with contextlib.suppress(ImportError):
+        show_images()
+        warm_up(shell)
+
+
+def before_cell(_info: object) -> None:
+    global saved_images
+    saved_images = 0
+    shell: Any = get_ipython()
+    request = shell.kernel.get_parent().get("metadata", {}).pop("brig", {})
+    for name, value in request.get("env", {}).items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+    if request.get("reseed"):
+        reseed()
+
+
+def reseed() -> None:
+    random.seed()
+    vars(tempfile)["_name_sequence"] = None
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()
+    if ssl := sys.modules.get("ssl"):
+        ssl.RAND_add(os.urandom(48), 48.0)
+    if torch := sys.modules.get("torch"):
+        torch.seed()
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+
+
+def extra_forms(value: Any) -> dict[str, Any]:
+    if is_instance(value, "matplotlib.figure", "Figure"):
+        return {CHART: sys.modules["brig_charts"].describe_figure(value)}
+    if is_instance(value, "pandas", "DataFrame") and value.size <= MAX_CELLS:
+        rows = json.loads(value.to_json(orient="values", date_format="iso", double_precision=15, default_handler=str))
+        return {TABLE: {str(name): [row[i] for row in rows] for i, name in enumerate(value.columns)}}
+    if isinstance(value, (dict, list)) and len(value) <= MAX_CELLS:
+        text = json.dumps(value, default=lambda item: item.tolist())
+        if len(text) <= MAX_JSON_BYTES:
+            return {"application/json": json.loads(text, parse_constant=lambda _: None)}
+    return {}
+
+
+def show_images() -> None:
+    """Makes a Pillow image a result when it is shown, or saved to a file."""
+    image: Any = importlib.import_module("PIL.Image").Image
+    plain_save = image.save
+
+    def save(self: object, fp: object, *args: Any, **kwargs: Any) -> None:
+        global saved_images
+        plain_save(self, fp, *args, **kwargs)
+        from_cell = sys._getframe(1).f_globals.get("__name__") == "__main__"
+        if from_cell and isinstance(fp, (str, os.PathLike)) and saved_images < MAX_SAVED_IMAGES:
+            saved_images += 1
+            display(self)
+
+    image.save = save
+    image.show = lambda self, title=None: display(self)
+
+
+def warm_up(shell: Any) -> None:
+    """Imports what most cells need. The first kernel also runs it once, since its snapshot keeps the result."""
+    importlib.import_module("brig_charts")
+    pandas = importlib.import_module("pandas")
+    pyplot = importlib.import_module("matplotlib.pyplot")
+    if not os.environ.get("BRIG_SANDBOX_ID"):
+        frame = pandas.DataFrame({"a": [1, 2], "b": [0.5, 1.5]})
+        shell.display_formatter.format(frame.groupby("a").sum().describe())
+        shell.display_formatter.format(frame.plot().figure)
+        pyplot.close("all")
