@@ -33,6 +33,8 @@ func commands() []*cobra.Command {
 		shellCommand(),
 		commandCommand(),
 		copyCommand(),
+		codeCommand(),
+		contextCommand(),
 		pauseCommand(),
 		resumeCommand(),
 		checkpointCommand(),

@@ -24,6 +24,7 @@ func Routes() []Route {
 		networkRoutes(),
 		secretRoutes(),
 		insideRoutes(),
+		interpreterRoutes(),
 	)
 }
 

@@ -30,6 +30,7 @@ func (a *api) register() {
 	a.execRoutes()
 	a.terminalRoutes()
 	a.fileRoutes()
+	a.codeRoutes()
 	a.templateRoutes()
 	a.buildRoutes()
 	a.volumeRoutes()
