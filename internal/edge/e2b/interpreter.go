@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 	"unicode/utf16"
@@ -24,6 +25,11 @@ func interpreterRoutes() []Route {
 		{"DELETE /contexts/{context}", AuthTraffic, onContext((*interpreter.Client).RemoveContext)},
 		{"POST /contexts/{context}/restart", AuthTraffic, onContext((*interpreter.Client).RestartContext)},
 	}
+}
+
+// forInterpreter reports whether r names the interpreter's port.
+func forInterpreter(r *request) bool {
+	return r.Header.Get("E2b-Sandbox-Port") == "49999" || strings.HasPrefix(r.Host, "49999-")
 }
 
 func (e *edge) interpreter(r *request) (*interpreter.Client, error) {

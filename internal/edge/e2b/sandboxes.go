@@ -145,7 +145,12 @@ func (e *edge) killSandbox(w http.ResponseWriter, r *request) error {
 }
 
 // health is reached only if the sandbox is running, or would wake.
-func (*edge) health(w http.ResponseWriter, _ *request) error { return noContent(w, nil) }
+func (*edge) health(w http.ResponseWriter, r *request) error {
+	if forInterpreter(r) {
+		return writeJSON(w, http.StatusOK, "OK")
+	}
+	return noContent(w, nil)
+}
 
 // listTeams gives the CLI the one team that a key belongs to.
 func (*edge) listTeams(w http.ResponseWriter, r *request) error {
