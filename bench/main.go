@@ -41,6 +41,7 @@ func rows() []row {
 		snapshotRows,
 		transferRows,
 		idleRows,
+		interpreterRows,
 	)
 }
 
