@@ -12,7 +12,7 @@ import (
 // CreateLease takes a lease. Sandboxes made under it are deleted when it goes ttl without a renewal.
 func (c *Client) CreateLease(ctx context.Context, ttl time.Duration) (*v1.Lease, error) {
 	// A lease that a repeat leaves unused expires by itself.
-	body := v1.CreateLeaseRequest{TTL: v1.Seconds(ttl.Seconds())}
+	body := v1.CreateLeaseRequest{TTL: v1.SecondsOf(ttl)}
 	return call[v1.Lease](ctx, c, request{method: http.MethodPost, path: route("leases"), body: body, repeatable: true})
 }
 

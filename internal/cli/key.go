@@ -38,7 +38,7 @@ func keyCreateCommand() *cobra.Command {
 		Use: "create", Short: "Create a key, and print it: the only time that it is shown", Args: cobra.NoArgs,
 		Example: "  brig key create --team research --name ci --scope sandboxes --expires-in 90d",
 		RunE: withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
-			request.ExpiresIn = v1.Seconds(time.Duration(life).Seconds())
+			request.ExpiresIn = v1.SecondsOf(time.Duration(life))
 			key, err := c.CreateKey(cmd.Context(), request)
 			if err != nil {
 				return err

@@ -163,9 +163,6 @@ func (op *operation) endIfHung(ctx context.Context) error {
 	if _, err := op.askStatus(ctx, op.resident); err == nil || ctx.Err() != nil || op.resident.machine.dead() {
 		return nil
 	}
-	if err := op.resident.machine.Freeze(ctx); err != nil {
-		return err
-	}
 	return op.bury(ctx, sandbox.Ending{Cause: sandbox.CauseGuestHung, Detail: "the agent stopped answering"})
 }
 

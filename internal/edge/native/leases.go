@@ -47,5 +47,5 @@ func (a *api) createBatch(ctx context.Context, caller sandbox.Caller, in *struct
 }
 
 func wireLease(lease sandbox.Lease, err error) (v1.Lease, error) {
-	return v1.Lease{ID: lease.ID, TTL: v1.Seconds(lease.TTL.Seconds()), ExpiresAt: lease.ExpiresAt}, err
+	return v1.Lease{ID: lease.ID, TTL: v1.SecondsOf(lease.TTL), ExpiresAt: lease.ExpiresAt}, err
 }
