@@ -1,7 +1,8 @@
 """Runs inside each Python kernel: rich results, variables and seeds."""
 
 import contextlib
-import importlib
+import functools
+import importlib.util
 import json
 import os
 import random
@@ -38,7 +39,8 @@ def install() -> None:
     # A kernel of another environment may lack the libraries.
     with contextlib.suppress(ImportError):
         show_images()
-        warm_up(shell)
+        if not os.environ.get("BRIG_SANDBOX_ID"):
+            warm_up(shell)
 
 
 def before_cell(_info: object) -> None:
@@ -72,7 +74,7 @@ def is_instance(value: object, module: str, name: str) -> bool:
 
 def extra_forms(value: Any) -> dict[str, Any]:
     if is_instance(value, "matplotlib.figure", "Figure"):
-        return {CHART: sys.modules["brig_charts"].describe_figure(value)}
+        return {CHART: chart_reader()(value)}
     if is_instance(value, "pandas", "DataFrame") and value.size <= MAX_CELLS:
         rows = json.loads(value.to_json(orient="values", date_format="iso", double_precision=15, default_handler=str))
         return {TABLE: {str(name): [row[i] for row in rows] for i, name in enumerate(value.columns)}}
@@ -100,13 +102,22 @@ def show_images() -> None:
     image.show = lambda self, title=None: display(self)
 
 
+@functools.cache
+def chart_reader() -> Any:
+    """Loads the reader on first use, since it imports Matplotlib."""
+    spec: Any = importlib.util.spec_from_file_location("brig_charts", os.path.join(os.path.dirname(__file__), "brig_charts.py"))
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.describe_figure
+
+
 def warm_up(shell: Any) -> None:
-    """Imports what most cells need. The first kernel also runs it once, since its snapshot keeps the result."""
-    importlib.import_module("brig_charts")
-    pandas = importlib.import_module("pandas")
-    pyplot = importlib.import_module("matplotlib.pyplot")
-    if not os.environ.get("BRIG_SANDBOX_ID"):
-        frame = pandas.DataFrame({"a": [1, 2], "b": [0.5, 1.5]})
-        shell.display_formatter.format(frame.groupby("a").sum().describe())
-        shell.display_formatter.format(frame.plot().figure)
-        pyplot.close("all")
+    """Does once what most cells do, so that the template's snapshot has it all loaded."""
+    frame = importlib.import_module("pandas").DataFrame({"a": [1, 2], "b": [0.5, 1.5]})
+    shell.display_formatter.format(frame.groupby("a").sum().describe())
+    shell.display_formatter.format(frame.plot().figure)
+    importlib.import_module("matplotlib.pyplot").close("all")
+    try:
+        frame["missing"]
+    except KeyError:
+        shell.InteractiveTB.structured_traceback(*sys.exc_info())

@@ -60,6 +60,8 @@ class JupyterKernel(Kernel):
         self._manager = AsyncKernelManager(kernel_name=spec_name, transport="ipc", ip=prefix, connection_file=prefix + ".json")
         self._client: Any = None
         self._process: Any = None
+        # A kernel ignores an interrupt until it has taken up the cell, so that one waits.
+        self._begun = self._interrupt_waits = False
         spec: Any = self._manager.kernel_spec
         self._is_ipython = any("ipykernel" in argument for argument in spec.argv)
         self._is_r = spec.language.lower() == "r"
@@ -82,6 +84,7 @@ class JupyterKernel(Kernel):
             await self._run(LOAD_PYTHON_SETUP, lambda event: print(event, flush=True), silent=True)
 
     async def execute(self, cell: Cell, emit: Emit) -> None:
+        self._begun = self._interrupt_waits = False
         if self._is_r and (prelude := r_prelude(cell)):
             await self._run(prelude, lambda _: None, silent=True)
         await self._run(cell.code, emit, metadata={"brig": {"env": cell.env, "reseed": cell.seed is not None}})
@@ -108,13 +111,18 @@ class JupyterKernel(Kernel):
                 continue
             if message["content"].get("execution_state") == "idle":
                 break
+            if message["msg_type"] == "execute_input" and not silent:
+                self._begun = True
+                if self._interrupt_waits:
+                    await self.interrupt()
             if event := translate(message["msg_type"], message["content"]):
                 emit(event)
         while await self._client.shell_channel.msg_ready():
             await self._client.get_shell_msg()
 
     async def interrupt(self) -> None:
-        if await self.alive():
+        self._interrupt_waits = not self._begun
+        if self._begun and await self.alive():
             await self._manager.interrupt_kernel()
 
     async def alive(self) -> bool:

@@ -22,7 +22,7 @@ class KernelDiedError(Exception):
 
     def __init__(self, status: int | None) -> None:
         if status == -9:
-            super().__init__("The kernel was killed, most often for lack of memory.")
+            super().__init__("The kernel was killed, by a timeout, a restart or lack of memory.")
         elif status is not None and status < 0:
             super().__init__(f"The kernel was ended by signal {-status}.")
         else:

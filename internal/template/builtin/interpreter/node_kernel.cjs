@@ -65,7 +65,7 @@ Math.random = function random() {
 // Modules resolve as they would for a file in the working directory.
 const cellFile = path.join(process.cwd(), 'cell.js')
 const importer = new Module(cellFile)
-importer._compile('module.exports = (...args) => import(...args)', cellFile)
+importer._compile('module.exports = (name, options) => import(name, options)', cellFile)
 globalThis.require = Module.createRequire(cellFile)
 Object.defineProperty(globalThis, '__import', { value: importer.exports })
 
