@@ -23,8 +23,9 @@ import (
 var containerCount atomic.Int64
 
 // containerID returns a name that is unique on the host, since it also names a cgroup.
+// None is the beginning of another, which runsc would take for an abbreviation.
 func containerID() string {
-	return fmt.Sprintf("brig-bench-%d-%d", os.Getpid(), containerCount.Add(1))
+	return fmt.Sprintf("brig-bench-%d-%06d", os.Getpid(), containerCount.Add(1))
 }
 
 // output runs a program to its end, and returns what it printed.
@@ -146,7 +147,7 @@ func (r *runsc) do(args ...string) error {
 	}
 	if err := exec.Command(filepath.Join(r.host.helpers, "runsc"), append(flags, args...)...).Run(); err != nil {
 		logged, _ := os.ReadFile(log)
-		return fmt.Errorf("runsc %s: %w: %.500s", args[0], err, logged)
+		return fmt.Errorf("runsc %s: %w: %s", args[0], err, logged[max(len(logged)-500, 0):])
 	}
 	return nil
 }

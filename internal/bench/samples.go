@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -47,7 +48,7 @@ func (t *Target) SampleCreate(ctx context.Context, trial *Trial) error {
 	return t.Client.DeleteSandbox(ctx, sandbox.ID)
 }
 
-// AtOnce calls f count times at once, and returns all that went wrong.
+// AtOnce calls f count times at once, and returns one of its errors.
 func AtOnce(count int, f func(i int) error) error {
 	errs := make([]error, count)
 	var all sync.WaitGroup
@@ -55,7 +56,7 @@ func AtOnce(count int, f func(i int) error) error {
 		all.Go(func() { errs[i] = f(i) })
 	}
 	all.Wait()
-	return errors.Join(errs...)
+	return cmp.Or(errs...)
 }
 
 // SampleBurst times trial.Samples creates at once, each with its first command.

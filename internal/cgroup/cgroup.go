@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,8 +16,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// cpuPeriod is the scheduler's accounting period, in microseconds.
-const cpuPeriod = 100_000
+const (
+	// cpuPeriod is the scheduler's accounting period, in microseconds.
+	cpuPeriod = 100_000
+	// maxWeight is the most that version 2 takes.
+	maxWeight = 10_000
+)
 
 // Limits are the most that a group's processes may use together. Zero is no limit.
 type Limits struct {
@@ -52,7 +57,10 @@ func Open(name string) (*Parent, error) {
 			return nil, err
 		}
 	}
-	return &Parent{host: host, name: name}, nil
+	// Together the machines weigh as much as one neighbour for each CPU, which
+	// leaves each busy neighbour, the server among them, about one CPU.
+	self := Group{host: host, path: name}
+	return &Parent{host: host, name: name}, self.setWeight(min(100*runtime.NumCPU(), maxWeight))
 }
 
 // Close removes the parent, unless it still has groups.
@@ -159,14 +167,18 @@ func (g *Group) LimitMemory(bytes int64) error {
 
 // Yield gives the group a tenth of a sibling's share of a busy CPU, or its equal share back.
 func (g *Group) Yield(yield bool) error {
-	file, weight := "cpu.shares", 1024
-	if g.host.unified() {
-		file, weight = "cpu.weight", 100
-	}
 	if yield {
-		weight /= 10
+		return g.setWeight(10)
 	}
-	return g.write(cpu, file, strconv.Itoa(weight))
+	return g.setWeight(100)
+}
+
+// setWeight sets the group's share of a busy CPU, as a percentage of the default.
+func (g *Group) setWeight(percent int) error {
+	if g.host.unified() {
+		return g.write(cpu, "cpu.weight", strconv.Itoa(percent))
+	}
+	return g.write(cpu, "cpu.shares", strconv.Itoa(percent*1024/100))
 }
 
 func (g *Group) file(controller, name string) string {
