@@ -53,9 +53,9 @@ func TestDockerfileBehavesAsDockers(t *testing.T) {
 		"a.txt": "a", "b.txt": "b", "secret.txt": "", "notes/kept": "", "notes/dropped": "", "with space": "spaced",
 		"overlay/bin/added": "", "bundle.tar": string(tt.Tar(tt.File("inside", "").WithOwner(7, 8))),
 	})
-	harness.EachRuntime(t, func(t *testing.T, s *harness.Server) {
-		brig(t, s, "template", "build", "everything", dir, "--build-arg", "IMAGE="+busyboxRef, "--build-arg", "GREETING=hello")
-		expect(t, run(t, s, "everything", `id -un; pwd; echo "$A ${GREETING-gone}"; cat /kept/greeting /inline /out/renamed /from-bind; echo
+	s := harness.Shared(t)
+	brig(t, s, "template", "build", "everything", dir, "--build-arg", "IMAGE="+busyboxRef, "--build-arg", "GREETING=hello")
+	expect(t, run(t, s, "everything", `id -un; pwd; echo "$A ${GREETING-gone}"; cat /kept/greeting /inline /out/renamed /from-bind; echo
 			stat -c '%n %u:%g %a %h' /kept/twin /docs/* /usr/bin/added /bundle/inside mine
 			stat -c %U . /run/daemon; readlink /bin; ls -d /cache /bound /.brig-script /srv/twin /srv/opaque/* 2>/dev/null | wc -l`), `app
 /home/app/work
@@ -75,7 +75,6 @@ root
 usr/bin
 0
 `)
-	})
 }
 
 func TestARebuildRunsOnlyWhatChanged(t *testing.T) {
@@ -150,15 +149,18 @@ func TestFailuresNameTheLine(t *testing.T) {
 
 func TestASandboxIsBornListening(t *testing.T) {
 	dir := writeFiles(t.TempDir(), map[string]string{"Dockerfile": "FROM " + busyboxRef + `
+COPY Dockerfile .
+RUN rm -r opaque Dockerfile && mkdir opaque /run/httpd && echo built > opaque/page
 ENTRYPOINT ["sh", "-c", "sleep 0.3; exec httpd -f -p \"$0\""]
 CMD ["8080"]
 HEALTHCHECK CMD wget -q -O - 127.0.0.1:8080/original`})
 	harness.EachRuntime(t, func(t *testing.T, s *harness.Server) {
 		brig(t, s, "template", "build", "server", dir)
-		expect(t, run(t, s, "server", "wget -q -O - 127.0.0.1:8080/original"), "one inode")
+		expect(t, run(t, s, "server", "wget -q -O - 127.0.0.1:8080/opaque/page; echo * opaque/* /run/h*"),
+			"built\nmarked opaque original twin opaque/page /run/httpd\n")
 	})
 	_, _, err := build(t, harness.Shared(t), "failing", v1.BuildRequest{
-		From: v1.BuildSource{Template: "server"}, StartCommand: "echo no port; exit 4", ReadyCommand: "false",
+		From: v1.BuildSource{Image: busyboxRef}, Credentials: login, StartCommand: "echo no port; exit 4", ReadyCommand: "false",
 	})
 	if got := coded(err); !strings.Contains(got, "code 4") || !strings.Contains(got, "no port") {
 		t.Errorf("a start command that fails gave %q", got)

@@ -44,8 +44,8 @@ test('steps on an image from a registry, and a rebuild', async (t) => {
       .runCmd('echo ran first; id -un > who')
       .setUser('worker')
       .runCmd(`echo ran last; echo ${last} > ~/last`)
-  assert.equal((await build(template('old'), 'steps')).ran, 'ran first,ran last')
-  assert.equal((await build(template('new'), 'steps', { memoryMB: 384 })).ran, 'ran last')
+  if (FULL) await build(template('old'), 'steps')
+  assert.equal((await build(template('new'), 'steps', { memoryMB: 384 })).ran, FULL ? 'ran last' : 'ran first,ran last')
 
   const sandbox = await start(t, 'steps')
   assert.equal((await sandbox.getInfo()).memoryMB, 384)

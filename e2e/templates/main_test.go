@@ -13,7 +13,9 @@ import (
 	"github.com/brig-sandbox/brig/internal/testenv"
 )
 
-var serverFlags = []string{"--server-allow-private", "127.0.0.1/32", "--egress-allow-private", webAddress + "/32"}
+var login = []v1.RegistryCredential{{Username: registryUser, Password: registryPassword}}
+
+var serverFlags = []string{"--pool-size", "0", "--server-allow-private", "127.0.0.1/32", "--egress-allow-private", webAddress + "/32"}
 
 func TestMain(m *testing.M) {
 	testenv.Seal()

@@ -102,7 +102,6 @@ func TestATemplateFromASandbox(t *testing.T) {
 func TestRegistryFailuresAreTheRegistrys(t *testing.T) {
 	s := harness.Shared(t)
 	check(remote.Write(must(name.ParseReference(registry+"/foreign")), emptyImage("s390x"), registryLogin))
-	login := []v1.RegistryCredential{{Username: registryUser, Password: registryPassword}}
 	for want, req := range map[string]v1.BuildRequest{
 		"forbidden: registry " + registry + " denied access": {From: v1.BuildSource{Image: busyboxRef}},
 		"not_found: registry " + registry + " does not have": {From: v1.BuildSource{Image: registry + "/none"}, Credentials: login},
@@ -136,7 +135,7 @@ func TestAPullOutlastsPassingFailures(t *testing.T) {
 	defer flaky.Close()
 	_, log, err := build(t, s, "flaky", v1.BuildRequest{
 		From:        v1.BuildSource{Image: flaky.Listener.Addr().String() + "/flaky"},
-		Credentials: []v1.RegistryCredential{{Username: registryUser, Password: registryPassword}},
+		Credentials: login,
 	})
 	if err != nil || strings.Count(log, "trying again") != 2 || !strings.Contains(log, "HTTP 503") {
 		t.Fatalf("%v\n%s", err, log)
