@@ -127,6 +127,7 @@ func TestFailuresNameTheLine(t *testing.T) {
 	brig(t, s, "template", "build", "busybox", "--image", busyboxRef)
 	for instruction, want := range map[string]string{
 		"RUNN true":                             "invalid_argument: Dockerfile line 3: unknown instruction: RUNN",
+		"RUN <<EOT\ntrue\nEOT ":                 "invalid_argument: Dockerfile line 3: the here-document never ends",
 		"ONBUILD RUN true":                      "unsupported: Dockerfile line 3: ONBUILD",
 		"ADD https://example.test/a /":          "unsupported: Dockerfile line 3: ADD from a URL",
 		"RUN --network=host true":               "unsupported: Dockerfile line 3: RUN --network",

@@ -190,8 +190,11 @@ func (e *edge) getAliasOrTags(w http.ResponseWriter, r *request) error {
 // deleteTemplate serves snapshots too, which to E2B are templates.
 func (e *edge) deleteTemplate(w http.ResponseWriter, r *request) error {
 	err := e.service.DeleteTemplate(r.Context(), r.caller, r.PathValue("id"))
-	if sandbox.CodeOf(err) == sandbox.CodeTemplateNotFound {
-		return e.deleteSnapshot(w, r)
+	if code := sandbox.CodeOf(err); code == sandbox.CodeTemplateNotFound || code == sandbox.CodeForbidden {
+		// A key that may not touch templates may still delete snapshots.
+		if _, missing := e.findSnapshot(r, r.PathValue("id")); missing == nil {
+			return e.deleteSnapshot(w, r)
+		}
 	}
 	return noContent(w, err)
 }

@@ -71,6 +71,9 @@ func syntaxError(err error) error {
 	switch {
 	case strings.HasPrefix(err.Error(), "dockerfile parse error on line "):
 		return sandbox.Errorf(sandbox.CodeInvalid, "Dockerfile %.500s", strings.TrimPrefix(err.Error(), "dockerfile parse error on "))
+	case ok && strings.Contains(err.Error(), "unterminated heredoc"):
+		unended := sandbox.Errorf(sandbox.CodeInvalid, "the here-document never ends").WithHint("Its last line must be the delimiter alone, with no space before or after.")
+		return atLine(unended, located.Locations[0])
 	case ok:
 		return atLine(sandbox.Errorf(sandbox.CodeInvalid, "%.500v", err), located.Locations[0])
 	default:

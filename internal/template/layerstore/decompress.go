@@ -24,15 +24,20 @@ const (
 var (
 	gzipMagic  = []byte{0x1f, 0x8b}
 	bzip2Magic = []byte("BZh")
+	xzMagic    = []byte("\xfd7zX")
 	zstdMagic  = []byte{0x28, 0xb5, 0x2f, 0xfd}
 )
+
+var errXZ = sandbox.Errorf(sandbox.CodeUnsupported, "xz compression is not supported").WithHint("Use gzip, zstd or bzip2.")
 
 // Import stores a tar that may be compressed with gzip, zstd or bzip2. An error of r is returned as it is.
 func (s *Store) Import(r io.Reader) (sandbox.Layer, error) {
 	return s.Write(func(w io.Writer) error {
 		source := &countingReader{r: r}
 		plain, err := decompress(bufio.NewReaderSize(source, 64<<10))
-		if err != nil {
+		if errors.Is(err, errXZ) {
+			return err
+		} else if err != nil {
 			return source.blame(err)
 		}
 		defer plain.Close()
@@ -53,6 +58,8 @@ func decompress(r *bufio.Reader) (io.ReadCloser, error) {
 			return nil, err
 		}
 		return decoder.IOReadCloser(), nil
+	case bytes.HasPrefix(start, xzMagic):
+		return nil, errXZ
 	case bytes.HasPrefix(start, bzip2Magic):
 		return io.NopCloser(bzip2.NewReader(r)), nil
 	default:
