@@ -94,7 +94,8 @@ class Context:
         if request.get("env") and not kernel.adjustable:
             raise RequestError("unsupported", f"the {self.language} kernel takes no variables for one cell: set them on the sandbox")
         before, self._env = self._env, sandbox_env() | (request.get("env") or {})
-        changed = {name: self._env.get(name, os.environ.get(name)) for name in before | self._env if before.get(name) != self._env.get(name)}
+        names = [name for name in before | self._env if before.get(name) != self._env.get(name)]
+        changed = {name: self._env.get(name, os.environ.get(name)) for name in names}
         return Cell(request["code"].removeprefix("\ufeff"), changed, secrets.randbits(64) if "BRIG_SANDBOX_ID" in changed else None)
 
     async def run(self, execution: Execution, request: dict[str, Any]) -> Event:
