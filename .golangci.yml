@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [firecracker, nested]
 linters:
   default: standard
   enable:

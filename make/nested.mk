@@ -3,7 +3,7 @@
 .PHONY: test-nested
 
 # The build tag that adds the suites on real Firecracker to `make test`, on a host that can run them.
-REAL_FIRECRACKER = $(shell grep -qwE 'vmx|svm' /proc/cpuinfo && command -v "$${BRIG_FIRECRACKER:-firecracker}" >/dev/null && echo firecracker)
+REAL_FIRECRACKER = $(shell grep -qwE 'vmx|svm' /proc/cpuinfo && command -v firecracker >/dev/null && echo firecracker)
 
 MICROVM := ./internal/driver/microvm
 test-nested: PACKAGES ?= $(MICROVM)/$(if $(FIRECRACKER),firecracker,qemu) ./internal/cgroup ./e2e/microvm

@@ -15,6 +15,7 @@ test-packages:
 # A data directory that is set up once, and copied for every test server.
 seed: build
 	$(SUDO) unshare --mount bin/brig setup --data-dir '$(TOOLS)/seed' --runtime qemu --vm-pool-gib 16 --template code-interpreter-v1
+	$(if $(REAL_FIRECRACKER),$(SUDO) unshare --mount bin/brig setup --data-dir '$(TOOLS)/seed' --runtime firecracker --vm-pool-gib 16)
 
 test-unit: seed seaweedfs
 	CGO_ENABLED=1 $(GO_TEST) -race $$(go list ./... | grep -v '/e2e/')

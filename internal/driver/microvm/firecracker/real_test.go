@@ -6,7 +6,6 @@
 package firecracker_test
 
 import (
-	"os"
 	"testing"
 
 	"github.com/brig-sandbox/brig/internal/driver/drivertest"
@@ -19,7 +18,7 @@ func installed(t *testing.T) *firecracker.Monitor {
 	if kvm := microvm.CheckKVM(); !kvm.OK {
 		t.Fatal(kvm.Detail)
 	}
-	programs, err := firecracker.Find(os.Getenv("BRIG_FIRECRACKER"), "")
+	programs, err := firecracker.Find("", t.TempDir())
 	must(t, err)
 	t.Log("Firecracker", programs.Version)
 	return firecracker.New(programs)
