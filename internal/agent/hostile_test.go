@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -83,7 +84,7 @@ func TestAMisbehavingAgentFailsTheCall(t *testing.T) {
 		"output out of place":    {run, [][]byte{attached, output(Stdout, 5, "x")}, "malformed"},
 		"an unknown stream":      {run, [][]byte{attached, output(9, 0, "x")}, "malformed"},
 		"more than the window":   {run, [][]byte{attached, output(Stdout, 0, strings.Repeat("x", wire.Window+1))}, "window"},
-		"an end with no exit":    {run, [][]byte{attached, end}, "malformed"},
+		"an end with no exit":    {run, [][]byte{attached, end}, "broke"},
 		"an impossible exit":     {run, [][]byte{attached, frame(wire.KindReply, `{"cause":"exit","code":-4}`)}, "malformed"},
 		"a stream that breaks":   {run, [][]byte{attached}, "broke"},
 		"a file cut off":         {read, [][]byte{file, frame(wire.KindData, "ab")}, "broke"},
@@ -116,6 +117,20 @@ func TestAMisbehavingAgentFailsTheCall(t *testing.T) {
 type transportFunc func(Use) (Conn, error)
 
 func (f transportFunc) Acquire(_ context.Context, use Use) (Conn, error) { return f(use) }
+
+func TestAStreamThatTheAgentDropsAttachesAgain(t *testing.T) {
+	attached := frame(wire.KindReply, `{"command":{"id":"c","pid":2}}`)
+	dropping := scripted(t, slices.Concat(attached, frame(wire.KindEnd, "")), false)
+	ending := scripted(t, slices.Concat(attached, frame(wire.KindReply, `{"cause":"exit","code":3}`)), false)
+	next := dropping
+	c := NewClient(transportFunc(func(use Use) (Conn, error) {
+		defer func() { next = ending }()
+		return next.transport.Acquire(t.Context(), use)
+	}))
+	if exit, err := c.Run(t.Context(), CommandSpec{Shell: "true"}, io.Discard, io.Discard); err != nil || exit.Code != 3 {
+		t.Errorf("got %+v, %v", exit, err)
+	}
+}
 
 func TestABrokenStreamTellsWhyTheSandboxWent(t *testing.T) {
 	gone := sandbox.Gone("s", sandbox.Ending{Cause: sandbox.CauseOutOfMemory})

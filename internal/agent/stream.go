@@ -183,8 +183,11 @@ func (s *Stream) receive(ctx context.Context, k *call, offset int64) (err error)
 				return err
 			}
 			return s.push(Event{Offset: s.received, Exit: exit})
+		case kind == wire.KindEnd:
+			// Either ctx has ended, or a slow agent has served an attach on an
+			// earlier, broken connection after this one, and dropped this one for it.
+			err = io.ErrUnexpectedEOF
 		default:
-			// A KindEnd is in order only after ctx has ended, which then explains it.
 			err = wire.Malformed("a frame of kind %d among output", kind)
 		}
 	}
