@@ -52,7 +52,9 @@ type Header struct {
 // Memory describes a runtime's own snapshot.
 type Memory struct {
 	Stamp sandbox.Stamp `json:"stamp"`
-	Files []File        `json:"files"`
+	// Root is the digest by which the runtime knows the root.
+	Root  string `json:"root"`
+	Files []File `json:"files"`
 }
 
 // File is one possibly sparse file of a runtime's snapshot.

@@ -33,7 +33,7 @@ func Write(w io.Writer, h Header, paths Paths) error {
 		if err != nil {
 			return err
 		}
-		h.Memory = &Memory{Stamp: h.Memory.Stamp, Files: files}
+		h.Memory = &Memory{Stamp: h.Memory.Stamp, Root: h.Memory.Root, Files: files}
 	}
 	if err := h.check(); err != nil {
 		return err

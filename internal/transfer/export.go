@@ -40,7 +40,7 @@ func (s *Service) Export(ctx context.Context, snap sandbox.Snapshot, memory bool
 		return snapshot.Explain(err)
 	}
 	if memory {
-		header.Memory = &archive.Memory{Stamp: snap.Stamp}
+		header.Memory = &archive.Memory{Stamp: snap.Stamp, Root: snap.Root}
 		if paths.Root, err = s.fetchMemory(ctx, snap, paths.MemoryDir); err != nil {
 			return snapshot.Explain(err)
 		}

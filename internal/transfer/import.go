@@ -50,20 +50,13 @@ func (s *Service) store(ctx context.Context, in *archive.Reader, team, name stri
 		Changes: func(content io.Reader) error { return saveChanges(content, filepath.Join(dir, snapshot.LayerFile)) },
 	}
 	if memory {
-		if header.Memory == nil {
-			return snap, sandbox.Errorf(sandbox.CodeInvalid, "the archive has files alone").WithHint("Import it without memory, or export it with.")
+		if err = s.unpackWithMemory(in, sink, dir); err == nil {
+			snap.Stamp, snap.Root = header.Memory.Stamp, header.Memory.Root
 		}
-		if slices.ContainsFunc(header.Memory.Files, func(f archive.File) bool { return f.Name == snapshot.LayerFile }) {
-			return snap, sandbox.Errorf(sandbox.CodeInvalid, "the archive's memory has a file that no runtime writes")
-		}
-		snap.Stamp, sink.MemoryDir = header.Memory.Stamp, dir
-		sink.Root = func(content io.Reader) error {
-			root, err := s.Templates.ImportRoot(content)
-			snap.Root = root.Digest
-			return err
-		}
+	} else {
+		err = in.Unpack(sink)
 	}
-	if err := in.Unpack(sink); err != nil {
+	if err != nil {
 		return snap, err
 	}
 	// Reading the layers is what refuses a hostile one.
@@ -82,6 +75,35 @@ func (s *Service) store(ctx context.Context, in *archive.Reader, team, name stri
 	}
 	snap.Image, snap.SizeBytes, snap.AddedBytes = image.Digest, stats.Size, stats.Added
 	return snap, s.Catalog.InsertSnapshot(ctx, snap)
+}
+
+// unpackWithMemory also puts the runtime's files in dir. It publishes their
+// root only once the whole archive has passed its checksum.
+func (s *Service) unpackWithMemory(in *archive.Reader, sink archive.Sink, dir string) error {
+	memory := in.Header.Memory
+	if memory == nil {
+		return sandbox.Errorf(sandbox.CodeInvalid, "the archive has files alone").WithHint("Import it without memory, or export it with.")
+	}
+	if slices.ContainsFunc(memory.Files, func(f archive.File) bool { return f.Name == snapshot.LayerFile }) {
+		return sandbox.Errorf(sandbox.CodeInvalid, "the archive's memory has a file that no runtime writes")
+	}
+	root, err := os.CreateTemp(dir, ".root")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(root.Name())
+	defer root.Close()
+	sink.MemoryDir, sink.Root = dir, func(content io.Reader) error {
+		_, err := io.Copy(root, content)
+		return err
+	}
+	if err := in.Unpack(sink); err != nil {
+		return err
+	}
+	if _, err := root.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	return s.Templates.ImportRoot(memory.Root, root)
 }
 
 // saveChanges writes a layer to path, and checks that it is a tar of paths
