@@ -232,7 +232,8 @@ func testWatch(r *rig) {
 func TestLargeFileThroughSmallSandbox(t *testing.T) {
 	const size, allowedGrowthKiB = 2 << 30, 64 << 10
 	r := newRig(t, harness.Start(t))
-	r.create(v1.CreateSandboxRequest{Size: v1.Size{MemoryMiB: 512, DiskMiB: 4096}})
+	// A rolling snapshot has buffers of its own, which are not the transfer's.
+	r.create(v1.CreateSandboxRequest{Size: v1.Size{MemoryMiB: 512, DiskMiB: 4096}, Lifecycle: v1.LifecycleSettings{RollingSnapshots: new(false)}})
 	peakKiB := func() int {
 		status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", r.server.PID())))(r)
 		return must(strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1])))(r)

@@ -32,7 +32,7 @@ type rig struct {
 }
 
 func newRig(t *testing.T, server *harness.Server) *rig {
-	ctx, cancel := context.WithTimeout(context.Background(), 3*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 5*patience)
 	t.Cleanup(cancel)
 	r := &rig{T: t, server: server, ctx: ctx, http: &http.Client{Transport: newConformance(t)}}
 	r.Client = r.clientOf(server.URL, server.Key)

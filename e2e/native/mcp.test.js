@@ -115,6 +115,25 @@ for (const [name, transport] of Object.entries(transports)) {
   })
 }
 
+test('a cell keeps its variables, and its chart is an image', async (t) => {
+  const client = new Client({ name: 'test', version: '1' })
+  await client.connect(transports.http())
+  const sandbox = 'mcp-code'
+  const call = (name, args) => client.callTool({ name, arguments: args }, undefined, { timeout: 600_000 })
+  t.after(async () => {
+    await call('delete_sandbox', { sandbox })
+    await client.close()
+  })
+  assert.match(textOf(await call('create_sandbox', { name: sandbox, template: 'code-interpreter-v1' })), /running/)
+  const run = (code) => call('run_code', { sandbox, code, timeout_seconds: 300 })
+
+  assert.equal(textOf(await run('x = 21; print("set"); x * 2')), 'ok\n--- stdout ---\nset\n\n--- result ---\n42\n')
+  assert.match(textOf(await run('x / 0')), /^error\n--- error ---\nZeroDivisionError/)
+  const [, chart] = (await run('import matplotlib.pyplot as plt; plt.plot([1, x]); plt.show()')).content
+  assert.equal(chart.mimeType, 'image/png')
+  assert.equal(Buffer.from(chart.data, 'base64').toString('latin1', 1, 4), 'PNG')
+})
+
 test('a wrong key is refused over HTTP', async () => {
   await assert.rejects(new Client({ name: 'test', version: '1' }).connect(overHTTP('wrong')), { code: 401 })
 })

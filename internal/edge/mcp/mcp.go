@@ -32,6 +32,7 @@ func newServer(c *client.Client) *sdk.Server {
 	)}
 	t.addSandboxTools()
 	t.addCommandTools()
+	t.addCodeTools()
 	t.addFileTools()
 	return t.server
 }
