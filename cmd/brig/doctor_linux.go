@@ -19,7 +19,7 @@ func doctorCommand() *cobra.Command {
 		Long:    "Check this host for the runtime that the server would use, and exit with 1 if it can't work. Nothing is changed.",
 		Example: "  sudo brig doctor\n  sudo brig doctor --runtime firecracker",
 		Args:    cobra.NoArgs,
-		PreRunE: readEnvironment,
+		PreRunE: loadSettings(&config),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			report, err := server.Diagnose(&config)
 			if err != nil {

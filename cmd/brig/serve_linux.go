@@ -10,8 +10,9 @@ import (
 	"github.com/brig-sandbox/brig/internal/server"
 )
 
-func readEnvironment(cmd *cobra.Command, _ []string) error {
-	return server.ReadEnvironment(cmd.LocalNonPersistentFlags())
+// loadSettings is the PreRunE of a command whose flags config is bound to.
+func loadSettings(config *server.Config) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error { return config.Load(cmd.Flags()) }
 }
 
 func serveCommand() *cobra.Command {
@@ -20,12 +21,12 @@ func serveCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Run the server",
 		Long: "Run the server, after setting up what is missing. Sandboxes run on when it stops.\n" +
-			"Each flag can also be a variable: --data-dir is BRIG_DATA_DIR.",
+			"Each flag can also be a variable: --data-dir is BRIG_DATA_DIR. Or it is a key in the --config file.",
 		Example: "  sudo brig serve\n  sudo brig serve --listen 0.0.0.0:7070 --runtime firecracker",
 		Args:    cobra.NoArgs,
-		PreRunE: readEnvironment,
+		PreRunE: loadSettings(&config),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			slog.SetDefault(slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: config.LogLevel})))
+			slog.SetDefault(config.Logger(cmd.ErrOrStderr()))
 			return server.Serve(cmd.Context(), &config, cmd.ErrOrStderr())
 		},
 	}
@@ -44,7 +45,7 @@ func setupCommand() *cobra.Command {
 		Long:    "Do all that needs the network, so that the server can start without it. It may be repeated.",
 		Example: "  sudo brig setup\n  sudo brig setup --template code-interpreter-v1",
 		Args:    cobra.NoArgs,
-		PreRunE: readEnvironment,
+		PreRunE: loadSettings(&config),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := server.Setup(cmd.Context(), &config, builtins, cmd.ErrOrStderr()); err != nil {
 				return err
@@ -69,12 +70,9 @@ func purgeCommand() *cobra.Command {
 		Long:    "End every sandbox, and delete the data directory with its templates, snapshots, volumes and secrets. Stop the server first.",
 		Example: "  sudo brig purge --yes",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			confirmed := sure // No variable stands in for --yes.
-			if err := readEnvironment(cmd, args); err != nil {
-				return err
-			}
-			if !confirmed {
+		PreRunE: loadSettings(&config),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if !sure {
 				return errors.New("this deletes " + config.DataDir + " and every sandbox in it for good: add --yes to go on")
 			}
 			return server.Purge(cmd.Context(), &config)

@@ -157,7 +157,9 @@ func testKillTree(r *rig) {
 	r.eventually("the grandchild has gone", func() bool { return r.sh(`test -d /proc/$(cat /tmp/escaped) || echo gone`) == "gone" })
 }
 
-func zeros(size int) string { return fmt.Sprintf("dd if=/dev/zero bs=1M count=%d status=none", size>>20) }
+func zeros(size int) string {
+	return fmt.Sprintf("dd if=/dev/zero bs=1M count=%d status=none", size>>20)
+}
 
 func testBackPressure(r *rig) {
 	const flood = 20 << 20 // more than every buffer on the way holds

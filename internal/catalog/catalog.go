@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
 	"os"
 
 	"github.com/pressly/goose/v3"
@@ -40,7 +39,7 @@ func Open(ctx context.Context, path string) (*Catalog, error) {
 	}
 	f.Close()
 
-	dsn := (&url.URL{Scheme: "file", OmitHost: true, Path: path}).String() +
+	dsn := fileURL(path) +
 		"?_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=foreign_keys(1)"
 	c := &Catalog{}
 	if c.writer, err = sql.Open("sqlite", dsn+"&_txlock=immediate"); err != nil {
@@ -63,7 +62,7 @@ func (c *Catalog) migrate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	provider, err := goose.NewProvider(goose.DialectSQLite3, c.writer, files, goose.WithAllowOutofOrder(true))
+	provider, err := goose.NewProvider(goose.DialectSQLite3, c.writer, files)
 	if err != nil {
 		return err
 	}

@@ -40,3 +40,9 @@ func (c *Catalog) DeleteEventsBefore(ctx context.Context, cutoff time.Time) erro
 	_, err := c.exec(ctx, `DELETE FROM events WHERE at < $1`, cutoff.UnixNano())
 	return err
 }
+
+// LastEventSeq returns the Seq of a team's newest event, or zero.
+func (c *Catalog) LastEventSeq(ctx context.Context, team string) (seq int64, err error) {
+	err = c.reader.QueryRowContext(ctx, `SELECT COALESCE(MAX(seq), 0) FROM events WHERE team = $1`, team).Scan(&seq)
+	return seq, err
+}

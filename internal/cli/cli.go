@@ -51,6 +51,8 @@ func commands() []*cobra.Command {
 		templateCommand(),
 		eventsCommand(),
 		metricsCommand(),
+		watchCommand(),
+		webhookCommand(),
 		teamCommand(),
 		keyCommand(),
 		nodesCommand(),

@@ -10,6 +10,7 @@ import (
 	"context"
 	"encoding/hex"
 	"fmt"
+	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -68,13 +69,17 @@ type Config struct {
 
 // Service is safe for concurrent use.
 type Service struct {
-	config   Config
-	catalog  *catalog.Catalog
-	node     Node
-	started  time.Time
-	limits   rateLimits
-	requests openRequests
-	audit    auditQueue
+	config    Config
+	catalog   *catalog.Catalog
+	node      Node
+	started   time.Time
+	limits    rateLimits
+	requests  openRequests
+	audit     auditQueue
+	followers struct {
+		sync.Mutex
+		byTeam map[string]int
+	}
 	// tokenKey signs the tokens of sandboxes.
 	tokenKey []byte
 	// creating is held for a name or an idempotency key while its sandbox is made.
@@ -86,6 +91,7 @@ type Service struct {
 // New returns a service, after storing the default team and the first admin key.
 func New(ctx context.Context, config Config) (*Service, error) {
 	s := &Service{config: config, catalog: config.Catalog, node: config.Node, started: time.Now()}
+	s.followers.byTeam = map[string]int{}
 	s.limits = rateLimits{catalog: s.catalog, perSecond: config.RequestsPerSecond, buckets: map[bucketKey]*rate.Limiter{}}
 	if err := s.bootstrap(ctx); err != nil {
 		return nil, err

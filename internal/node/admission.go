@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/telemetry"
 )
 
 const (
@@ -25,6 +26,8 @@ func forTeam(ctx context.Context, team string) context.Context {
 // admit waits its turn, then reserves room for a machine and the right to
 // start it. The caller calls started once the machine is up or has failed.
 func (n *Node) admit(ctx context.Context, r sandbox.Resources) (started func(), err error) {
+	ctx, end := telemetry.Phase(ctx, "admit")
+	defer end(&err)
 	if isRefill(ctx) {
 		if n.queue.length() > 0 {
 			return nil, hostFull("requests are waiting for it")

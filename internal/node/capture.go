@@ -12,6 +12,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/failpoint"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/snapshot"
+	"github.com/brig-sandbox/brig/internal/telemetry"
 )
 
 // flushPatience bounds the wait for a VM to write its cached changes.
@@ -106,7 +107,9 @@ func nearlyFull(dir string) bool {
 
 // keep makes c durable in the store. Unless it is a rolling snapshot, which is
 // seldom restored, its directory goes to the cache.
-func (n *Node) keep(ctx context.Context, c *captured) error {
+func (n *Node) keep(ctx context.Context, c *captured) (err error) {
+	ctx, end := telemetry.Phase(ctx, "store_snapshot")
+	defer end(&err)
 	stats, err := n.config.Store.Put(ctx, c.Object, c.dir)
 	if err != nil {
 		return err

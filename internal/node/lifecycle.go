@@ -6,13 +6,16 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/catalog"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/telemetry"
 )
 
 // retryDelay spaces the tries at something that the node must do unasked.
 const retryDelay = 5 * time.Second
 
 // Create returns a sandbox that can take a command. A failure leaves nothing behind.
-func (n *Node) Create(ctx context.Context, launch sandbox.Launch) (sandbox.Sandbox, error) {
+func (n *Node) Create(ctx context.Context, launch sandbox.Launch) (_ sandbox.Sandbox, err error) {
+	ctx, end := telemetry.Phase(ctx, "create")
+	defer end(&err)
 	defer n.pools.foreground()()
 	if err := n.catalog.CheckQuota(ctx, launch.Sandbox); err != nil {
 		return sandbox.Sandbox{}, err
@@ -45,7 +48,9 @@ func (n *Node) Create(ctx context.Context, launch sandbox.Launch) (sandbox.Sandb
 }
 
 // insert stores a new sandbox on its activated machine, or destroys the machine.
-func (n *Node) insert(ctx context.Context, launch sandbox.Launch, m *machine, with catalog.Change) (sandbox.Sandbox, error) {
+func (n *Node) insert(ctx context.Context, launch sandbox.Launch, m *machine, with catalog.Change) (_ sandbox.Sandbox, err error) {
+	ctx, end := telemetry.Phase(ctx, "commit")
+	defer end(&err)
 	sb, now := launch.Sandbox, n.now()
 	n.place(&sb, m)
 	sb.CreatedAt, sb.StateSince, sb.Deadline = now, now, sandbox.DeadlineAfter(now, launch.Timeout)

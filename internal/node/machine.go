@@ -13,6 +13,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/guest/wire"
 	"github.com/brig-sandbox/brig/internal/network"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/telemetry"
 )
 
 const (
@@ -59,19 +60,27 @@ func (n *Node) startMachine(ctx context.Context, d *runtimeDriver, spec driver.S
 	ctx, cancel := context.WithTimeout(ctx, d.scale(startPatience))
 	defer cancel()
 
-	link, err := n.config.Links.Create(m.id)
+	err = telemetry.Do(ctx, "link", func(context.Context) error {
+		link, err := n.config.Links.Create(m.id)
+		if err != nil {
+			return err
+		}
+		return n.connect(m, link)
+	})
 	if err != nil {
 		return nil, err
 	}
-	if err := n.connect(m, link); err != nil {
-		return nil, err
-	}
-	spec.ID, spec.Link, spec.Background = m.id, link, isRefill(ctx)
-	started, err := d.Start(ctx, spec)
+	spec.ID, spec.Link, spec.Background = m.id, m.link, isRefill(ctx)
+	err = telemetry.Do(ctx, "start_machine", func(ctx context.Context) error {
+		started, err := d.Start(ctx, spec)
+		if err == nil {
+			m.Machine = started
+		}
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	m.Machine = started
 	return m, m.awaitAgent(ctx)
 }
 
@@ -95,7 +104,9 @@ func (n *Node) connect(m *machine, link *network.Link) (err error) {
 	return err
 }
 
-func (m *machine) awaitAgent(ctx context.Context) error {
+func (m *machine) awaitAgent(ctx context.Context) (err error) {
+	ctx, end := telemetry.Phase(ctx, "await_agent")
+	defer end(&err)
 	for pause := time.Millisecond; ; pause = min(pause*3/2, 100*time.Millisecond) {
 		try, cancel := context.WithTimeout(ctx, m.runtime.scale(pingPatience))
 		err := m.agent.Ping(try)
@@ -114,7 +125,9 @@ func (m *machine) awaitAgent(ctx context.Context) error {
 }
 
 // activate makes m the machine of sb: identity first, then policy, then attachments.
-func (n *Node) activate(ctx context.Context, m *machine, sb sandbox.Sandbox) error {
+func (n *Node) activate(ctx context.Context, m *machine, sb sandbox.Sandbox) (err error) {
+	ctx, end := telemetry.Phase(ctx, "activate")
+	defer end(&err)
 	if err := m.agent.Activate(ctx, agent.Activation{SandboxID: sb.ID, Env: sb.Env}); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/telemetry"
 )
 
 // Pause freezes or suspends a sandbox. changed is false if it was paused that deeply already.
@@ -63,7 +64,9 @@ func (op *operation) reconcile(ctx context.Context) error {
 }
 
 // suspend stores the sandbox and destroys its machine. After a failure the sandbox is as it was.
-func (op *operation) suspend(ctx context.Context, pause sandbox.Pause, cause sandbox.Cause) error {
+func (op *operation) suspend(ctx context.Context, pause sandbox.Pause, cause sandbox.Cause) (err error) {
+	ctx, end := telemetry.Phase(ctx, "suspend")
+	defer end(&err)
 	r := op.resident
 	r.shut()
 	c, err := op.capture(ctx, sandbox.SnapshotSuspend, pause.FilesOnly)

@@ -54,7 +54,9 @@ func (n *Node) adopt(ctx context.Context, sb sandbox.Sandbox) (*machine, error) 
 		return nil, err
 	}
 	m := &machine{id: sb.Placement.MachineID, runtime: d, root: sb.Placement.Root, resources: sb.Resources}
-	if m.Machine, err = d.Adopt(ctx, sb.Placement.Handle); err != nil {
+	if sb.Placement.Handle == nil {
+		m.Machine = lostMachine{}
+	} else if m.Machine, err = d.Adopt(ctx, sb.Placement.Handle); err != nil {
 		return nil, err
 	}
 	link, err := n.config.Links.Open(m.id)

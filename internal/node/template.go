@@ -15,6 +15,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/durable"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/telemetry"
 )
 
 // A template's snapshot is a cache. One unused for templateRest may go: after
@@ -69,7 +70,9 @@ func (n *Node) templateSpec(ctx context.Context, s shape) (driver.Spec, error) {
 }
 
 // snapshotTemplate publishes a snapshot of a freshly booted image at spec.From.
-func (n *Node) snapshotTemplate(ctx context.Context, digest string, spec driver.Spec) error {
+func (n *Node) snapshotTemplate(ctx context.Context, digest string, spec driver.Spec) (err error) {
+	ctx, end := telemetry.Phase(ctx, "prepare_template")
+	defer end(&err)
 	image, err := n.config.Images.Image(ctx, digest)
 	if err != nil {
 		return err

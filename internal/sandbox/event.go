@@ -70,6 +70,12 @@ const (
 	EventDeleted        EventType = "deleted"
 )
 
+// EventTypes lists every kind of event.
+var EventTypes = []EventType{
+	EventCreated, EventUpdated, EventFrozen, EventSuspended, EventResumed,
+	EventSnapshotted, EventSnapshotFailed, EventRewound, EventEnded, EventDeleted,
+}
+
 // Event is one entry in a sandbox's history.
 type Event struct {
 	// Seq orders all events of an installation. The catalog sets it.

@@ -1,10 +1,10 @@
 package server
 
 import (
-	"errors"
-	"fmt"
+	"io"
 	"log/slog"
-	"os"
+	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,14 +19,20 @@ import (
 
 // Config is the server's settings.
 type Config struct {
-	DataDir     string
-	Listen      string
-	Runtime     string
-	Runtimes    runtimes.Options
-	Mirror      string
-	DebianImage string
-	LogLevel    slog.Level
-	Network     NetworkConfig
+	// File is the configuration file, and origins says which variable or line gave a setting.
+	File    string
+	origins map[string]string
+
+	DataDir       string
+	Listen        string
+	Runtime       string
+	Runtimes      runtimes.Options
+	Mirror        string
+	DebianImage   string
+	LogFormat     string
+	TraceEndpoint string
+	LogLevel      slog.Level
+	Network       NetworkConfig
 
 	RequireVM     bool
 	PoolSize      int
@@ -46,9 +52,15 @@ type Config struct {
 	SnapshotCache                       units.Size
 }
 
+// BindData defines the flags that find the data directory.
+func (c *Config) BindData(flags *pflag.FlagSet) {
+	flags.StringVar(&c.File, "config", "", "YAML `file` of settings, named as the flags are")
+	flags.StringVar(&c.DataDir, "data-dir", "/var/lib/brig", "`directory` of all that the server stores")
+}
+
 // BindHost defines the flags that say where and how sandboxes run.
 func (c *Config) BindHost(flags *pflag.FlagSet) {
-	flags.StringVar(&c.DataDir, "data-dir", "/var/lib/brig", "`directory` of all that the server stores")
+	c.BindData(flags)
 	flags.StringVar(&c.Runtime, "runtime", runtimes.Auto, "auto, firecracker, qemu or gvisor")
 	flags.StringVar(&c.Mirror, "debian-mirror", "", "`URL` of the Debian mirror for built-in templates and the guest kernel")
 	flags.StringVar(&c.DebianImage, "debian-image", build.DefaultDebianImage, "`image` that built-in templates start from if this host can't bootstrap Debian")
@@ -60,6 +72,8 @@ func (c *Config) Bind(flags *pflag.FlagSet) {
 	c.BindHost(flags)
 	flags.StringVar(&c.Listen, "listen", "127.0.0.1:7070", "`address` to serve on")
 	flags.TextVar(&c.LogLevel, "log-level", slog.LevelInfo, "debug, info, warn or error")
+	flags.StringVar(&c.LogFormat, "log-format", "text", "text or json")
+	flags.StringVar(&c.TraceEndpoint, "otlp-endpoint", "", "`URL` of an OpenTelemetry collector to send traces to, over HTTP")
 	flags.BoolVar(&c.RequireVM, "require-vm", false, "refuse to start unless sandboxes get hardware virtual machines")
 
 	c.Network.Bind(flags)
@@ -88,38 +102,43 @@ func (c *Config) Bind(flags *pflag.FlagSet) {
 	flags.Var(&c.SnapshotCache, "snapshot-cache", "disk for snapshots kept unpacked, which resume faster")
 }
 
-// ReadEnvironment sets each flag that was not given from its BRIG_ variable.
-func ReadEnvironment(flags *pflag.FlagSet) (err error) {
-	flags.VisitAll(func(flag *pflag.Flag) {
-		name := "BRIG_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		if value := strings.TrimSpace(os.Getenv(name)); value != "" && !flag.Changed {
-			if failure := flags.Set(flag.Name, value); failure != nil {
-				err = errors.Join(err, fmt.Errorf("%s: %w", name, failure))
-			}
-		}
-	})
-	return err
-}
-
 func (c *Config) check() error {
 	for _, rule := range []struct {
-		ok      bool
-		message string
+		ok            bool
+		name, problem string
 	}{
-		{c.PoolSize >= 0, "--pool-size must be 0 or more"},
-		{c.RateLimit >= 0, "--rate-limit must be 0 or more"},
-		{c.MaxSandboxes > 0, "--max-sandboxes must be 1 or more"},
-		{c.Overcommit >= 1, "--overcommit must be 1 or more"},
-		{c.DefaultCPUs > 0 && c.DefaultMemory.MiB() >= 128 && c.DefaultDisk.MiB() >= 64, "the default sandbox needs at least 1 CPU, 128MiB of memory and 64MiB of disk"},
-		{c.HangTimeout > 0, "--hang-timeout must be more than 0"},
-		{c.SnapshotRetention > 0, "--snapshot-retention must be more than 0"},
-		{c.StallBudget > 0 && c.StallBudget <= 1, "--snapshot-stall-budget must be more than 0 and at most 1"},
+		{c.LogFormat == "text" || c.LogFormat == "json", "log-format", "must be text or json"},
+		{c.PoolSize >= 0, "pool-size", "must be 0 or more"},
+		{c.RateLimit >= 0, "rate-limit", "must be 0 or more"},
+		{c.MaxSandboxes > 0, "max-sandboxes", "must be 1 or more"},
+		{c.Overcommit >= 1 && c.Overcommit <= 1000, "overcommit", "must be from 1 to 1000"},
+		{c.DefaultCPUs > 0, "default-cpus", "must be 1 or more"},
+		{c.DefaultMemory >= 128<<20, "default-memory", "must be 128MiB or more"},
+		{c.DefaultDisk >= 64<<20, "default-disk", "must be 64MiB or more"},
+		{c.HangTimeout > 0, "hang-timeout", "must be more than 0"},
+		{c.SnapshotRetention > 0, "snapshot-retention", "must be more than 0"},
+		{c.StallBudget > 0 && c.StallBudget <= 1, "snapshot-stall-budget", "must be more than 0 and at most 1"},
 	} {
 		if !rule.ok {
-			return errors.New(rule.message)
+			return c.invalid(rule.name, rule.problem)
 		}
 	}
+	if _, _, err := net.SplitHostPort(c.Listen); err != nil {
+		return c.invalid("listen", "must be an address and a port, such as 127.0.0.1:7070")
+	}
+	if name := strings.ToLower(c.Runtime); name != runtimes.Auto && !slices.Contains(runtimes.Names, name) {
+		return c.invalid("runtime", "must be auto, firecracker, qemu or gvisor")
+	}
 	return nil
+}
+
+// Logger returns the server's log, which goes to w.
+func (c *Config) Logger(w io.Writer) *slog.Logger {
+	options := &slog.HandlerOptions{Level: c.LogLevel}
+	if c.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(w, options))
+	}
+	return slog.New(slog.NewTextHandler(w, options))
 }
 
 func (c *Config) defaultResources() sandbox.Resources {

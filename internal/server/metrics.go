@@ -1,14 +1,80 @@
 package server
 
 import (
+	"context"
+	"fmt"
 	"net/http"
+	"net/url"
+	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	"go.opentelemetry.io/otel/sdk/resource"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/brig-sandbox/brig/internal/edge/native"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/version"
 )
 
 // metricsHandler serves Prometheus, to admins.
 func (s *server) metricsHandler() http.Handler {
-	return native.GuardAdmin(s.service, promhttp.Handler())
+	state := prometheus.NewRegistry()
+	state.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) { collectNode(s.node.Info(), out) }))
+	return native.GuardAdmin(s.service, promhttp.HandlerFor(prometheus.Gatherers{prometheus.DefaultGatherer, state}, promhttp.HandlerOpts{}))
+}
+
+func collectNode(node sandbox.NodeInfo, out chan<- prometheus.Metric) {
+	var ready, target, draining int
+	for _, pool := range node.Pools {
+		ready, target = ready+pool.Ready, target+pool.Target
+	}
+	if node.Draining {
+		draining = 1
+	}
+	for _, gauge := range []struct {
+		name, help string
+		value      int
+	}{
+		{"sandboxes", "Running and frozen sandboxes.", node.Sandboxes},
+		{"memory_bytes", "The memory for sandboxes.", node.MemoryMiB << 20},
+		{"memory_promised_bytes", "The memory promised to sandboxes and warm machines.", node.ReservedMiB << 20},
+		{"queued_requests", "Requests that wait for room.", node.Queued},
+		{"warm_machines", "Machines ready in the warm pools.", ready},
+		{"warm_machines_wanted", "Machines that the warm pools aim to hold.", target},
+		{"draining", "1 while the node is drained.", draining},
+	} {
+		description := prometheus.NewDesc("brig_node_"+gauge.name, gauge.help, nil, prometheus.Labels{"node": node.ID})
+		out <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, float64(gauge.value))
+	}
+}
+
+// startTracing sends traces to the operator's collector, if there is one.
+func (s *server) startTracing(ctx context.Context) error {
+	if s.config.TraceEndpoint == "" {
+		return nil
+	}
+	endpoint, err := url.Parse(s.config.TraceEndpoint)
+	if err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || endpoint.Host == "" {
+		return s.config.invalid("otlp-endpoint", "must be a URL such as http://localhost:4318")
+	}
+	if endpoint.Path == "" || endpoint.Path == "/" {
+		endpoint.Path = "/v1/traces"
+	}
+	exporter, err := otlptracehttp.New(ctx, otlptracehttp.WithEndpointURL(endpoint.String()))
+	if err != nil {
+		return fmt.Errorf("--otlp-endpoint: %w", err)
+	}
+	provider := sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter), sdktrace.WithResource(resource.NewSchemaless(
+		attribute.String("service.name", "brig"), attribute.String("service.version", version.Version))))
+	otel.SetTracerProvider(provider)
+	s.addFunc(func() {
+		flush, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+		defer cancel()
+		_ = provider.Shutdown(flush) // A collector that is down must not fail the server's exit.
+	})
+	return nil
 }

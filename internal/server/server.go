@@ -8,11 +8,13 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/control"
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/driver/runtimes"
+	"github.com/brig-sandbox/brig/internal/edge/native"
 	"github.com/brig-sandbox/brig/internal/egress"
 	"github.com/brig-sandbox/brig/internal/network"
 	"github.com/brig-sandbox/brig/internal/node"
@@ -21,6 +23,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/template/build"
 	"github.com/brig-sandbox/brig/internal/transfer"
 	"github.com/brig-sandbox/brig/internal/volume"
+	"github.com/brig-sandbox/brig/internal/webhook"
 )
 
 // nodeID names the only node of a single host.
@@ -46,6 +49,9 @@ func Serve(ctx context.Context, config *Config, progress io.Writer) (err error) 
 	}
 	s := &server{host: host{config: config}}
 	defer func() { err = errors.Join(err, s.close()) }()
+	if err := s.startTracing(ctx); err != nil {
+		return err
+	}
 	if err := s.open(ctx, progress); err != nil {
 		return err
 	}
@@ -84,7 +90,17 @@ func Serve(ctx context.Context, config *Config, progress io.Writer) (err error) 
 		return err
 	}
 	s.add(s.service.StartChores(ctx))
+	s.sendWebhooks(ctx)
 	return s.serveHTTP(ctx, listener)
+}
+
+func (s *server) sendWebhooks(ctx context.Context) {
+	sender := webhook.Sender{Catalog: s.catalog, Transport: s.dialer.Transport(), Key: s.service.WebhookKey, Payload: native.WebhookPayload}
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { sender.Run(ctx) })
+	s.addFunc(running.Wait)
+	s.addFunc(cancel)
 }
 
 func (s *server) openVolumes(ctx context.Context) (err error) {

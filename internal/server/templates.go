@@ -40,7 +40,7 @@ func (s *server) openBuilder(ctx context.Context) (err error) {
 }
 
 // installFromImage is the fallback of [Setup], which has no node. It runs one
-// for as long as that takes, with the server's defaults and BRIG_ variables.
+// for as long as that takes, with the server's variables and configuration file.
 func (h *host) installFromImage(ctx context.Context, recipe builtin.Recipe, progress io.Writer) (_ []sandbox.Layer, err error) {
 	// A node would take charge of them, perhaps with other settings than their server's.
 	if images, err := h.catalog.ImagesInUse(ctx); err != nil || len(images) > 0 {
@@ -48,7 +48,8 @@ func (h *host) installFromImage(ctx context.Context, recipe builtin.Recipe, prog
 	}
 	config, flags := &Config{}, pflag.NewFlagSet("", pflag.ContinueOnError)
 	config.Bind(flags)
-	if err := ReadEnvironment(flags); err != nil {
+	config.File = h.config.File
+	if err := config.Load(flags); err != nil {
 		return nil, err
 	}
 	config.DataDir, config.Runtimes, config.Mirror, config.DebianImage = h.config.DataDir, h.config.Runtimes, h.config.Mirror, h.config.DebianImage

@@ -12,6 +12,8 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/failpoint"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+
+	"github.com/brig-sandbox/brig/internal/dirlock"
 )
 
 // Writers and collectors, in any number of stores, take no lock. Each announces
@@ -45,6 +47,11 @@ const (
 func (s *Store) Collect(ctx context.Context, live func(context.Context) (map[string]bool, error)) error {
 	s.collecting.Lock()
 	defer s.collecting.Unlock()
+	unlock, err := dirlock.Lock(ctx, s.cfg.Dir) // A backup holds it while it links files.
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	s.mu.Lock()
 	s.spared = map[string]bool{}
 	for key := range s.held {

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/template/builtin"
+
+	"github.com/brig-sandbox/brig/internal/dirlock"
 )
 
 const (
@@ -36,8 +38,13 @@ func (s *Store) Hold() (release func()) {
 // Collect deletes the images, layers and roots that no tag, sandbox, snapshot
 // or cache entry needs, unless they were asked for within grace. It returns the bytes freed.
 func (s *Store) Collect(ctx context.Context, grace time.Duration) (int64, error) {
+	unlock, err := dirlock.Lock(ctx, s.layers.Path()) // A backup holds it while it links files.
+	if err != nil {
+		return 0, err
+	}
+	defer unlock()
 	now := time.Now()
-	err := errors.Join(s.catalog.ExpireLayerCache(ctx, "", now.Add(-cacheRetention)), s.catalog.ExpireBuilds(ctx, now.Add(-buildRetention)))
+	err = errors.Join(s.catalog.ExpireLayerCache(ctx, "", now.Add(-cacheRetention)), s.catalog.ExpireBuilds(ctx, now.Add(-buildRetention)))
 	if err != nil {
 		return 0, err
 	}

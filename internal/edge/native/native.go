@@ -39,6 +39,7 @@ func (a *api) register() {
 	a.nodeRoutes()
 	a.teamRoutes()
 	a.leaseRoutes()
+	a.webhookRoutes()
 }
 
 type api struct {

@@ -1,0 +1,226 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/klauspost/compress/zstd"
+	"golang.org/x/sys/unix"
+
+	"github.com/brig-sandbox/brig/internal/catalog"
+	"github.com/brig-sandbox/brig/internal/dirlock"
+	"github.com/brig-sandbox/brig/internal/durable"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+const (
+	// backupMark is a file of every backup, which holds backupFormat.
+	backupMark   = "brig-backup"
+	backupFormat = "1\n"
+	stagingDir   = "backup.staging"
+)
+
+// tarFlags keep all that a volume's files have.
+var tarFlags = []string{"--numeric-owner", "--xattrs", "--xattrs-include=*"}
+
+// Backup writes all that a data directory stores to the new file path, as a
+// zstd-compressed tar. A server may be running.
+func Backup(ctx context.Context, config *Config, path string) error {
+	if _, err := os.Stat(config.path(catalogFile)); err != nil {
+		return fmt.Errorf("%s is not a data directory that you can read: %w", config.DataDir, err)
+	}
+	if _, err := os.Lstat(path); err == nil {
+		return fmt.Errorf("%s exists: choose another name", path)
+	}
+	unlock, err := dirlock.Lock(ctx, config.DataDir) // One backup at a time has the staging directory.
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	staging := config.path(stagingDir)
+	defer os.RemoveAll(staging)
+	if err := errors.Join(os.RemoveAll(staging), os.Mkdir(staging, 0o700)); err != nil {
+		return err
+	}
+	if err := stage(ctx, config, staging); err != nil {
+		return err
+	}
+	args := append([]string{"--create", "--format=posix", "--sparse", "--directory", staging, "."}, tarFlags...)
+	if _, err := os.Stat(config.path(volumesDir)); err == nil {
+		args = append(args, "--directory", "..", volumesDir)
+	}
+	return durable.Write(path, 0o600, func(w io.Writer) error {
+		compressed, err := zstd.NewWriter(w, zstd.WithEncoderLevel(zstd.SpeedFastest))
+		if err != nil {
+			return err
+		}
+		err = runTar(ctx, nil, compressed, args...)
+		// Status 1 tells of a volume's file that changed while it was read.
+		if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == 1 {
+			err = nil
+		}
+		return errors.Join(err, compressed.Close())
+	})
+}
+
+// stage copies the catalog, then links every immutable file that it can refer
+// to. No collection runs meanwhile.
+func stage(ctx context.Context, config *Config, staging string) error {
+	for _, collected := range []string{snapshotsDir, "layers"} {
+		unlock, err := dirlock.Lock(ctx, config.path(collected))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		defer unlock()
+	}
+	if err := catalog.Copy(ctx, config.path(catalogFile), filepath.Join(staging, catalogFile)); err != nil {
+		return fmt.Errorf("copy the catalog: %w", err)
+	}
+	data := os.DirFS(config.DataDir)
+	for _, pattern := range []string{adminKeyFile, secretsKeyFile, authorityDir, "layers", "roots", snapshotsDir, "runtimes/*/builds", "runtimes/*/assets"} {
+		tops, _ := fs.Glob(data, pattern) // The patterns are valid.
+		for _, top := range tops {
+			if err := fs.WalkDir(data, top, linkInto(config.DataDir, staging)); err != nil {
+				return err
+			}
+		}
+	}
+	return os.WriteFile(filepath.Join(staging, backupMark), []byte(backupFormat), 0o600)
+}
+
+// linkInto passes over files that are still being written, or have just gone.
+func linkInto(from, to string) fs.WalkDirFunc {
+	return func(name string, entry fs.DirEntry, err error) error {
+		var info fs.FileInfo
+		if err == nil {
+			info, err = entry.Info()
+		}
+		switch target := filepath.Join(to, name); {
+		case err != nil:
+		case strings.HasPrefix(entry.Name(), durable.TempPrefix) && entry.IsDir():
+			return fs.SkipDir
+		case strings.HasPrefix(entry.Name(), durable.TempPrefix):
+		case entry.IsDir():
+			err = errors.Join(os.MkdirAll(target, 0o700), os.Chmod(target, info.Mode().Perm()))
+		default:
+			err = os.Link(filepath.Join(from, name), target)
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	}
+}
+
+// Restore makes a data directory from a backup. The directory must be new or
+// empty, and stays so if Restore fails.
+func Restore(ctx context.Context, config *Config, path string) (err error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	unlock, err := config.lockDataDir()
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, unlock()) }()
+	entries, err := os.ReadDir(config.DataDir)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if name := entry.Name(); name != lockFile && name != stagingDir && name != "lost+found" {
+			return fmt.Errorf("%s is not empty: choose another --data-dir, or remove it with `brig purge`", config.DataDir)
+		}
+	}
+	staging := config.path(stagingDir)
+	defer os.RemoveAll(staging)
+	if err := errors.Join(os.RemoveAll(staging), os.Mkdir(staging, 0o700)); err != nil {
+		return err
+	}
+	if err := unpack(ctx, f, staging); err != nil {
+		return fmt.Errorf("%s is not a whole backup: %w", path, err)
+	}
+	if err := forgetMachines(ctx, filepath.Join(staging, catalogFile)); err != nil {
+		return err
+	}
+	return publish(staging, config.DataDir)
+}
+
+func unpack(ctx context.Context, backup io.Reader, dir string) error {
+	content, err := zstd.NewReader(backup)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	if err := runTar(ctx, content, nil, append([]string{"--extract", "--directory", dir}, tarFlags...)...); err != nil {
+		return err
+	}
+	// The checksum is at the very end.
+	if _, err := io.Copy(io.Discard, content); err != nil {
+		return err
+	}
+	mark := filepath.Join(dir, backupMark)
+	if format, _ := os.ReadFile(mark); string(format) != backupFormat {
+		return fmt.Errorf("its format is %q, and this brig reads %s", strings.TrimSpace(string(format)), strings.TrimSpace(backupFormat))
+	}
+	return os.Remove(mark)
+}
+
+// forgetMachines keeps a restored catalog from adopting the machines of the one that it was copied from.
+func forgetMachines(ctx context.Context, path string) error {
+	c, err := catalog.Open(ctx, path)
+	if err != nil {
+		return err
+	}
+	ids, err := c.SandboxIDs(ctx, sandbox.Query{States: []sandbox.State{sandbox.Running, sandbox.Frozen}})
+	for _, id := range ids {
+		_, failure := c.UpdateSandbox(ctx, id, func(sb *sandbox.Sandbox) error {
+			sb.Placement.Handle = nil
+			return nil
+		}, catalog.Change{})
+		err = errors.Join(err, failure)
+	}
+	return errors.Join(err, c.Close())
+}
+
+// publish moves all in staging to dir: the catalog last, which makes it a data directory.
+func publish(staging, dir string) error {
+	f, err := os.Open(staging)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	names, err := f.Readdirnames(0)
+	for _, name := range names {
+		if name != catalogFile && err == nil {
+			err = os.Rename(filepath.Join(staging, name), filepath.Join(dir, name))
+		}
+	}
+	if err = errors.Join(err, unix.Syncfs(int(f.Fd()))); err != nil {
+		return err
+	}
+	return durable.Rename(filepath.Join(staging, catalogFile), filepath.Join(dir, catalogFile))
+}
+
+func runTar(ctx context.Context, in io.Reader, out io.Writer, args ...string) error {
+	var complaints bytes.Buffer
+	tar := exec.CommandContext(ctx, "tar", append([]string{"--file", "-"}, args...)...)
+	tar.Stdin, tar.Stdout, tar.Stderr = in, out, &complaints
+	if err := tar.Run(); err != nil {
+		return fmt.Errorf("tar: %w: %.1000s", err, bytes.TrimSpace(complaints.Bytes()))
+	}
+	return nil
+}

@@ -1,0 +1,47 @@
+package server
+
+import (
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/felixge/httpsnoop"
+)
+
+const (
+	// writeStall is how long a client may take none of an answer.
+	writeStall = 10 * time.Minute
+	// lastWords is how long an ended request has to say why.
+	lastWords = 2 * time.Second
+)
+
+// limitStalls makes each write to w fail if the client takes none of it for too long.
+func limitStalls(w http.ResponseWriter) http.ResponseWriter {
+	conn := http.NewResponseController(w)
+	bounded := func(write func()) {
+		_ = conn.SetWriteDeadline(time.Now().Add(writeStall))
+		write()
+		_ = conn.SetWriteDeadline(time.Time{})
+	}
+	limited := func(p []byte) (n int, err error) {
+		bounded(func() { n, err = w.Write(p) })
+		return n, err
+	}
+	return httpsnoop.Wrap(w, httpsnoop.Hooks{
+		Write: func(httpsnoop.WriteFunc) httpsnoop.WriteFunc { return limited },
+		Flush: func(flush httpsnoop.FlushFunc) httpsnoop.FlushFunc { return func() { bounded(flush) } },
+		FlushError: func(flush httpsnoop.FlushErrorFunc) httpsnoop.FlushErrorFunc {
+			return func() (err error) {
+				bounded(func() { err = flush() })
+				return err
+			}
+		},
+		ReadFrom: func(httpsnoop.ReadFromFunc) httpsnoop.ReadFromFunc {
+			return func(r io.Reader) (int64, error) { return io.Copy(writerFunc(limited), r) }
+		},
+	})
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
