@@ -269,7 +269,7 @@ func testBrowserTerminal(r *rig) {
 	}
 	socket, _, err := dial(must(r.Sandbox(r.ctx, r.id))(r).Token)
 	r.check(err)
-	defer socket.CloseNow()
+	defer func() { _ = socket.CloseNow() }()
 	equal(r, "subprotocol", socket.Subprotocol(), v1.ProtocolTerminal)
 	r.check(socket.Write(r.ctx, websocket.MessageText, []byte("typed as text")))
 	for _, want := range []string{`"type":"attached"`, `"code":"invalid_argument"`} {

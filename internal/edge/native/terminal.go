@@ -48,7 +48,7 @@ func (a *api) attachTerminal(ctx context.Context, caller sandbox.Caller, in *att
 	if err != nil {
 		return err
 	}
-	defer socket.CloseNow()
+	defer func() { _ = socket.CloseNow() }()
 	socket.SetReadLimit(maxTerminalMessage)
 
 	session, end := context.WithCancelCause(ctx)
