@@ -186,7 +186,7 @@ func testReboot(t *testing.T, b box) {
 
 func TestNamedCheckpointsOutliveTheirSandbox(t *testing.T) {
 	s := harness.Shared(t)
-	b := create(t, s, v1.CreateSandboxRequest{Env: map[string]string{"COLOUR": "teal"}})
+	b := createTiny(t, s, v1.CreateSandboxRequest{Env: map[string]string{"COLOUR": "teal"}})
 	b.remember("alive")
 	b.write("named")
 	named, unnamed := b.checkpoint("outlives"), b.checkpoint("")
@@ -214,7 +214,7 @@ func TestNamedCheckpointsOutliveTheirSandbox(t *testing.T) {
 }
 
 func TestSuspendingFilesAlone(t *testing.T) {
-	b := create(t, harness.Shared(t), v1.CreateSandboxRequest{})
+	b := createTiny(t, harness.Shared(t), noRolling)
 	b.remember("alive")
 	b.sh("rm -r /usr/share/doc /etc/issue; echo 1 > /tmp/a; ln /tmp/a /tmp/b; chown 7:8 /tmp/a; chmod 4750 /tmp/a; mkfifo /tmp/c")
 	// Twice: the second time, the changes were not made by commands but applied.

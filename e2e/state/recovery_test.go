@@ -139,7 +139,7 @@ func TestRecoveryAfterAHostRestart(t *testing.T) {
 func TestBootingOnAnotherRuntime(t *testing.T) {
 	for _, runtime := range slices.DeleteFunc(harness.Runtimes(), func(name string) bool { return name == "gvisor" }) {
 		s := harness.Start(t)
-		b := create(t, s, noRolling)
+		b := createTiny(t, s, noRolling)
 		b.remember("alive")
 		b.write("moved")
 		b.pause(v1.PauseRequest{})

@@ -18,7 +18,6 @@ import (
 	"github.com/brig-sandbox/brig/internal/archive"
 	"github.com/brig-sandbox/brig/internal/control"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/template/layerstore"
 )
 
 func wantChanges(t *testing.T, want ...string) func([]v1.FileChange, error) {
@@ -37,7 +36,7 @@ func wantChanges(t *testing.T, want ...string) func([]v1.FileChange, error) {
 
 func TestDiff(t *testing.T) {
 	harness.EachRuntime(t, func(t *testing.T, s *harness.Server) {
-		ctx, b := t.Context(), create(t, s, noRolling)
+		ctx, b := t.Context(), createTiny(t, s, noRolling)
 		b.sh("cd /tmp; echo a > same; ln same linked; echo a > edited; echo a > gone; echo a > sly; touch -d 2020-01-01 sly; rm /etc/issue")
 		first := b.checkpoint("")
 		b.sh("cd /tmp; echo b >> edited; rm gone; mkdir new; echo b > sly; touch -d 2020-01-01 sly; chmod 600 /etc/motd")
@@ -58,9 +57,9 @@ func TestExportAndImport(t *testing.T) {
 	source, other := harness.Shared(t), harness.Prepare(t, "")
 	// With an authority of its own, the other installation derives another root.
 	check(t, os.RemoveAll(filepath.Join(other.DataDir, "authority")))
-	check(t, os.RemoveAll(filepath.Join(other.DataDir, "roots")))
+	other.Flags = []string{"--pool-size=0"}
 	other.Restart()
-	b := create(t, source, v1.CreateSandboxRequest{Env: map[string]string{"COLOUR": "teal"}})
+	b := createTiny(t, source, v1.CreateSandboxRequest{Env: map[string]string{"COLOUR": "teal"}})
 	b.remember("alive")
 	b.write("moved")
 	b.sh("rm /etc/issue")
@@ -176,23 +175,15 @@ func withForeignCPU(t *testing.T, path string) []byte {
 
 func TestHostileArchivesAreRefused(t *testing.T) {
 	c := harness.Shared(t).Client()
-	layerWith := func(name string) (string, sandbox.Layer) {
+	layerWith := func(name string) []byte {
 		var content bytes.Buffer
 		w := tar.NewWriter(&content)
 		check(t, w.WriteHeader(&tar.Header{Name: name, Typeflag: tar.TypeReg}))
 		check(t, w.Close())
-		path := filepath.Join(t.TempDir(), "layer")
-		check(t, os.WriteFile(path, content.Bytes(), 0o600))
-		return path, sandbox.Layer{Digest: layerstore.Digest(content.Bytes()), Size: int64(content.Len())}
+		return content.Bytes()
 	}
 	build := func(template, changed string, env map[string]string) []byte {
-		lower, layer := layerWith(template)
-		upper, _ := layerWith(changed)
-		var out bytes.Buffer
-		check(t, archive.Write(&out,
-			archive.Header{Layers: []sandbox.Layer{layer}, Env: env, Resources: sandbox.Resources{CPUs: 1, MemoryMiB: 256, DiskMiB: 256}},
-			archive.Paths{Layers: []string{lower}, Changes: upper}))
-		return out.Bytes()
+		return archiveOf(t, layerWith(template), layerWith(changed), env)
 	}
 	sound := build("a", "b", nil)
 	for name, content := range map[string][]byte{
