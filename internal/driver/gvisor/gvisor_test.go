@@ -241,12 +241,13 @@ os.link(b".wh.x", "link")
 os.symlink("t" * 1000, "symlink")
 os.mkfifo("fifo")
 os.chown("link", 4000000000, 4000000000)
-os.utime("link", (-5, 1 << 33))
 os.setxattr("link", "user.a=b", b"\0\xff")
 os.setxattr("link", "user.plain", b"\0\xff")
 with open("sparse", "wb") as f:
     f.seek(100 << 20)
     f.write(b"end")'
+# A cold start rounds times to whole seconds.
+touch -h -d @1000 -- *; touch -d @$((1 << 33)) link; touch -d @-5 sparse
 rm -r /usr/share/doc; mkdir /usr/share/doc; exec 3>unlinked; rm unlinked; sleep 3600 >/dev/null 2>&1 &`
 	describeOddFiles = `cd /odd; find . /usr/share/doc ! -type s ! -type d -printf '%p %y %m %U %s %n %Ts %l\n' -o -type d -print | sort | cksum
 cat link | cksum; tail -c 3 sparse; python3 -c 'import os; print(os.getxattr("link", "user.plain"))'`
