@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"path"
-	"strings"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/template/fstree"
@@ -19,8 +18,9 @@ import (
 
 const (
 	maxRunDepth = 8
+	maxRunDirs  = 10_000
 	// agentRunDir is the agent's own.
-	agentRunDir = "/run/brig/"
+	agentRunDir = "/run/brig"
 )
 
 // runDirs identifies the directories that a boot of the stage would make.
@@ -28,15 +28,9 @@ func (s *stage) runDirs() string { return fmt.Sprint(rootfs.RunDirs(s.files.Tree
 
 // captureRunDirs returns a layer of the directories that the machine has made or changed below /run, if there are any.
 func (s *stage) captureRunDirs(ctx context.Context) ([]sandbox.Layer, error) {
-	files, err := s.machine.Agent().Files("root").List(ctx, "/run", maxRunDepth)
-	if err != nil {
+	names, err := s.listRunDirs(ctx)
+	if err != nil || len(names) == 0 {
 		return nil, err
-	}
-	var names []string
-	for _, file := range files {
-		if file.Mode.IsDir() && !strings.HasPrefix(file.Path+"/", agentRunDir) {
-			names = append(names, file.Path)
-		}
 	}
 	packed, err := s.machine.Agent().Pack(ctx, names)
 	if err != nil {
@@ -62,4 +56,32 @@ func (s *stage) captureRunDirs(ctx context.Context) ([]sandbox.Layer, error) {
 	}
 	layer, err := s.storeEntries(changed)
 	return []sandbox.Layer{layer}, err
+}
+
+// listRunDirs never enters the agent's directory, whose mounts are slow to walk.
+func (s *stage) listRunDirs(ctx context.Context) (names []string, err error) {
+	files := s.machine.Agent().Files("root")
+	top, err := files.List(ctx, "/run", 1)
+	if err != nil {
+		return nil, err
+	}
+	for _, dir := range top {
+		if !dir.Mode.IsDir() || dir.Path == agentRunDir {
+			continue
+		}
+		below, err := files.List(ctx, dir.Path, maxRunDepth-1)
+		if err != nil {
+			return nil, err
+		}
+		names = append(names, dir.Path)
+		for _, file := range below {
+			if file.Mode.IsDir() {
+				names = append(names, file.Path)
+			}
+		}
+		if len(names) > maxRunDirs {
+			return nil, sandbox.Errorf(sandbox.CodeTooLarge, "/run has more than %d directories", maxRunDirs)
+		}
+	}
+	return names, nil
 }
