@@ -18,7 +18,7 @@ import (
 
 var (
 	modelSeed  = flag.Uint64("model-seed", 1, "the seed of TestRacingOperationsLoseNothing")
-	modelSteps = flag.Int("model-steps", 16, "how many operations each of its workers makes")
+	modelSteps = flag.Int("model-steps", 30, "how many operations each of its workers makes")
 )
 
 // modelled is what the model knows of one sandbox. A write makes a file with a
