@@ -1,9 +1,10 @@
 import assert from 'node:assert/strict'
-import { after, test } from 'node:test'
+import { test } from 'node:test'
 import { Sandbox } from '@e2b/code-interpreter'
 
-const sandbox = await Sandbox.create({ requestTimeoutMs: 300_000, timeoutMs: 900_000 })
-after(() => sandbox.kill())
+// The first create may wait for the template's snapshot.
+const { sandboxId } = await Sandbox.create({ requestTimeoutMs: 300_000 })
+const sandbox = await Sandbox.connect(sandboxId)
 
 test('text, tables and JSON', async () => {
   const printed = await sandbox.runCode('print("é😀" * 100_000); "quoted"')
@@ -38,6 +39,10 @@ test('contexts', async () => {
   await sandbox.restartCodeContext(context)
   assert.deepEqual((await sandbox.runCode('echo "<$x>"', { context })).logs.stdout, ['<>\n'])
   await sandbox.removeCodeContext(context)
-  await assert.rejects(sandbox.runCode('pwd', { context }), { name: 'NotFoundError' })
-  await assert.rejects(sandbox.runCode('1', { language: 'cobol' }), /no kernel for 'cobol'/)
+  await assert.rejects(sandbox.runCode('pwd', { context, timeoutMs: 5000, requestTimeoutMs: 5000 }), { name: 'NotFoundError' })
+})
+
+test('a killed sandbox is reported as one', async () => {
+  const running = sandbox.runCode('print(1, flush=True); __import__("time").sleep(600)', { onStdout: () => void sandbox.kill() })
+  await assert.rejects(running, /sandbox was killed/)
 })

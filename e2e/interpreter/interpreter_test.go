@@ -171,7 +171,8 @@ func TestLanguages(t *testing.T) {
 	})
 
 	t.Run("no kernel has a port", func(t *testing.T) {
-		fork.expect(t, "bash", "ss -Hltn | grep -vc ':49982 '; true", "0")
+		fork.expect(t, "bash", "ss -Hltnp | grep -v ':49982 '; true", "")
+		fork.expect(t, "python", "import multiprocessing as m; p = m.Process(target=print, args=['child']); p.start(); p.join(); __import__('time').sleep(1)", "child")
 	})
 
 	t.Run("the CLI", func(t *testing.T) {

@@ -10,6 +10,7 @@ import sys
 import tempfile
 from typing import Any
 
+import zmq
 from IPython.core.getipython import get_ipython
 from IPython.display import display
 
@@ -25,6 +26,7 @@ saved_images = 0
 def install() -> None:
     shell: Any = get_ipython()
     shell.events.register("pre_run_cell", before_cell)
+    close_port(shell.kernel)
     plain_format = shell.display_formatter.format
 
     def rich_format(value: object, *args: Any, **kwargs: Any) -> Any:
@@ -41,6 +43,30 @@ def install() -> None:
         show_images()
         if not os.environ.get("BRIG_SANDBOX_ID"):
             warm_up(shell)
+
+
+def close_port(kernel: Any) -> None:
+    """Moves ipykernel's one TCP socket, to which forked children send their output, to a Unix socket."""
+    thread = kernel.iopub_thread
+    if not hasattr(thread, "_pipe_in"):
+        return
+    address = f"ipc://@brig-output-{os.urandom(8).hex()}"
+
+    def rebind() -> None:
+        thread._pipe_in.socket.unbind(f"tcp://127.0.0.1:{thread._pipe_port}")
+        thread._pipe_in.socket.bind(address)
+        # ZeroMQ signals edges, and the calls above may have taken one.
+        thread._pipe_in.flush()
+
+    def connect() -> tuple[Any, Any]:
+        context = zmq.Context()
+        socket = context.socket(zmq.PUSH)
+        socket.linger = 3000
+        socket.connect(address)
+        return context, socket
+
+    thread.schedule(rebind)
+    thread._setup_pipe_out = connect
 
 
 def before_cell(_info: object) -> None:
