@@ -159,7 +159,7 @@ func contextCommand() *cobra.Command {
 			}),
 		}
 	}
-	return group(&cobra.Command{Use: "context", Short: "Manage the code interpreter's contexts"}, create, list,
+	return group(&cobra.Command{Use: "context", Short: "Manage the code interpreter's contexts", Example: "  brig context ls work"}, create, list,
 		act("interrupt", "Stop a context's cell, and keep its variables", (*client.Client).InterruptCodeContext),
 		act("restart", "Give a context a new kernel, with no variables", (*client.Client).RestartCodeContext),
 		act("rm", "End a context", (*client.Client).DeleteCodeContext))
