@@ -104,11 +104,11 @@ func TestMounts(t *testing.T) {
 
 		t.Run("the host enforces read-only and the quota", func(t *testing.T) {
 			b.expect(t, `sudo python3 -c 'import ctypes; ctypes.CDLL(None).mount(b"", b"/mnt/view", b"", 32, None)'; sudo touch /mnt/view/new`, "Read-only file system")
-			b.expect(t, "head -c 9M /dev/zero >/mnt/data/big", "quota exceeded")
+			b.expect(t, "dd if=/dev/zero of=/mnt/data/big bs=1M count=9", "quota exceeded")
 			_, err := files.Write(ctx, "more", strings.NewReader(strings.Repeat("x", 2<<20)), 0)
 			wantCode(t, err, v1.CodeDiskFull)
 			must(c.UpdateVolume(ctx, "data", v1.UpdateVolumeRequest{QuotaMiB: 16}))(t)
-			b.expect(t, "head -c 9M /dev/zero >/mnt/data/big && rm /mnt/data/big && df --output=size /mnt/data", "16384")
+			b.expect(t, "dd if=/dev/zero of=/mnt/data/big bs=1M count=9 && rm /mnt/data/big && df --output=size /mnt/data", "16384")
 		})
 
 		t.Run("an open file survives a checkpoint, a pause and a fork", func(t *testing.T) {
