@@ -140,6 +140,9 @@ func (r route) try(t *testing.T, url, credential string, ids map[string]string) 
 
 // names reports whether r names something of the victim's.
 func (r route) names(ids map[string]string) bool {
+	if strings.Contains(r.path, "{hash}") {
+		return false // An upload is the caller's team's, whatever template the path has.
+	}
 	for _, match := range pathParameter.FindAllStringSubmatch(r.path, -1) {
 		if ids[match[1]] != "" {
 			return true
