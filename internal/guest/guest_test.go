@@ -12,9 +12,10 @@ import (
 	"testing"
 
 	"github.com/brig-sandbox/brig/internal/agent"
-	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/driver/drivertest"
-	"github.com/brig-sandbox/brig/internal/driver/runtimes"
+	"github.com/brig-sandbox/brig/internal/driver/gvisor"
+	"github.com/brig-sandbox/brig/internal/driver/microvm/microvmtest"
+	"github.com/brig-sandbox/brig/internal/driver/microvm/qemu"
 	"github.com/brig-sandbox/brig/internal/guest/wire"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/testenv"
@@ -42,7 +43,11 @@ func newBox(t *testing.T, rig *drivertest.Rig, from string) *box {
 
 // TestAgent runs the real agent on each runtime in BRIG_TEST_RUNTIMES.
 func TestAgent(t *testing.T) {
-	for name := range strings.FieldsFuncSeq(cmp.Or(os.Getenv("BRIG_TEST_RUNTIMES"), runtimes.GVisor), func(r rune) bool { return r == ',' || r == ' ' }) {
+	for name := range strings.FieldsFuncSeq(cmp.Or(os.Getenv("BRIG_TEST_RUNTIMES"), gvisor.Name), func(r rune) bool { return r == ',' || r == ' ' }) {
+		// The agent can't tell one monitor from another, so QEMU stands for both.
+		if name != gvisor.Name && name != qemu.Name {
+			continue
+		}
 		t.Run(name, func(t *testing.T) {
 			b := newBox(t, drivertest.NewRig(t, opener(t, name)), "")
 			for _, group := range []struct {
@@ -60,9 +65,10 @@ func TestAgent(t *testing.T) {
 }
 
 func opener(t *testing.T, name string) drivertest.Opener {
-	return func(cfg driver.Config) (driver.Driver, error) {
-		return runtimes.Open(name, cfg, runtimes.Options{})
+	if name == gvisor.Name {
+		return gvisor.Open
 	}
+	return microvmtest.Opener(t, must(qemu.New())(t))
 }
 
 func TestRefusesToRunOutsideASandbox(t *testing.T) {
