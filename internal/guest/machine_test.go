@@ -66,8 +66,10 @@ func testLimits(t *testing.T, b *box) {
 	const hog = `perl -e 'push @a, "x" x (4<<20) for 1..128; sleep 9105'`
 
 	t.Run("the largest command pays for memory", func(t *testing.T) {
-		_, exit := b.run(t, sh("sleep 9105 & "+hog+"; sleep 9105"))
-		equal(t, exit.Cause, agent.CauseOutOfMemory)
+		for range 3 {
+			_, exit := b.run(t, sh("sleep 9105 & "+hog+"; sleep 9105"))
+			equal(t, exit.Cause, agent.CauseOutOfMemory)
+		}
 		b.awaitSuccess(t, "! pgrep -fx 'sleep 9105'")
 	})
 
@@ -103,7 +105,9 @@ func testLimits(t *testing.T, b *box) {
 		b.Expect(t, "echo $FULL; rm /tmp/ballast", "disk")
 	})
 
-	equal(t, must(b.Command(ctx, byID(bystander.Command())))(t).Exit, nil)
+	if exit := must(b.Command(ctx, byID(bystander.Command())))(t).Exit; exit != nil {
+		t.Errorf("a small command ended too: %+v", *exit)
+	}
 	check(t, b.Signal(ctx, byID(bystander.Command()), agent.SIGKILL))
 }
 

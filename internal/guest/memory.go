@@ -61,11 +61,12 @@ func (t *commands) guardMemory(processors int) {
 	}
 }
 
-// killLargest kills the command whose processes hold the most memory, and reports whether there was one.
+// killLargest kills the command whose processes hold the most memory, and reports whether it did.
 func (t *commands) killLargest() bool {
 	var victim *command
 	var victimSize int64
 	var victimPID int
+	resident := residentPages(1)
 	for _, c := range t.populated() {
 		var size, largestSize int64
 		var largest int
@@ -75,11 +76,13 @@ func (t *commands) killLargest() bool {
 				largest, largestSize = pid, pages
 			}
 		}
-		if size > victimSize {
+		if resident += size; size > victimSize {
 			victim, victimSize, victimPID = c, size, largest
 		}
 	}
-	if victim == nil {
+	// The pages of a process that has just ended are still counted as used. Nobody else must pay for them.
+	memory := readMeminfo()
+	if victim == nil || resident*int64(os.Getpagesize())+memory["Shmem"] < memory["MemTotal"]/8*7 {
 		return false
 	}
 	var err error
