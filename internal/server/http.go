@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/edge/console"
 	"github.com/brig-sandbox/brig/internal/edge/e2b"
 	"github.com/brig-sandbox/brig/internal/edge/ingress"
 	"github.com/brig-sandbox/brig/internal/edge/mcp"
@@ -68,6 +69,8 @@ func (s *server) handler() http.Handler {
 			s.serveReady(w, r)
 		case path == "/metrics":
 			metrics.ServeHTTP(w, r)
+		case console.Handles(r):
+			console.Serve(w, r)
 		case path == mcp.Path:
 			mcpAPI.ServeHTTP(w, r)
 		case strings.HasPrefix(path, "/api/"):

@@ -1,0 +1,67 @@
+import type { VNode } from 'preact'
+import { useState } from 'preact/hooks'
+import { type Api, Failure, list, remove, route, send } from '../api'
+import { nameOf } from '../format'
+import { useLoad } from '../live'
+import { Ask, type Entered, Field } from '../ui/actions'
+import { Await, Badge, Chips, Header, Table, Time } from '../ui/parts'
+import { TeamPicker } from './teams'
+
+export function Keys({ identity }: { identity: Api['Identity'] }): VNode {
+  const [team, setTeam] = useState(identity.team)
+  const [made, setMade] = useState<Api['Key']>()
+  const loaded = useLoad(() => list<Api['Key']>('/keys', { team }), [team])
+  async function create(entered: Entered): Promise<void> {
+    const scopes = entered.all('scope')
+    // The API takes no scopes to mean all of them.
+    if (!scopes.length) throw new Failure('A key needs a scope', 'Choose at least one.')
+    const days = entered.number('days')
+    setMade(await send<Api['Key']>('POST', '/keys', {
+      team, name: entered.text('name').trim(), admin: entered.text('admin') !== '', expires_in_seconds: days && days * 86400,
+      scopes: scopes.length < identity.scopes.length ? scopes : undefined,
+    }))
+  }
+  return (
+    <>
+      <Header title="Keys">
+        <TeamPicker team={team} onPick={setTeam} />
+        <Ask label="New key" title={`New key for ${team}`} verb="Create" tone="primary" run={create}>
+          <Field label="Name" name="name" required />
+          <Field label="Days until it expires" name="days" type="number" min={1} placeholder={identity.expires_at ? 'with your own key' : 'never'} />
+          <fieldset>
+            <legend>Scopes</legend>
+            {identity.scopes.map((scope) => <label class="check"><input type="checkbox" name="scope" value={scope} defaultChecked />{scope}</label>)}
+          </fieldset>
+          {identity.admin && <label class="check"><input type="checkbox" name="admin" />Admin of all teams and nodes</label>}
+        </Ask>
+      </Header>
+      {made && (
+        <div class="card reveal" role="status">
+          <label>The secret of {nameOf(made)}. Copy it now: it is shown only once.<input class="mono" readOnly value={made.secret} onFocus={(event) => event.currentTarget.select()} /></label>
+          <button onClick={() => setMade(undefined)}>Hide</button>
+        </div>
+      )}
+      <Await loaded={loaded}>
+        {(keys) => (
+          <Table
+            rows={keys}
+            id={(key) => key.id}
+            empty="This team has no keys."
+            columns={{
+              Name: (key) => <><b>{key.name}</b> {key.admin && <Badge of="admin" />} {key.id === identity.key_id && <Badge of="yours" />}</>,
+              Id: (key) => <code>{key.id}</code>,
+              Scopes: (key) => (key.scopes?.length ? <Chips of={key.scopes} /> : 'all'),
+              Created: (key) => <Time at={key.created_at} />,
+              Expires: (key) => <Time at={key.expires_at} />,
+            }}
+            actions={(key) => (
+              <Ask label="Revoke" title={`Revoke ${nameOf(key)}?`} tone="danger" run={() => remove(route`/keys/${key.id}`)}>
+                <p>It stops working at once.{key.id === identity.key_id && ' You signed in with it, and will be signed out.'}</p>
+              </Ask>
+            )}
+          />
+        )}
+      </Await>
+    </>
+  )
+}

@@ -1,0 +1,54 @@
+import type { VNode } from 'preact'
+import { type Api, list, remove, route, send } from '../api'
+import { split } from '../format'
+import { useLoad } from '../live'
+import { Ask, type Entered, Field } from '../ui/actions'
+import { Await, Chips, Header, Table, Time } from '../ui/parts'
+
+const create = (entered: Entered): Promise<unknown> =>
+  send('POST', '/secrets', { name: entered.text('name').trim(), value: entered.text('value'), hosts: split(entered.text('hosts')) })
+
+const update = (secret: Api['Secret'], entered: Entered): Promise<unknown> =>
+  send('PATCH', route`/secrets/${secret.id}`, { value: entered.text('value') || undefined, hosts: split(entered.text('hosts')) })
+
+export function Secrets(): VNode {
+  const loaded = useLoad(() => list<Api['Secret']>('/secrets'), [])
+  return (
+    <>
+      <Header title="Secrets">
+        <Ask label="New secret" title="New secret" verb="Save" tone="primary" run={create}>
+          <Field label="Name" name="name" required />
+          <Field label="Value" name="value" type="password" required />
+          <Field label="Hosts that it may be sent to" name="hosts" placeholder="any" />
+        </Ask>
+      </Header>
+      <p class="muted">The gateway puts a secret into a sandbox's requests. Neither the sandbox nor this page can read it.</p>
+      <Await loaded={loaded}>
+        {(secrets) => (
+          <Table
+            rows={secrets}
+            id={(secret) => secret.id}
+            empty="There are no secrets yet."
+            columns={{
+              Name: (secret) => <b>{secret.name}</b>,
+              Hosts: (secret) => (secret.hosts?.length ? <Chips of={secret.hosts} /> : 'any'),
+              Version: (secret) => secret.version,
+              Updated: (secret) => <Time at={secret.updated_at} />,
+            }}
+            actions={(secret) => (
+              <>
+                <Ask label="Change" title={`Change ${secret.name}`} verb="Save" run={(entered) => update(secret, entered)}>
+                  <Field label="New value" name="value" type="password" placeholder="unchanged" />
+                  <Field label="Hosts that it may be sent to" name="hosts" placeholder="any" defaultValue={secret.hosts?.join(', ')} />
+                </Ask>
+                <Ask label="Delete" title={`Delete ${secret.name}?`} tone="danger" run={() => remove(route`/secrets/${secret.id}`)}>
+                  <p>Sandboxes can no longer use it.</p>
+                </Ask>
+              </>
+            )}
+          />
+        )}
+      </Await>
+    </>
+  )
+}

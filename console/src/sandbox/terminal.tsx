@@ -1,0 +1,64 @@
+import { FitAddon } from '@xterm/addon-fit'
+import { Terminal } from '@xterm/xterm'
+import '@xterm/xterm/css/xterm.css'
+import type { VNode } from 'preact'
+import { useEffect, useRef, useState } from 'preact/hooks'
+import { type Failure, asFailure } from '../api'
+import { Problem } from '../ui/parts'
+import { type Props, pathOf } from './controls'
+import { runShell } from './shell'
+
+const theme = {
+  background: '#0e1519', foreground: '#dbe4e8', cursor: '#5fd4c8', selectionBackground: '#2b4a54',
+  red: '#f2857d', green: '#7fd69b', yellow: '#e8c66b', blue: '#7db4f5', magenta: '#cf9df0', cyan: '#5fd4c8',
+}
+
+export function TerminalView({ sandbox }: Props): VNode {
+  const screen = useRef<HTMLDivElement>(null)
+  const exit = useRef<HTMLParagraphElement>(null)
+  const [attempt, setAttempt] = useState(0)
+  const [status, setStatus] = useState<{ text: string; over?: boolean; failure?: Failure }>({ text: 'Connecting…' })
+
+  useEffect(() => {
+    const terminal = new Terminal({
+      theme, fontFamily: getComputedStyle(screen.current!).fontFamily, fontSize: 13, lineHeight: 1.2, scrollback: 5000,
+      // A link that a sandbox prints may hide its address, so none is followed.
+      linkHandler: { activate: () => {} },
+    })
+    const fit = new FitAddon()
+    terminal.loadAddon(fit)
+    terminal.open(screen.current!)
+    fit.fit()
+    terminal.focus()
+    terminal.attachCustomKeyEventHandler((event) => {
+      const leaves = event.key === 'Escape' && event.shiftKey
+      if (leaves) exit.current?.focus()
+      return !leaves
+    })
+    const sizes = new ResizeObserver(() => fit.fit())
+    sizes.observe(screen.current!)
+    const stop = new AbortController()
+    const report: typeof setStatus = (next) => void (stop.signal.aborted || setStatus(next))
+    runShell({ sandboxPath: pathOf(sandbox), terminal, signal: stop.signal, onConnection: (open) => report({ text: open ? 'Connected' : 'Reconnecting…' }) }).then(
+      (ended) => report({ text: `The shell exited with status ${ended?.exit_code}`, over: true }),
+      (error) => report({ text: 'Disconnected', over: true, failure: asFailure(error) }),
+    )
+    return () => {
+      stop.abort()
+      sizes.disconnect()
+      terminal.dispose()
+    }
+  }, [sandbox.id, attempt])
+
+  return (
+    <>
+      <Problem failure={status.failure} />
+      <div class="console"><div ref={screen} class="mono" /></div>
+      <div class="bar">
+        <p ref={exit} tabIndex={-1} class="muted" role="status">{status.text}</p>
+        {status.over && <button onClick={() => setAttempt(attempt + 1)}>Start a shell</button>}
+        <span class="actions muted"><span><kbd>Shift</kbd> + <kbd>Esc</kbd> leaves the terminal</span></span>
+      </div>
+    </>
+  )
+}
