@@ -22,22 +22,71 @@ type Footprint struct {
 	Descriptors, Goroutines int
 }
 
+func glob(pattern string) []string {
+	matches, _ := filepath.Glob(pattern) // The patterns are valid.
+	return matches
+}
+
+func read(path string) string {
+	text, _ := os.ReadFile(path) // A process may just have gone.
+	return string(text)
+}
+
+// cgroup is the name of the parent of all the server's cgroups.
+func (s *Server) cgroup() string {
+	return (&server.Config{DataDir: s.DataDir}).DriverConfig(s.Runtime).Cgroup
+}
+
+// Machines returns the ids of the processes in the server's own cgroups, by the name of their cgroup.
+func (s *Server) Machines() map[string][]int {
+	machines, parent := map[string][]int{}, "/"+s.cgroup()+"/"
+	for _, path := range glob("/proc/[0-9]*/cgroup") {
+		if _, rest, found := strings.Cut(read(path), parent); found {
+			name, _, _ := strings.Cut(rest, "\n")
+			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(path))) // It matched the pattern.
+			machines[name] = append(machines[name], pid)
+		}
+	}
+	return machines
+}
+
+// RestingFootprint is the footprint once the server's pools are full.
+func (s *Server) RestingFootprint() Footprint {
+	s.t.Helper()
+	c := s.Client()
+	Eventually(s.t, func() error {
+		nodes, err := c.Nodes(s.t.Context())
+		if err != nil {
+			return err
+		}
+		for _, pool := range nodes[0].Pools {
+			if pool.Ready < pool.Target {
+				return fmt.Errorf("a pool is not full: %+v", pool)
+			}
+		}
+		return nil
+	})
+	c.Close()
+	return s.Footprint()
+}
+
+// ExpectFootprint waits until the resting server holds no more than limit.
+func (s *Server) ExpectFootprint(limit Footprint) {
+	s.t.Helper()
+	Eventually(s.t, func() error {
+		if got := s.RestingFootprint(); !got.Within(limit) {
+			return fmt.Errorf("the server holds %+v, and held %+v before", got, limit)
+		}
+		return nil
+	})
+}
+
 // Footprint measures the server now. Clients' idle connections count, so close them first.
 func (s *Server) Footprint() (f Footprint) {
 	s.t.Helper()
-	parent := (&server.Config{DataDir: s.DataDir}).DriverConfig(s.Runtime).Cgroup
-	glob := func(pattern string) []string {
-		matches, _ := filepath.Glob(pattern) // The patterns are valid.
-		return matches
-	}
-	read := func(path string) string {
-		text, _ := os.ReadFile(path) // A process may just have gone.
-		return string(text)
-	}
-	for _, path := range glob("/proc/[0-9]*/cgroup") {
-		if strings.Contains(read(path), "/"+parent+"/") {
-			f.Processes++
-		}
+	parent := s.cgroup()
+	for _, pids := range s.Machines() {
+		f.Processes += len(pids)
 	}
 	f.Cgroups = len(glob("/sys/fs/cgroup/"+parent+"/*/cgroup.procs")) + len(glob("/sys/fs/cgroup/*/"+parent+"/*/cgroup.procs"))
 	f.Mounts = strings.Count(read(fmt.Sprintf("/proc/%d/mountinfo", s.PID())), "\n")

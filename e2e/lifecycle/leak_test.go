@@ -25,36 +25,6 @@ func cycle(t *testing.T, c *client.Client) error {
 	return errors.Join(err, c.DeleteSandbox(t.Context(), sb.ID))
 }
 
-// restingFootprint is that of a server whose pool is full.
-func restingFootprint(t *testing.T, s *harness.Server) harness.Footprint {
-	t.Helper()
-	c := s.Client()
-	harness.Eventually(t, func() error {
-		nodes, err := c.Nodes(t.Context())
-		if err != nil {
-			return err
-		}
-		for _, pool := range nodes[0].Pools {
-			if pool.Ready < pool.Target {
-				return fmt.Errorf("a pool is not full: %+v", pool)
-			}
-		}
-		return nil
-	})
-	c.Close()
-	return s.Footprint()
-}
-
-func expectFootprint(t *testing.T, s *harness.Server, want harness.Footprint) {
-	t.Helper()
-	harness.Eventually(t, func() error {
-		if got := restingFootprint(t, s); !got.Within(want) {
-			return fmt.Errorf("the server holds %+v, and held %+v before", got, want)
-		}
-		return nil
-	})
-}
-
 func TestCyclesLeaveNothingBehind(t *testing.T) {
 	s := startChecked(t, "--pool-size", "0")
 	c := s.Client(noRetries())
@@ -62,7 +32,7 @@ func TestCyclesLeaveNothingBehind(t *testing.T) {
 		t.Fatal(err)
 	}
 	c.Close()
-	before := restingFootprint(t, s)
+	before := s.RestingFootprint()
 
 	sb := create(t, c, v1.CreateSandboxRequest{})
 	if with := s.Footprint(); with.Processes <= before.Processes || with.Cgroups <= before.Cgroups ||
@@ -82,7 +52,7 @@ func TestCyclesLeaveNothingBehind(t *testing.T) {
 		t.Fatal(err)
 	}
 	c.Close()
-	expectFootprint(t, s, before)
+	s.ExpectFootprint(before)
 }
 
 func TestFullHostRefusesAndKeepsNothing(t *testing.T) {

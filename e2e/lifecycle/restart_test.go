@@ -48,7 +48,7 @@ func TestSandboxesOutliveTheServer(t *testing.T) {
 func TestWhatAKilledServerHalfMadeIsSwept(t *testing.T) {
 	s := startChecked(t, "--pool-size", "2")
 	c := s.Client(noRetries())
-	before := restingFootprint(t, s)
+	before := s.RestingFootprint()
 
 	ctx, cancel := context.WithCancel(t.Context())
 	var creators sync.WaitGroup
@@ -87,7 +87,7 @@ func TestWhatAKilledServerHalfMadeIsSwept(t *testing.T) {
 	}
 	c.Close()
 	harness.Eventually(t, func() error {
-		if got := restingFootprint(t, s); got.Cgroups != before.Cgroups || got.Mounts != before.Mounts || got.Files != before.Files {
+		if got := s.RestingFootprint(); got.Cgroups != before.Cgroups || got.Mounts != before.Mounts || got.Files != before.Files {
 			return fmt.Errorf("the server holds %+v, and held %+v before", got, before)
 		}
 		return nil

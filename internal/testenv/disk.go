@@ -24,8 +24,18 @@ func SmallDisk(t testing.TB, dir string, size int64) {
 // FillDisk uses up a [SmallDisk], and returns a function that frees it again.
 func FillDisk(t testing.TB, dir string) (free func()) {
 	t.Helper()
+	requireSmall(t, dir)
 	path := filepath.Join(dir, "ballast")
-	if err := os.WriteFile(path, make([]byte, freeBytes(t, dir)+1), 0o600); !errors.Is(err, syscall.ENOSPC) {
+	ballast, err := os.Create(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer ballast.Close()
+	// Others may free room meanwhile.
+	for block := make([]byte, 1<<20); err == nil; {
+		_, err = ballast.Write(block)
+	}
+	if !errors.Is(err, syscall.ENOSPC) {
 		t.Fatalf("filling %s: %v", dir, err)
 	}
 	return func() {
@@ -35,15 +45,13 @@ func FillDisk(t testing.TB, dir string) (free func()) {
 	}
 }
 
-func freeBytes(t testing.TB, dir string) int64 {
+func requireSmall(t testing.TB, dir string) {
 	t.Helper()
 	var stat syscall.Statfs_t
 	if err := syscall.Statfs(dir, &stat); err != nil {
 		t.Fatal(err)
 	}
-	free := int64(stat.Bfree) * stat.Bsize
-	if free > 1<<30 {
+	if int64(stat.Blocks)*stat.Bsize > 1<<30 {
 		t.Fatalf("%s is not a small disk", dir)
 	}
-	return free
 }

@@ -1,0 +1,112 @@
+package soak
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	v1 "github.com/brig-sandbox/brig/api/v1"
+	"github.com/brig-sandbox/brig/client"
+)
+
+// patience is how long a request may go unacknowledged before its sandbox counts as stuck.
+const patience = 2 * time.Minute
+
+// user is one client. It has one sandbox at a time, which no other client touches.
+type user struct {
+	*soak
+	name   string
+	random *rand.Rand
+	box    box
+	// step names the operation in progress, and what it writes.
+	step string
+	// onVolume has the names of the user's acknowledged writes to the volume.
+	onVolume []string
+}
+
+// excused are the answers that a fault may cause.
+var excused = []v1.Code{v1.CodeUnavailable, v1.CodeDiskFull, v1.CodeNoCapacity, v1.CodeRewound, v1.CodeInternal}
+
+// insist repeats request until it is acknowledged, or fails in a way that no fault excuses.
+func (u *user) insist(ctx context.Context, request func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var last error
+	for delay := 50 * time.Millisecond; ; delay = min(2*delay, time.Second) {
+		err := request(ctx)
+		_, broken := errors.AsType[*client.ConnectionError](err)
+		switch code := v1.CodeOf(err); {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil:
+			return fmt.Errorf("stuck: %w", errors.Join(err, last))
+		case broken:
+			u.count("repeated: no connection")
+		case slices.Contains(excused, code):
+			u.count("repeated: " + string(code))
+		default:
+			return err
+		}
+		last = err
+		time.Sleep(delay)
+	}
+}
+
+// waking is insist for a request that wakes the sandbox.
+func (u *user) waking(ctx context.Context, request func(context.Context) error) error {
+	u.box.suspended = false
+	return u.insist(ctx, request)
+}
+
+func (u *user) work(ctx context.Context, steps int64) error {
+	u.step = u.name
+	if err := u.create(ctx); err != nil {
+		return err
+	}
+	var deck []operation
+	for _, op := range operations {
+		deck = append(deck, slices.Repeat([]operation{op}, op.weight)...)
+	}
+	for step := range steps {
+		op := deck[u.random.IntN(len(deck))]
+		u.step = fmt.Sprint(u.name, "-", step)
+		if err := u.outlive(ctx, op.run(u, ctx)); err != nil {
+			return fmt.Errorf("step %d, %s: %w (%s)", step, op.name, err, v1.CodeOf(err))
+		}
+		u.count("operation: " + op.name)
+		u.done.Add(1)
+	}
+	return nil
+}
+
+// outlive replaces a fork that failure shows to have died before it had a snapshot. It returns any other failure.
+func (u *user) outlive(ctx context.Context, failure error) error {
+	if gone, ok := errors.AsType[*v1.Error](failure); !ok || !u.box.mortal || gone.Code != v1.CodeSandboxGone || gone.Cause != "runtime_died" {
+		return failure
+	}
+	u.count("forks that died before their first snapshot")
+	if err := u.delete(ctx, u.box.id); err != nil {
+		return err
+	}
+	u.step += "-again"
+	return u.create(ctx)
+}
+
+// finish checks that the user's sandbox can still be read, suspended, woken and deleted, and reads its volume writes back.
+func (u *user) finish(ctx context.Context) error {
+	u.step = u.name + "-last"
+	for _, run := range []func(context.Context) error{u.verify, u.suspend, u.verify} {
+		if err := u.outlive(ctx, run(ctx)); err != nil {
+			return err
+		}
+	}
+	for _, name := range u.onVolume {
+		if got, err := u.c.VolumeFiles(u.volume).ReadFile(ctx, "/"+name); err != nil || string(got) != name {
+			return errors.Join(fmt.Errorf("the volume's %s holds %q", name, got), err)
+		}
+	}
+	return u.delete(ctx, u.box.id)
+}
