@@ -2,28 +2,23 @@
 .DEFAULT_GOAL := build
 .DELETE_ON_ERROR:
 
-PREFIX ?= /usr/local
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 MODULE := github.com/brig-sandbox/brig
 # The programs that brig starts. It looks for them beside itself, or in ../libexec/brig.
 HELPERS := bin/libexec
 GO_BUILD := CGO_ENABLED=0 go build -trimpath
+BRIG_LDFLAGS = -s -w -X $(MODULE)/internal/version.Version=$(VERSION)
 # Prefixes the commands that need root.
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env env PATH="$(PATH)")
 
-.PHONY: build brig guest install clean
+.PHONY: build brig guest clean
 build: brig guest gvisor
 
 brig:
-	$(GO_BUILD) -ldflags '-s -w -X $(MODULE)/internal/version.Version=$(VERSION)' -o bin/brig ./cmd/brig
+	$(GO_BUILD) -ldflags '$(BRIG_LDFLAGS)' -o bin/brig ./cmd/brig
 
 guest:
 	$(GO_BUILD) -buildvcs=false -ldflags '-s -w' -o $(HELPERS)/brig-guest ./cmd/brig-guest
-
-install: build
-	install -D bin/brig '$(DESTDIR)$(PREFIX)/bin/brig'
-	mkdir -p '$(DESTDIR)$(PREFIX)/libexec/brig'
-	cp -R --remove-destination $(HELPERS)/. '$(DESTDIR)$(PREFIX)/libexec/brig/'
 
 clean:
 	rm -rf bin dist

@@ -171,6 +171,9 @@ func (s *Server) remove() (err error) {
 			err = fmt.Errorf("the server failed:\n%.6000s", log[at:])
 		}
 	}
+	if _, absent := os.Stat(s.DataDir); os.IsNotExist(absent) {
+		return err // The test has purged it.
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
 	defer cancel()
 	if output, failure := exec.CommandContext(ctx, s.Program, "purge", "--yes", "--data-dir", s.DataDir).CombinedOutput(); failure != nil {

@@ -1,0 +1,45 @@
+# brig's settings. Each key is a flag of `brig serve`, whose --help lists them all.
+# A flag or a BRIG_ variable wins over this file. After a change:
+#
+#     sudo systemctl restart brig
+#
+# Sandboxes run on meanwhile. The values shown are the defaults, unless marked as examples.
+
+# All that the server stores. If you move it, set BRIG_DATA_DIR for `brig env` too.
+#data-dir: /var/lib/brig
+
+# Where the API, the console and sandboxes' ports are served.
+#listen: 127.0.0.1:7070
+
+# Examples: use TLS before you listen on another address. A sandbox's port is served as PORT-ID.domain.
+#tls-cert: /etc/brig/cert.pem
+#tls-key: /etc/brig/key.pem
+#domain: sandboxes.example.com
+
+# auto, firecracker, qemu or gvisor. `sudo brig doctor` says what this host can run.
+#runtime: auto
+# Refuse to start unless sandboxes get hardware virtual machines.
+#require-vm: false
+# Example: the pool for microVMs' disks, made once if the file system has no reflinks.
+# The default is 80% of the free space.
+#vm-pool-gib: 100
+
+# Warm sandboxes kept ready, and the most in memory at once.
+#pool-size: 4
+#max-sandboxes: 1000
+
+# For a sandbox whose request and template name none.
+#default-cpus: 2
+#default-memory: 512MiB
+#default-disk: 10GiB
+#idle-timeout: 15m
+
+# Rolling snapshots: the least time between two, and how long they are kept.
+#snapshot-interval: 1m
+#snapshot-retention: 168h
+
+# Example: private ranges that sandboxes' policies may reach. The default is none.
+#egress-allow-private: [10.20.0.0/16]
+
+#log-level: info
+#log-format: text
