@@ -2,6 +2,8 @@ module github.com/brig-sandbox/brig
 
 go 1.26.8
 
+ignore node_modules
+
 require (
 	connectrpc.com/connect v1.21.1
 	github.com/cespare/xxhash/v2 v2.3.0

@@ -1,10 +1,11 @@
 # The web console, which bin/brig embeds. Without npm, brig is built without it.
-.PHONY: console lint-console
+.PHONY: console lint-console clean-console
 
 CONSOLE_BUNDLE := internal/edge/console/assets/bundle/index.html
 
 brig failpoints: console
 lint: lint-console
+clean: clean-console
 
 ifneq ($(shell command -v npm),)
 console: $(CONSOLE_BUNDLE)
@@ -23,6 +24,9 @@ console/node_modules/.bundler: console/package.json console/package-lock.json
 console/node_modules/.linters: console/package.json console/package-lock.json | console/node_modules/.bundler
 	cd console && npm ci --ignore-scripts --include=dev
 	touch console/node_modules/.bundler $@
+
+clean-console:
+	rm -rf $(dir $(CONSOLE_BUNDLE))
 
 # The console's types come from the API's document, so the two can't drift apart.
 console/src/openapi.d.ts: api/v1/openapi.json console/node_modules/.linters

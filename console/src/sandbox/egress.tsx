@@ -1,7 +1,7 @@
 import type { VNode } from 'preact'
 import { useState } from 'preact/hooks'
 import { type Api, get, list, send } from '../api'
-import { clock, split } from '../format'
+import { clock, split, visible } from '../format'
 import { useLoad } from '../live'
 import { Ask, Field, notify } from '../ui/actions'
 import { Await, Badge, Chips, Section, Table, Untrusted } from '../ui/parts'
@@ -14,7 +14,8 @@ const keptDecisions = 2000
 /** The sandbox chooses what the log holds. A name such as `*` or `@set` must never become a rule. */
 const plainHost = /^[a-z0-9_-]+(\.[a-z0-9_-]+)*$/i
 
-const fallback = (policy: Policy): string => policy.default ?? (policy.rules?.some((rule) => rule.action === 'allow') ? 'deny' : 'allow')
+/** Other refusals, as of a private address or a malformed request, are not for a rule to lift. */
+const refusedByPolicy = (decision: Api['Decision']): boolean => decision.action === 'deny' && /^(default|rule) /.test(decision.rule)
 
 const destination = (decision: Api['Decision']): string => decision.host || decision.address || ''
 
@@ -35,10 +36,9 @@ export function Egress({ sandbox }: Props): VNode {
   const policy = useLoad(readPolicy, [path], { events: sandbox.id })
   const log = useLoad(logReader(`${path}/log`), [path, sandbox.state], { every: 1500 })
 
-  // The default is spelled out, since one that is left out depends on the rules.
   async function changeRules(change: (rules: Api['Rule'][]) => Api['Rule'][]): Promise<void> {
     const now = await readPolicy()
-    await send('PATCH', path, { egress: { ...now, default: fallback(now), rules: change(now.rules ?? []) } })
+    await send('PATCH', path, { egress: { ...now, rules: change(now.rules ?? []) } })
   }
   async function allow(host: string, ports: string[]): Promise<void> {
     await changeRules((rules) => [{ action: 'allow', hosts: [host], ports }, ...rules])
@@ -49,7 +49,7 @@ export function Egress({ sandbox }: Props): VNode {
 
   function offer(decision: Api['Decision']): VNode | null {
     const host = destination(decision)
-    if (decision.action !== 'deny' || !plainHost.test(host) || isAllowed(host) || sandbox.state === 'ended') return null
+    if (!refusedByPolicy(decision) || !plainHost.test(host) || isAllowed(host) || sandbox.state === 'ended') return null
     return (
       <Ask label="Allow this host" title={`Allow ${host}?`} verb="Allow" run={(entered) => allow(host, split(entered.text('ports')))}>
         <p>The sandbox can then send this host anything that it holds. The new rule goes before all others.</p>
@@ -62,7 +62,7 @@ export function Egress({ sandbox }: Props): VNode {
     <>
       <Await loaded={policy}>
         {(now) => (
-          <Section title="Rules" actions={<span class="muted">Where no rule matches: <Badge of={fallback(now)} /></span>}>
+          <Section title="Rules" actions={<span class="muted">Where no rule matches: <Badge of={now.default ?? 'allow'} /></span>}>
             <Table
               rows={[...(now.rules ?? []).entries()]}
               id={([index]) => index}
@@ -92,9 +92,9 @@ export function Egress({ sandbox }: Props): VNode {
               columns={{
                 Time: (decision) => <time dateTime={decision.at}>{clock(decision.at)}</time>,
                 Action: (decision) => <Badge of={decision.action} />,
-                Host: (decision) => <Untrusted text={destination(decision) + (decision.port ? `:${decision.port}` : '')} />,
+                Host: (decision) => <div class="host"><Untrusted text={destination(decision) + (decision.port ? `:${decision.port}` : '')} /></div>,
                 Request: (decision) => <Untrusted text={[decision.protocol, decision.method, decision.path].filter(Boolean).join(' ')} />,
-                Why: (decision) => <><Untrusted text={[decision.rule, decision.reason].filter(Boolean).join(': ')} /> <Chips of={decision.secrets} /></>,
+                Why: (decision) => <>{visible([decision.rule, decision.reason].filter(Boolean).join(': '))} <Chips of={decision.secrets} /></>,
               }}
               actions={offer}
             />

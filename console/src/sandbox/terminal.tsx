@@ -6,11 +6,13 @@ import { useEffect, useRef, useState } from 'preact/hooks'
 import { type Failure, asFailure } from '../api'
 import { Problem } from '../ui/parts'
 import { type Props, pathOf } from './controls'
+import { Plots } from './overview'
 import { runShell } from './shell'
 
 const theme = {
   background: '#0e1519', foreground: '#dbe4e8', cursor: '#5fd4c8', selectionBackground: '#2b4a54',
   red: '#f2857d', green: '#7fd69b', yellow: '#e8c66b', blue: '#7db4f5', magenta: '#cf9df0', cyan: '#5fd4c8',
+  brightRed: '#f5958e', brightGreen: '#8fe3aa', brightYellow: '#f2d688', brightBlue: '#8bbcf7', brightMagenta: '#dcb4f7', brightCyan: '#82e3d9',
 }
 
 export function TerminalView({ sandbox }: Props): VNode {
@@ -32,8 +34,10 @@ export function TerminalView({ sandbox }: Props): VNode {
     terminal.focus()
     terminal.attachCustomKeyEventHandler((event) => {
       const leaves = event.key === 'Escape' && event.shiftKey
-      if (leaves) exit.current?.focus()
-      return !leaves
+      if (!leaves) return true
+      event.preventDefault()
+      exit.current?.focus()
+      return false
     })
     const sizes = new ResizeObserver(() => fit.fit())
     sizes.observe(screen.current!)
@@ -52,6 +56,7 @@ export function TerminalView({ sandbox }: Props): VNode {
 
   return (
     <>
+      <div class="compact"><Plots sandbox={sandbox} /></div>
       <Problem failure={status.failure} />
       <div class="console"><div ref={screen} class="mono" /></div>
       <div class="bar">
