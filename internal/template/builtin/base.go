@@ -21,8 +21,10 @@ var basePackages = []string{
 	"python3-venv", "sudo", "tzdata", "unzip", "wget", "xz-utils", "zip",
 }
 
-// addUser runs once the packages are installed.
-const addUser = "useradd --create-home --uid 1000 --user-group --groups sudo --shell /bin/bash user"
+// afterInstall runs once the packages are installed. With the locale in an
+// archive, a program opens one file for it instead of twelve.
+const afterInstall = "useradd --create-home --uid 1000 --user-group --groups sudo --shell /bin/bash user && " +
+	"localedef --add-to-archive /usr/lib/locale/C.utf8"
 
 // dpkgOptions keep documentation and translations out, now and in later installs.
 var dpkgOptions = []string{

@@ -30,7 +30,7 @@ type systemRecord struct {
 func (r Recipe) bootstrapArgs() []string {
 	args := []string{
 		"--mode=unshare", "--variant=minbase", "--format=tar", "--include=" + strings.Join(r.AllPackages(), ","),
-		`--aptopt=Acquire::Languages "none"`, `--aptopt=Acquire::Retries "3"`, "--chrooted-customize-hook=" + addUser,
+		`--aptopt=Acquire::Languages "none"`, `--aptopt=Acquire::Retries "3"`, "--chrooted-customize-hook=" + afterInstall,
 	}
 	for _, option := range dpkgOptions {
 		args = append(args, "--dpkgopt="+option)
@@ -105,5 +105,5 @@ apt-get update
 apt-get install --yes --no-install-recommends %s
 apt-get clean
 rm -rf /var/lib/apt/lists/*
-%s`, strings.Join(dpkgOptions, "' '"), strings.Join(r.AllPackages(), " "), addUser)
+%s`, strings.Join(dpkgOptions, "' '"), strings.Join(r.AllPackages(), " "), afterInstall)
 }
