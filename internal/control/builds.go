@@ -177,7 +177,7 @@ func (s *Service) BuildLog(ctx context.Context, caller sandbox.Caller, id string
 
 // Upload stores a build context or an image archive for the caller's builds, and returns its id.
 func (s *Service) Upload(ctx context.Context, caller sandbox.Caller, archive io.Reader) (string, error) {
-	if err := requireScope(caller, sandbox.ScopeTemplates); err != nil {
+	if err := cmp.Or(requireScope(caller, sandbox.ScopeTemplates), s.catalog.CheckStorage(ctx, caller.Team, 1)); err != nil {
 		return "", err
 	}
 	return s.config.Builder.Upload(ctx, caller.Team, "", archive)
@@ -191,7 +191,7 @@ type uploadGrant struct {
 // GrantUpload returns a secret that lets whoever has it store the upload that the
 // caller calls id, for a few hours. present says that there is one already.
 func (s *Service) GrantUpload(ctx context.Context, caller sandbox.Caller, id string) (grant string, present bool, err error) {
-	if err := cmp.Or(requireScope(caller, sandbox.ScopeTemplates), checkName("upload", id)); err != nil {
+	if err := cmp.Or(requireScope(caller, sandbox.ScopeTemplates), checkName("upload", id), s.catalog.CheckStorage(ctx, caller.Team, 1)); err != nil {
 		return "", false, err
 	}
 	claims, _ := json.Marshal(uploadGrant{caller.Team, id, time.Now().Add(uploadGrantLife).Unix()})

@@ -122,7 +122,7 @@ func (op *operation) bury(ctx context.Context, ending sandbox.Ending) error {
 		next.Rewind = op.rewindTo(from, ending.Cause, from.ID == "" || from.FilesOnly || from.DiskOnly)
 	}, happened(sandbox.EventRewound, ending.Cause, ending.Detail, salvaged...))
 	if err == nil && (sb.Rewind == nil || !sb.Rewind.Cause.PlatformFault() || op.now().Sub(sb.Rewind.At) > crashLoop) {
-		op.spawn(func(ctx context.Context) { op.Node.finishRecovery(ctx, sb.ID) })
+		op.spawn(func(ctx context.Context) { op.finishRecovery(ctx, sb.ID) })
 	}
 	return err
 }

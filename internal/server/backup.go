@@ -19,6 +19,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/dirlock"
 	"github.com/brig-sandbox/brig/internal/durable"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/template/layerstore"
 )
 
 const (
@@ -84,11 +85,20 @@ func stage(ctx context.Context, config *Config, staging string) error {
 		}
 		defer unlock()
 	}
-	if err := catalog.Copy(ctx, config.path(catalogFile), filepath.Join(staging, catalogFile)); err != nil {
+	roots, err := catalog.Copy(ctx, config.path(catalogFile), filepath.Join(staging, catalogFile))
+	if err != nil {
 		return fmt.Errorf("copy the catalog: %w", err)
 	}
 	data := os.DirFS(config.DataDir)
-	for _, pattern := range []string{adminKeyFile, secretsKeyFile, authorityDir, "layers", "roots", snapshotsDir, "runtimes/*/builds", "runtimes/*/assets"} {
+	patterns := []string{adminKeyFile, secretsKeyFile, authorityDir, "layers", snapshotsDir, "runtimes/*/builds", "runtimes/*/assets"}
+	// Any other root is derived again from its layers.
+	if err := os.Mkdir(filepath.Join(staging, "roots"), 0o755); err != nil {
+		return err
+	}
+	for digest := range roots {
+		patterns = append(patterns, "roots/"+layerstore.Hex(digest)+".*")
+	}
+	for _, pattern := range patterns {
 		tops, _ := fs.Glob(data, pattern) // The patterns are valid.
 		for _, top := range tops {
 			if err := fs.WalkDir(data, top, linkInto(config.DataDir, staging)); err != nil {
