@@ -45,6 +45,9 @@ const (
 // that only they used. It calls live once. A key that is missing from its
 // result may become live only while it is held, and have been live or held since Put.
 func (s *Store) Collect(ctx context.Context, live func(context.Context) (map[string]bool, error)) error {
+	if err := s.loadLocal(ctx); err != nil {
+		return err
+	}
 	s.collecting.Lock()
 	defer s.collecting.Unlock()
 	unlock, err := dirlock.Lock(ctx, s.cfg.Dir) // A backup holds it while it links files.

@@ -19,6 +19,9 @@ func (s *Store) get(ctx context.Context, key, dir string) error {
 	if err := checkKey(key); err != nil {
 		return err
 	}
+	if err := s.loadLocal(ctx); err != nil {
+		return err
+	}
 	m, encoded, err := s.local.manifest(ctx, key)
 	cached := err == nil
 	if !cached && s.remote != nil {

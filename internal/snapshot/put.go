@@ -34,6 +34,9 @@ func (s *Store) put(ctx context.Context, key, dir string) (Stats, error) {
 	if err := checkKey(key); err != nil {
 		return Stats{}, err
 	}
+	if err := s.loadLocal(ctx); err != nil {
+		return Stats{}, err
+	}
 	if exists, err := s.local.backend.exists(ctx, objectsDir+key); err != nil {
 		return Stats{}, err
 	} else if exists {

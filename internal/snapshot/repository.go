@@ -109,13 +109,13 @@ func (r *repository) checkFormat(ctx context.Context) error {
 
 // unbindIfEmpty lets a repository that holds nothing take a new key. No other store may use it.
 func (r *repository) unbindIfEmpty(ctx context.Context) error {
+	if sandbox.CodeOf(r.checkFormat(ctx)) != sandbox.CodeInvalid {
+		return nil
+	}
 	for _, folder := range []string{objectsDir, packsDir} {
 		if files, err := r.backend.list(ctx, folder); err != nil || len(files) > 0 {
 			return err
 		}
-	}
-	if sandbox.CodeOf(r.checkFormat(ctx)) != sandbox.CodeInvalid {
-		return nil
 	}
 	return r.backend.remove(ctx, formatFile)
 }

@@ -75,6 +75,7 @@ type Store struct {
 
 	// collecting serializes Collect.
 	collecting sync.Mutex
+	loading    sync.Mutex
 
 	mu   sync.Mutex
 	held map[string]int // guarded by mu
@@ -121,10 +122,17 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 			cfg.Log.Warn("snapshots will fail until the bucket answers", "error", err)
 		}
 	}
-	if err := s.local.load(ctx); err != nil {
+	if err := s.local.checkFormat(ctx); err != nil {
 		return nil, err
 	}
 	return s, nil
+}
+
+// loadLocal fills the local index on first use, so that a start does not read every pack.
+func (s *Store) loadLocal(ctx context.Context) error {
+	s.loading.Lock()
+	defer s.loading.Unlock()
+	return s.local.load(ctx)
 }
 
 func loadID(path string) (string, error) {
