@@ -26,8 +26,10 @@ const serverAddr = "127.0.0.1:7070"
 // host is a scratch directory, and the server of the row that is running.
 type host struct {
 	*bench.Target
-	server *exec.Cmd
-	report *bench.Report
+	server     *exec.Cmd
+	serverArgs []string
+	exited     chan error
+	report     *bench.Report
 
 	brig, helpers string
 	dir, dataDir  string
@@ -75,15 +77,14 @@ func (h *host) environment() []string {
 	return []string{"PATH=" + os.Getenv("PATH"), "BRIG_API_KEY=" + h.key, "BRIG_URL=http://" + serverAddr, "BRIG_DATA_DIR=" + h.dataDir}
 }
 
-// serve starts a server that lasts until the row ends.
-func (h *host) serve(ctx context.Context, pool int, flags ...string) error {
+// launch starts the row's server, and returns once it is ready.
+func (h *host) launch(ctx context.Context) error {
 	log, err := os.Create(filepath.Join(h.dir, "server.log"))
 	if err != nil {
 		return err
 	}
 	defer log.Close()
-	args := []string{"serve", "--runtime", "gvisor", "--listen", serverAddr, "--pool-size", strconv.Itoa(pool)}
-	server := exec.Command(h.brig, append(args, flags...)...)
+	server := exec.Command(h.brig, h.serverArgs...)
 	server.Env, server.Stdout, server.Stderr = h.environment(), log, log
 	// An interrupt is for this process, which still needs the server to delete sandboxes.
 	server.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
@@ -92,18 +93,33 @@ func (h *host) serve(ctx context.Context, pool int, flags ...string) error {
 	}
 	exited := make(chan error, 1)
 	go func() { exited <- server.Wait() }()
-	h.server = server
-	h.atEnd(func() error {
-		_ = server.Process.Signal(syscall.SIGTERM)
-		return <-exited
-	})
+	h.server, h.exited = server, exited
 	for !ready() {
-		if bench.Sleep(ctx, 50*time.Millisecond); ctx.Err() != nil || len(exited) > 0 {
+		if bench.Sleep(ctx, time.Millisecond); ctx.Err() != nil || len(exited) > 0 {
 			logged, _ := os.ReadFile(log.Name())
 			return fmt.Errorf("the server did not come up: %s", logged)
 		}
 	}
+	return nil
+}
 
+// stop ends the server, if it runs. Its sandboxes run on.
+func (h *host) stop() error {
+	if h.server == nil {
+		return nil
+	}
+	_ = h.server.Process.Signal(syscall.SIGTERM)
+	h.server = nil
+	return <-h.exited
+}
+
+// serve starts a server that lasts until the row ends.
+func (h *host) serve(ctx context.Context, pool int, flags ...string) error {
+	h.serverArgs = append([]string{"serve", "--runtime", "gvisor", "--listen", serverAddr, "--pool-size", strconv.Itoa(pool)}, flags...)
+	h.atEnd(h.stop)
+	if err := h.launch(ctx); err != nil {
+		return err
+	}
 	c, err := client.New("http://"+serverAddr, h.key, client.WithRetryWindow(0))
 	if err != nil {
 		return err

@@ -29,7 +29,9 @@ type row struct {
 	pool int
 	// flags are more flags for that server.
 	flags []string
-	run   func(context.Context, *host, *bench.Trial) error
+	// onRequest leaves the row out unless it is named.
+	onRequest bool
+	run       func(context.Context, *host, *bench.Trial) error
 }
 
 // rows returns every benchmark. Each group has a file of its own.
@@ -42,6 +44,7 @@ func rows() []row {
 		transferRows,
 		idleRows,
 		interpreterRows,
+		scaleRows,
 	)
 }
 
@@ -69,6 +72,9 @@ func run(ctx context.Context) (err error) {
 	h := new(host)
 	var all []bench.Benchmark
 	for _, r := range rows() {
+		if r.onRequest && flag.NArg() == 0 {
+			continue
+		}
 		all = append(all, bench.Benchmark{Name: r.name, Samples: r.samples, Run: func(ctx context.Context, trial *bench.Trial) error {
 			err := h.serve(ctx, r.pool, r.flags...)
 			if err == nil {

@@ -1,5 +1,8 @@
-# `make bench` runs every row. `make bench BENCH='-n 20 hit miss'` passes flags and names rows.
-.PHONY: bench
+# `make bench` runs every row but those of `make scale`. `make bench BENCH='-n 20 hit miss'` passes flags and names rows.
+.PHONY: bench scale
 bench: build node-modules
 	$(GO_BUILD) -o bin/bench ./bench
 	$(SUDO) bin/bench $(BENCH)
+
+scale:
+	$(MAKE) bench BENCH='-out dist/scale crowd catalog'
