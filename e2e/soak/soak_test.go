@@ -40,7 +40,8 @@ type soak struct {
 	c      *client.Client
 	disk   string
 	volume string
-	done   atomic.Int64
+	// The clients share one count of operations, so all are at work until the end.
+	begun, done atomic.Int64
 
 	mu    sync.Mutex
 	tally map[string]int // guarded by mu
@@ -87,7 +88,7 @@ func TestSoak(t *testing.T) {
 		u := &user{soak: s, name: fmt.Sprint("client-", i), random: rand.New(rand.NewPCG(*seed, uint64(i+1)))}
 		users[i] = u
 		working.Go(func() {
-			if err := u.work(ctx, (*total+i) / *clients); err != nil {
+			if err := u.work(ctx); err != nil {
 				s.fail(ctx, u, err)
 				cancel()
 			}

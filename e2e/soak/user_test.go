@@ -28,7 +28,7 @@ type user struct {
 }
 
 // excused are the answers that a fault may cause.
-var excused = []v1.Code{v1.CodeUnavailable, v1.CodeDiskFull, v1.CodeNoCapacity, v1.CodeRewound, v1.CodeInternal}
+var excused = []v1.Code{v1.CodeUnavailable, v1.CodeDiskFull, v1.CodeNoCapacity, v1.CodeRewound}
 
 // insist repeats request until it is acknowledged, or fails in a way that no fault excuses.
 func (u *user) insist(ctx context.Context, request func(context.Context) error) error {
@@ -61,7 +61,7 @@ func (u *user) waking(ctx context.Context, request func(context.Context) error) 
 	return u.insist(ctx, request)
 }
 
-func (u *user) work(ctx context.Context, steps int64) error {
+func (u *user) work(ctx context.Context) error {
 	u.step = u.name
 	if err := u.create(ctx); err != nil {
 		return err
@@ -70,7 +70,7 @@ func (u *user) work(ctx context.Context, steps int64) error {
 	for _, op := range operations {
 		deck = append(deck, slices.Repeat([]operation{op}, op.weight)...)
 	}
-	for step := range steps {
+	for step := 0; u.begun.Add(1) <= *total; step++ {
 		op := deck[u.random.IntN(len(deck))]
 		u.step = fmt.Sprint(u.name, "-", step)
 		if err := u.outlive(ctx, op.run(u, ctx)); err != nil {

@@ -17,6 +17,8 @@ var (
 	ErrIncompatible = errors.New("the snapshot's memory can't be restored here")
 	// ErrNoDisk means that a machine's or snapshot's files can't be had without its memory.
 	ErrNoDisk = errors.New("the runtime keeps no disk apart from memory")
+	// ErrDied means that a machine's runtime went away during the call.
+	ErrDied = errors.New("the machine died")
 )
 
 // Config is what every driver is opened with.

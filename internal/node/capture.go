@@ -81,7 +81,7 @@ func (op *operation) capture(ctx context.Context, kind sandbox.SnapshotKind, fil
 			err = errors.Join(err, syscall.ENOSPC)
 		}
 		c.release()
-		return nil, err
+		return nil, op.explainFault(m, err)
 	}
 	failpoint.Reach("snapshot-captured")
 	return c, nil

@@ -69,24 +69,29 @@ func (n *Node) Fork(ctx context.Context, id string, copies []sandbox.Launch) ([]
 
 // keepOrigin gives c to the copies that have no snapshot of their own yet.
 func (n *Node) keepOrigin(ctx context.Context, c *captured, forked []sandbox.Forked) error {
-	if err := n.keep(ctx, c); err != nil {
+	defer signal(n.collectSoon) // The copies may all be gone.
+	if err := retryTransient(ctx, func() error { return n.keep(ctx, c) }); err != nil {
 		return err
 	}
-	defer signal(n.collectSoon) // The copies may all be gone.
 	for _, f := range forked {
 		if f.Err != nil {
 			continue
 		}
-		_, err := n.run(ctx, f.Sandbox.ID, func(ctx context.Context, op *operation) error {
-			if op.sb.SnapshotID != "" {
-				return nil
-			}
-			origin := originOf(op.sb.ID, c.Snapshot)
-			return op.commit(ctx, func(sb *sandbox.Sandbox) { sb.SnapshotID = origin.ID }, catalog.Change{Snapshots: []sandbox.Snapshot{origin}})
-		})
+		err := retryTransient(ctx, func() error { return n.giveOrigin(ctx, f.Sandbox.ID, c.Snapshot) })
 		if code := sandbox.CodeOf(err); err != nil && code != sandbox.CodeSandboxNotFound && code != sandbox.CodeSandboxGone {
 			return err
 		}
 	}
 	return nil
+}
+
+func (n *Node) giveOrigin(ctx context.Context, id string, snap sandbox.Snapshot) error {
+	_, err := n.run(ctx, id, func(ctx context.Context, op *operation) error {
+		if op.sb.SnapshotID != "" {
+			return nil
+		}
+		origin := originOf(id, snap)
+		return op.commit(ctx, func(sb *sandbox.Sandbox) { sb.SnapshotID = origin.ID }, catalog.Change{Snapshots: []sandbox.Snapshot{origin}})
+	})
+	return err
 }

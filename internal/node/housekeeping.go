@@ -57,6 +57,18 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
+// retryTransient repeats background work, for about a minute, while it lacks room or a service is down.
+func retryTransient(ctx context.Context, try func() error) error {
+	for delay := time.Second; ; delay *= 2 {
+		err := try()
+		code := sandbox.CodeOf(err)
+		transient := code == sandbox.CodeDiskFull || code == sandbox.CodeNoCapacity || code == sandbox.CodeUnavailable
+		if !transient || delay > time.Minute || !sleep(ctx, delay) {
+			return err
+		}
+	}
+}
+
 func (n *Node) expireDue(ctx context.Context) error {
 	ids, err := n.catalog.DueSandboxes(ctx, n.config.ID, n.now(), expiryBatch)
 	for _, id := range ids {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/agent"
@@ -54,6 +55,7 @@ func (n *Node) startMachine(ctx context.Context, d *runtimeDriver, spec driver.S
 	m := &machine{id: sandbox.NewID("m"), runtime: d, root: spec.Root.Digest, resources: spec.Resources}
 	defer func() {
 		if err != nil {
+			err = n.explainFault(m, err)
 			n.destroy(m)
 		}
 	}()
@@ -81,7 +83,39 @@ func (n *Node) startMachine(ctx context.Context, d *runtimeDriver, spec driver.S
 	if err != nil {
 		return nil, err
 	}
+	n.hangUpOnDeath(m)
 	return m, m.awaitAgent(ctx)
+}
+
+// hangUpOnDeath breaks the calls to m's agent when m dies. The guest's network
+// stack dies with it, so they would otherwise wait out their patience.
+func (n *Node) hangUpOnDeath(m *machine) {
+	n.spawn(func(ctx context.Context) {
+		select {
+		case <-m.Done():
+			m.conns.Close()
+		case <-ctx.Done():
+		}
+	})
+}
+
+// explainFault tells a user of the faults that a second try may not meet: m's death, and a full disk.
+func (n *Node) explainFault(m *machine, err error) error {
+	var shown *sandbox.Error
+	switch {
+	case sandbox.CodeOf(err) != sandbox.CodeInternal:
+		return err
+	case errors.Is(err, driver.ErrDied) || m.Machine != nil && m.dead():
+		shown = sandbox.Errorf(sandbox.CodeUnavailable, "the sandbox's runtime died during the request").
+			WithHint("Try again. The server's log has the cause.")
+	case errors.Is(err, syscall.ENOSPC):
+		shown = sandbox.Errorf(sandbox.CodeDiskFull, "the server's disk is full").
+			WithHint("Delete sandboxes or snapshots, or ask the operator for more space.")
+	default:
+		return err
+	}
+	n.log.Warn("a machine failed", "machine", m.id, "error", err)
+	return errors.Join(shown, err)
 }
 
 // connect gives m the host's end of its link, which may be nil.
@@ -91,6 +125,8 @@ func (n *Node) connect(m *machine, link *network.Link) (err error) {
 		if link == nil {
 			return nil, errors.New("the machine has no link")
 		}
+		ctx, cancel := m.whileAlive(ctx)
+		defer cancel()
 		return link.Dial(ctx, wire.Port)
 	}, 0)
 	m.agent = agent.NewClient(m.conns).WithPatience(m.runtime.scale(agent.DefaultPatience))
@@ -135,6 +171,9 @@ func (n *Node) activate(ctx context.Context, m *machine, sb sandbox.Sandbox) (er
 }
 
 func (n *Node) attach(ctx context.Context, m *machine, sb sandbox.Sandbox, adopted bool) error {
+	if adopted {
+		n.hangUpOnDeath(m)
+	}
 	m.conns.SetGeneration(sb.Generation)
 	if err := m.applyPolicy(sb); err != nil {
 		return err
@@ -163,6 +202,19 @@ func (m *machine) dead() bool {
 	default:
 		return false
 	}
+}
+
+// whileAlive returns a context that also ends when m dies.
+func (m *machine) whileAlive(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		select {
+		case <-m.Done():
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
 }
 
 func (m *machine) placement() *sandbox.Placement {

@@ -145,13 +145,20 @@ func (op *operation) salvage(ctx context.Context) (*captured, error) {
 	return c, nil
 }
 
-// finishRecovery runs an awaited sandbox again. If it fails, the next request tries.
+// finishRecovery runs an awaited sandbox again. If it keeps failing, the next request tries.
 func (n *Node) finishRecovery(ctx context.Context, id string) {
+	err := retryTransient(ctx, func() error { return n.runAwaited(ctx, id) })
+	if err != nil && ctx.Err() == nil && sandbox.CodeOf(err) != sandbox.CodeSandboxNotFound {
+		n.log.Error("recover a sandbox", "sandbox", id, "error", err)
+	}
+}
+
+func (n *Node) runAwaited(ctx context.Context, id string) error {
 	select {
 	case n.recoveries <- struct{}{}:
 		defer func() { <-n.recoveries }()
 	case <-ctx.Done():
-		return
+		return ctx.Err()
 	}
 	_, err := n.run(ctx, id, func(ctx context.Context, op *operation) error {
 		if !op.sb.Awaited() {
@@ -159,7 +166,5 @@ func (n *Node) finishRecovery(ctx context.Context, id string) {
 		}
 		return op.ensureRunning(ctx, true)
 	})
-	if err != nil && ctx.Err() == nil && sandbox.CodeOf(err) != sandbox.CodeSandboxNotFound {
-		n.log.Error("recover a sandbox", "sandbox", id, "error", err)
-	}
+	return err
 }

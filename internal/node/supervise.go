@@ -116,13 +116,6 @@ func (n *Node) takePulse(ctx context.Context, r *resident) {
 func (n *Node) askStatus(ctx context.Context, r *resident) (agent.Status, error) {
 	asking, cancel := context.WithTimeout(ctx, r.machine.runtime.scale(n.config.HangPatience))
 	defer cancel()
-	go func() {
-		select {
-		case <-r.machine.Done():
-			cancel()
-		case <-asking.Done():
-		}
-	}()
 	began := n.now()
 	status, err := r.machine.agent.Status(asking)
 

@@ -9,8 +9,11 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/brig-sandbox/brig/internal/driver"
 )
 
 // maxReply bounds what is read from a sentry, which a guest may have taken over.
@@ -58,7 +61,7 @@ func (m *machine) call(ctx context.Context, method string, argument any, files .
 		conn, err = net.DialUnix("unix", nil, &net.UnixAddr{Name: path})
 		return err
 	}); err != nil {
-		return fmt.Errorf("%s: %w", method, err)
+		return connectionFailure(method, err)
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
@@ -87,9 +90,21 @@ func (m *machine) call(ctx context.Context, method string, argument any, files .
 	case err != nil && ctx.Err() != nil:
 		return fmt.Errorf("%s: %w", method, ctx.Err())
 	case err != nil:
-		return fmt.Errorf("%s: %w", method, err)
+		return connectionFailure(method, err)
+	case !reply.Success && strings.Contains(reply.Err, unix.ENOSPC.Error()):
+		return fmt.Errorf("%s: %w (%w): %s", method, errRefused, unix.ENOSPC, excerpt(reply.Err))
 	case !reply.Success:
 		return fmt.Errorf("%s: %w: %s", method, errRefused, excerpt(reply.Err))
 	}
 	return nil
+}
+
+// connectionFailure marks the errors that show a sentry to be gone: it closes its control socket only by exiting.
+func connectionFailure(method string, err error) error {
+	for _, sign := range []error{io.EOF, io.ErrUnexpectedEOF, unix.ECONNRESET, unix.ECONNREFUSED, unix.EPIPE} {
+		if errors.Is(err, sign) {
+			return fmt.Errorf("%s: %w: %w", method, driver.ErrDied, err)
+		}
+	}
+	return fmt.Errorf("%s: %w", method, err)
 }
