@@ -14,7 +14,7 @@ export function duration(seconds: number): string {
 }
 
 export const size = (of: { cpus?: number; memory_mib?: number }): string =>
-  [of.cpus && `${of.cpus} CPU`, of.memory_mib && mebibytes(of.memory_mib)].filter(Boolean).join(' · ') || 'default size'
+  [of.cpus && `${of.cpus} CPU`, of.memory_mib && mebibytes(of.memory_mib)].filter(Boolean).join(' · ').replaceAll(' ', '\u00a0') || 'default size'
 
 export const words = (identifier = ''): string => identifier.replaceAll('_', ' ')
 

@@ -21,12 +21,12 @@ interface Freshness {
   every?: number
   /** Whose events are a reason to load: a sandbox's id, or `any`. */
   events?: string
-  /** Never load again, since it is costly. */
-  once?: boolean
+  /** For a load that is costly or wakes a sandbox: load again only when this value changes. */
+  version?: number
 }
 
 /** Loads a value, and again after each change, one request at a time. It starts afresh when inputs change. */
-export function useLoad<T>(load: () => Promise<T>, inputs: unknown[], { every, events, once }: Freshness = {}): Loaded<T> {
+export function useLoad<T>(load: () => Promise<T>, inputs: unknown[], { every, events, version }: Freshness = {}): Loaded<T> {
   const subject = useMemo(() => ({}), inputs)
   const [state, setState] = useState<Loaded<T> & { subject?: object }>({})
   useEffect(() => {
@@ -50,14 +50,14 @@ export function useLoad<T>(load: () => Promise<T>, inputs: unknown[], { every, e
       if (!sandbox || events === 'any' || events === sandbox) void reload()
     }
     void reload()
-    if (!once) changes.addEventListener('change', onChange)
+    if (version === undefined) changes.addEventListener('change', onChange)
     const timer = every && setInterval(() => document.hidden || reload(), every)
     return () => {
       stopped = true
       changes.removeEventListener('change', onChange)
       clearInterval(timer)
     }
-  }, [subject])
+  }, [subject, version])
   return state.subject === subject ? state : {}
 }
 

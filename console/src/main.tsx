@@ -91,7 +91,7 @@ function Shell({ identity }: { identity: Identity }): VNode {
 
 function SignIn({ onDone }: { onDone: () => void }): VNode {
   const [failure, setFailure] = useState<Failure>()
-  const [busy, work] = useWork(setFailure)
+  const [busy, work] = useWork((failed) => setFailure(failed.code === 'unauthenticated' ? new Failure(failed.message) : failed))
   const form = useRef<HTMLFormElement>(null)
   useEffect(() => form.current?.querySelector('input')?.focus(), [])
   function submit(event: SubmitEvent): void {

@@ -162,6 +162,7 @@ test('files go up and come down whole, and their names and contents stay text', 
 
   await button('Delete', row('a&b #1.bin')).click()
   await answer('Delete')
+  await row('a&b #1.bin').waitFor({ state: 'detached' })
   assert.equal(await run('ls | grep -c bin$'), '0')
   await button(`${markup}.html`).click()
   await see(markup, page.locator('pre'))
@@ -216,12 +217,16 @@ test('the timeline shows a diff, rolls back and forks', async () => {
 })
 
 test('looking at a paused sandbox does not wake it', async () => {
+  await go('Files')
+  await button('note').waitFor()
+  const calls = []
+  page.on('request', (request) => calls.push(request.url()))
   await button('Pause').click()
-  await button('Resume').waitFor()
-  for (const tab of ['Terminal', 'Files']) {
+  for (const tab of ['Files', 'Terminal']) {
     await go(tab)
     await see('this one is suspended')
   }
+  assert.deepEqual(calls.filter((url) => /\/files|\/commands/.test(url)), [])
   assert.equal((await api('GET', '/sandboxes/copy')).state, 'suspended')
   await button('Delete').click()
   await answer('Delete')
@@ -240,6 +245,15 @@ test('a build shows its log while it runs', async () => {
   await picture('template')
   await button('Cancel build').click()
   await see('cancelled', page.getByRole('table'))
+})
+
+test('a warm pool is set', async () => {
+  await go('Templates')
+  await go('base')
+  await button('Set pool').click()
+  await answer('Save', { 'At least': '0', 'At most': '2' })
+  await see('0 to 2')
+  assert.equal((await api('GET', '/templates/base')).pools[0].max, 2)
 })
 
 test('secrets, quotas and nodes', async () => {

@@ -73,7 +73,7 @@ export function TemplatePage({ id, build }: { id: string; build?: string }): VNo
               <Table
                 rows={builds}
                 id={(each) => each.id}
-                empty="There are no builds."
+                empty={template.built_in ? 'brig makes this template itself, on first use.' : 'There are no builds.'}
                 columns={{
                   Build: (each) => <a href={`#${path}${route`/${each.id}`}`}>{each.id}</a>,
                   Status: (each) => <Badge of={each.status} />,

@@ -42,8 +42,8 @@ async function readStart(files: string, path: string): Promise<string> {
   return `${text}\n… Only the first ${bytes(previewBytes)} are shown.`
 }
 
-function Preview({ files, entry }: { files: string; entry: Entry }): VNode {
-  const loaded = useLoad(() => readStart(files, entry.path), [entry.path])
+function Preview({ files, entry, version }: { files: string; entry: Entry; version: number }): VNode {
+  const loaded = useLoad(() => readStart(files, entry.path), [entry.path], { version })
   return (
     <Await loaded={loaded}>
       {(text) => <pre class="card text" tabIndex={0}>{text.includes('\0') ? 'This is not text. Download it to look at it.' : text}</pre>}
@@ -69,6 +69,8 @@ function Crumbs({ path, onOpen }: { path: string; onOpen: (path: string) => void
 export function Files({ sandbox }: Props): VNode {
   const files = `${pathOf(sandbox)}/files`
   const [path, setPath] = useState('.')
+  const [version, setVersion] = useState(0)
+  const refresh = (): void => setVersion((old) => old + 1)
   const picker = useRef<HTMLInputElement>(null)
   const [uploading, work] = useWork()
   const loaded = useLoad(async () => {
@@ -76,7 +78,7 @@ export function Files({ sandbox }: Props): VNode {
     const entries = isDirectory(here) ? await list<Entry>(`${files}/list`, { path }) : []
     entries.sort((a, b) => Number(isDirectory(b)) - Number(isDirectory(a)) || a.name.localeCompare(b.name))
     return { here, entries }
-  }, [files, path])
+  }, [files, path], { version })
   const here = loaded.value?.here
 
   function upload(chosen: File[]): void {
@@ -85,7 +87,7 @@ export function Files({ sandbox }: Props): VNode {
     const taken = chosen.filter((file) => loaded.value?.entries.some((entry) => entry.name === file.name))
     if (taken.length && !confirm(`Replace ${taken.map((file) => file.name).join(', ')}?`)) return
     work(async () => {
-      for (const file of chosen) await request('PUT', files, { query: { path: join(here.path, file.name) }, body: file })
+      for (const file of chosen) await request('PUT', files, { query: { path: join(here.path, file.name) }, body: file }).finally(refresh)
       notify(`Uploaded ${chosen.length === 1 ? chosen[0].name : `${chosen.length} files`}.`)
     })
   }
@@ -106,11 +108,11 @@ export function Files({ sandbox }: Props): VNode {
       <div class="bar">
         <Crumbs path={here?.path ?? (path === '.' ? '' : path)} onOpen={setPath} />
         <div class="actions">
-          <Action label="Refresh" run={() => Promise.resolve()} />
+          <button onClick={refresh}>Refresh</button>
           {here && isFile(here) && <Action label="Download" run={() => download(files, here)} />}
           {here && isDirectory(here) && (
             <>
-              <Ask label="New folder" title="New folder" verb="Create" run={(entered) => send('POST', `${files}/mkdir`, { path: join(here.path, entered.text('name')) })}>
+              <Ask label="New folder" title="New folder" verb="Create" run={(entered) => send('POST', `${files}/mkdir`, { path: join(here.path, entered.text('name')) }).then(refresh)}>
                 <Field label="Name" name="name" required />
               </Ask>
               <button class="primary" aria-busy={uploading} onClick={() => picker.current?.click()}>Upload</button>
@@ -120,7 +122,7 @@ export function Files({ sandbox }: Props): VNode {
         </div>
       </div>
       <Await loaded={loaded}>
-        {({ here, entries }) => isFile(here) ? <Preview files={files} entry={here} /> : (
+        {({ here, entries }) => isFile(here) ? <Preview files={files} entry={here} version={version} /> : (
           <Table
             rows={entries}
             id={(entry) => entry.path}
@@ -141,7 +143,7 @@ export function Files({ sandbox }: Props): VNode {
             actions={(entry) => (
               <>
                 {(isFile(entry) || isDirectory(entry)) && <Action label="Download" run={() => download(files, entry)} />}
-                <Ask label="Delete" title={`Delete ${visible(entry.name)}?`} tone="danger" run={() => remove(files, { path: entry.path })}>
+                <Ask label="Delete" title={`Delete ${visible(entry.name)}?`} tone="danger" run={() => remove(files, { path: entry.path }).then(refresh)}>
                   <p><Untrusted text={entry.path} /> goes{entry.type === 'directory' && ', with all that is in it'}.</p>
                 </Ask>
               </>

@@ -24,6 +24,9 @@ async function findShell(sandboxPath: string, terminal: Terminal): Promise<Api['
   return shell
 }
 
+/** Attaching would wake a sandbox that was paused while the connection was down. */
+const isRunning = (sandboxPath: string): Promise<boolean> => get<Api['Sandbox']>(sandboxPath).then(({ state }) => state === 'running', () => false)
+
 interface Session {
   sandboxPath: string
   terminal: Terminal
@@ -90,6 +93,6 @@ export async function runShell({ sandboxPath, terminal, signal, onConnection }: 
     } else if (outcome) return outcome
     onConnection(false)
     do await sleep(reconnectGap)
-    while (drawn < offset && !signal.aborted)
+    while (!signal.aborted && (drawn < offset || !(await isRunning(sandboxPath))))
   }
 }

@@ -12,7 +12,7 @@ type Snapshot = Api['Snapshot']
 /** The files that differ between a state, whose route is `path`, and an earlier one. */
 function Diff({ path, earlier }: { path: string; earlier: Snapshot[] }): VNode {
   const [from, setFrom] = useState(earlier[0]?.id ?? '')
-  const loaded = useLoad(() => get<Api['Diff']>(`${path}/diff`, { from }), [path, from], { once: true })
+  const loaded = useLoad(() => get<Api['Diff']>(`${path}/diff`, { from }), [path, from], { version: 0 })
   return (
     <div class="diff">
       <label class="check">
