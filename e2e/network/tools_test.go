@@ -165,7 +165,13 @@ func TestPolicySurvivesPauseAndFork(t *testing.T) {
 	brig(t, s, "net", "set", b.id, "--allow", "site.test,*.site.test", "--deny", "POST site.test")
 	brig(t, s, "resume", b.id)
 	fork := adopt(t, s, must(b.client.Fork(t.Context(), b.id, v1.ForkRequest{Count: 1}))[0].ID)
-	for _, each := range []box{b, fork} {
+	snapshot := must(b.client.Checkpoint(t.Context(), b.id, v1.CheckpointRequest{})).ID
+	copied := adopt(t, s, brig(t, s, "create", "--snapshot", snapshot))
+	opened := adopt(t, s, brig(t, s, "create", "--snapshot", snapshot, "--egress-default", "allow"))
+	if got := opened.shell(`curl -s http://other.test/`); !strings.HasPrefix(got, "ok") {
+		t.Errorf("a copy with a policy of its own got:\n%s", got)
+	}
+	for _, each := range []box{b, fork, copied} {
 		got := each.shell(`curl -s https://site.test/; curl -s -dx https://site.test/; curl -s http://other.test/`)
 		if !strings.HasPrefix(got, "ok") || !strings.Contains(got, "rule 1 (deny POST site.test)") || !strings.Contains(got, "other.test/ was refused by default (deny)") {
 			t.Errorf("the requests got:\n%s", got)

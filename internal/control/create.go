@@ -37,6 +37,9 @@ type CreateRequest struct {
 	Network   sandbox.Network
 	// Volumes have a volume's name or id in Name. Those of a snapshot's sandbox are not inherited.
 	Volumes []sandbox.VolumeMount
+	// InheritEgress gives a copy of Snapshot the default and the rules of its
+	// source, unless Network has either.
+	InheritEgress bool `json:"-"`
 	// Lease is the id of a lease that the sandbox is deleted with.
 	Lease string `json:",omitempty"`
 	// RequireVM fails the request unless the sandbox gets a hardware virtual machine.
@@ -141,6 +144,9 @@ func (s *Service) plan(ctx context.Context, caller sandbox.Caller, req CreateReq
 		launch.From = &snap
 		sb.TemplateID, sb.TemplateName, sb.Image, sb.ParentID = snap.TemplateID, snap.TemplateName, snap.Image, snap.SandboxID
 		sb.Resources, sb.Env = req.Resources.Or(snap.Resources), merged(snap.Env, req.Env)
+		if egress := &sb.Network.Egress; req.InheritEgress && egress.Default == "" && len(egress.Rules) == 0 {
+			egress.Default, egress.Rules = snap.Egress.Default, snap.Egress.Rules
+		}
 	} else {
 		resolved, err := s.config.Templates.Resolve(ctx, caller.Team, cmp.Or(req.Template, sandbox.BaseTemplate))
 		if err != nil {

@@ -52,6 +52,7 @@ func (op *operation) newCapture(kind sandbox.SnapshotKind) (*captured, error) {
 		Snapshot: sandbox.Snapshot{
 			ID: id, Object: id, Team: sb.Team, SandboxID: sb.ID, Kind: kind, CreatedAt: op.now(), Generation: sb.Generation,
 			Root: m.root, TemplateID: sb.TemplateID, TemplateName: sb.TemplateName, Image: sb.Image, Resources: sb.Resources, Env: sb.Env,
+			Egress: sandbox.Egress{Default: sb.Network.Egress.Default, Rules: sb.Network.Egress.Rules},
 		},
 		dir:     dir,
 		release: func() { unhold(); _ = os.RemoveAll(dir) },

@@ -57,6 +57,8 @@ type Snapshot struct {
 	Image        string            `json:"image"`
 	Resources    Resources         `json:"resources"`
 	Env          map[string]string `json:"env,omitempty"`
+	// Egress is the default and the rules that the sandbox had, with no credential.
+	Egress Egress `json:"egress,omitzero"`
 
 	// SizeBytes is the content's size, and AddedBytes what the store grew by.
 	SizeBytes  int64 `json:"size_bytes"`

@@ -35,7 +35,7 @@ func (a *api) createRequest(body v1.CreateSandboxRequest) control.CreateRequest 
 		Name: body.Name, Template: body.Template, Snapshot: body.Snapshot, Resources: sandbox.Resources(body.Size),
 		Env: body.Env, Labels: body.Labels, Timeout: body.Timeout.Duration(), RequireVM: body.RequireVM, Lease: body.Lease,
 		Lifecycle: applyLifecycle(a.svc.DefaultLifecycle(), body.Lifecycle), Volumes: requestedMounts(body.Volumes),
-		Network: requestedNetwork(body.Network),
+		Network: requestedNetwork(body.Network), InheritEgress: true,
 	}
 }
 
