@@ -113,9 +113,11 @@ func testCommands(t *testing.T, b *box) {
 	})
 
 	t.Run("signals don't end the agent", func(t *testing.T) {
-		b.Sh(t, "for s in TERM INT HUP QUIT SEGV ABRT PIPE USR1; do kill -$s 1; done")
-		_, exit := b.run(t, sh("kill -PIPE $$"))
-		equal(t, exit.Signal, 13)
+		b.Sh(t, "for s in TERM INT HUP QUIT SEGV ABRT PIPE USR1 USR2 ALRM CHLD XCPU XFSZ IO 35 64; do kill -$s 1; done")
+		for _, signal := range []int{10, 13, 14, 35, 64} {
+			_, exit := b.run(t, sh(fmt.Sprintf("kill -%d $$", signal)))
+			equal(t, exit.Signal, signal)
+		}
 	})
 
 	t.Run("terminal", func(t *testing.T) {

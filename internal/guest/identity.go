@@ -88,7 +88,7 @@ func (a *agent) activate(s *session, args wire.Activate) (none, error) {
 	}
 	a.sandboxID, a.sandboxEnv = args.SandboxID, args.Env
 	// A sandbox with a full disk must still wake.
-	err := publishActivation(args)
+	err := swapFile(activationFile, activationRecord(args))
 	if renamed {
 		err = errors.Join(err, writeIdentity(args, bootID))
 	}
@@ -98,12 +98,9 @@ func (a *agent) activate(s *session, args wire.Activate) (none, error) {
 	return none{}, nil
 }
 
-func publishActivation(args wire.Activate) error {
-	data, err := json.Marshal(map[string]any{"sandbox_id": args.SandboxID, "env": args.Env})
-	if err != nil {
-		return err
-	}
-	return swapFile(activationFile, data)
+func activationRecord(args wire.Activate) []byte {
+	record, _ := json.Marshal(map[string]any{"sandbox_id": args.SandboxID, "env": args.Env}) // Strings always encode.
+	return record
 }
 
 // swapFile replaces a small file of the system's, or leaves it as it was.

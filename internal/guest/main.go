@@ -9,7 +9,6 @@ import (
 	"log"
 	"net"
 	"os"
-	"os/signal"
 	"runtime"
 	"runtime/debug"
 	"strconv"
@@ -57,6 +56,9 @@ func Main() error {
 		return err
 	}
 	prepareProcess()
+	if err := prepareSignals(kernel); err != nil {
+		return err
+	}
 	a := &agent{kernel: kernel}
 	if a.commands, err = newCommands(kernel); err != nil {
 		return err
@@ -113,10 +115,6 @@ func prepareProcess() {
 	syscall.Umask(0o022)
 	// Commands inherit this limit, or the runtime's own if it can't be raised.
 	_ = syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 1 << 16, Max: 1 << 20})
-	// Caught rather than ignored, since commands would inherit an ignored signal.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGILL,
-		syscall.SIGTRAP, syscall.SIGABRT, syscall.SIGBUS, syscall.SIGFPE, syscall.SIGSEGV, syscall.SIGPIPE,
-		syscall.SIGTERM, syscall.SIGSTKFLT, syscall.SIGSYS)
 }
 
 // changed lets goroutines wait, with a context, for state under a mutex to change.

@@ -1,25 +1,59 @@
 package guest
 
 import (
+	"encoding/json"
+	"errors"
+	"syscall"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/guest/wire"
 )
 
-// rehearse runs and forgets a shell that does nothing, so that the first real
-// command finds its pages mapped and, on gVisor, a host process waiting for it.
+// rehearse goes through the motions of an activation and of a command, so that
+// the real ones find their pages mapped and, on gVisor, a host process waiting.
 func (a *agent) rehearse(*session, none) (none, error) {
+	return none{}, errors.Join(rehearseActivation(), a.rehearseCommand())
+}
+
+// rehearseActivation writes only files that are hidden, and removes them.
+func rehearseActivation() error {
+	args, err := recode(wire.Activate{Entropy: make([]byte, 64)})
+	if err != nil {
+		return err
+	}
+	for _, path := range []string{activationFile, hostsFile} {
+		standIn := tempName(path, true)
+		if err := errors.Join(swapFile(standIn, activationRecord(args)), syscall.Unlink(standIn)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// recode passes a message through its encoding.
+func recode[T any](message T) (decoded T, err error) {
+	encoded, err := json.Marshal(message)
+	if err == nil {
+		err = json.Unmarshal(encoded, &decoded)
+	}
+	return decoded, err
+}
+
+// rehearseCommand runs and forgets a shell that does nothing.
+func (a *agent) rehearseCommand() error {
 	// With -p, bash reads no start-up file that the environment names.
 	spec := wire.CommandSpec{ID: "rehearsal", Args: []string{"bash", "-p", "-c", ":"}, Timeout: 10 * time.Second}
 	p, err := a.plan(spec)
 	if err != nil {
-		return none{}, err
+		return err
 	}
 	c, err := a.commands.start(spec, p, "")
 	if err != nil {
-		return none{}, err
+		return err
 	}
 	<-c.done
 	a.commands.forget(c)
-	return none{}, nil
+	_, errAsked := recode(wire.Attach{Start: &spec})
+	_, errAnswered := recode(wire.Attached{Command: c.info()})
+	return errors.Join(errAsked, errAnswered)
 }

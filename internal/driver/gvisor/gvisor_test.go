@@ -97,6 +97,8 @@ func TestDriver(t *testing.T) {
 			must(t, err)
 			return pid
 		}
+		const identity = "ls -A /etc /run/brig; cat /etc/hosts /run/brig/activation.json"
+		files := warm.Sh(t, identity)
 		first := nextPID()
 		before, err := warm.Agent.Commands(t.Context())
 		must(t, err)
@@ -106,6 +108,9 @@ func TestDriver(t *testing.T) {
 		}
 		if second := nextPID(); second < first+2 {
 			t.Errorf("no process ran between %d and %d", first, second)
+		}
+		if after := warm.Sh(t, identity); after != files {
+			t.Errorf("its files were\n%s\nand became\n%s", files, after)
 		}
 	})
 
