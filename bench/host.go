@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/client"
 	"github.com/brig-sandbox/brig/internal/bench"
 	"github.com/brig-sandbox/brig/internal/testenv"
@@ -58,10 +59,15 @@ func (h *host) open(ctx context.Context) (err error) {
 		return err
 	}
 	h.dataDir = filepath.Join(h.dir, "data")
-	if err := os.Mkdir(h.dataDir, 0o700); err != nil {
+	layers := filepath.Join(h.dataDir, "layers")
+	if err := os.MkdirAll(layers, 0o700); err != nil {
 		return err
 	}
-	_, err = output(ctx, "cp", "--recursive", "--link", filepath.Join(seed, "layers"), h.dataDir)
+	// A hidden name is the work in progress of another setup.
+	finished, _ := filepath.Glob(filepath.Join(seed, "layers", "[^.]*"))
+	for _, path := range finished {
+		err = errors.Join(err, os.Link(path, filepath.Join(layers, filepath.Base(path))))
+	}
 	return err
 }
 
@@ -140,6 +146,22 @@ func (h *host) serve(ctx context.Context, pool int, flags ...string) error {
 	h.root = roots[0]
 	bench.Sleep(ctx, time.Duration(pool)*h.Pause)
 	return nil
+}
+
+// awaitRefills returns once the server's pools are full, so that no refill slows a baseline.
+func (h *host) awaitRefills(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	for {
+		nodes, err := h.Client.Nodes(ctx)
+		if err != nil {
+			return fmt.Errorf("wait for the pools to fill: %w", err)
+		}
+		if !slices.ContainsFunc(nodes[0].Pools, func(p v1.NodePool) bool { return p.Ready < p.Target }) {
+			return nil
+		}
+		bench.Sleep(ctx, 20*time.Millisecond)
+	}
 }
 
 func ready() bool {

@@ -51,6 +51,9 @@ func pandasResult(ctx context.Context, h *host, trial *bench.Trial) error {
 		return err
 	}
 	return trial.Repeat(ctx, func() error {
+		if err := h.awaitRefills(ctx); err != nil {
+			return err
+		}
 		h.Rest(ctx)
 		trial.Time(coldPandas, container)
 		h.Rest(ctx)
