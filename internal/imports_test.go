@@ -12,13 +12,14 @@ const module = "github.com/brig-sandbox/brig/"
 // rings lists the parts of brig from the inside out. A part may import its own
 // ring and those before it.
 var rings = [][]string{
-	{"sandbox", "api", "cgroup", "dirlock", "durable", "failpoint", "keyed", "relay", "textfile", "units", "version"},
-	{"client", "guest", "network", "catalog", "snapshot", "telemetry", "transcript"},
-	{"agent", "archive", "bench", "driver", "egress", "webhook"},
+	{"sandbox", "api", "cgroup", "dirlock", "durable", "failpoint", "gnutar", "keyed", "relay", "textfile", "units", "version"},
+	{"client", "guest", "network", "catalog", "kube", "peer", "snapshot", "telemetry", "transcript"},
+	{"agent", "archive", "bench", "driver", "egress", "filestore", "webhook"},
 	{"layer", "template", "secrets", "volume"},
 	{"interpreter", "node", "transfer"},
 	{"control"},
-	{"edge"},
+	{"local"},
+	{"cluster", "edge"},
 	{"cli", "server"},
 }
 

@@ -17,7 +17,7 @@ seed: build
 	$(SUDO) unshare --mount bin/brig setup --data-dir '$(TOOLS)/seed' --runtime qemu --vm-pool-gib 16 --template code-interpreter-v1
 	$(if $(REAL_FIRECRACKER),$(SUDO) unshare --mount bin/brig setup --data-dir '$(TOOLS)/seed' --runtime firecracker --vm-pool-gib 16)
 
-test-unit: seed seaweedfs
+test-unit: seed seaweedfs postgresql
 	CGO_ENABLED=1 $(GO_TEST) -race $$(go list ./... | grep -v '/e2e/')
 
 test-e2e: seed seaweedfs failpoints node-modules

@@ -1,11 +1,17 @@
 # Programs that only the tests use. One that is on PATH is used as it is.
 TOOLS := $(or $(BRIG_TEST_CACHE),$(CURDIR)/.cache)
 
-.PHONY: seaweedfs
+# $(call conda,PROGRAM,PACKAGE,VERSION) installs a package from conda-forge unless its program is there.
+conda = @command -v $1 >/dev/null || test -x '$(TOOLS)/$2/bin/$1' || { \
+	command -v micromamba >/dev/null || { echo "The tests need $2: put $1 or micromamba on PATH."; exit 1; }; \
+	micromamba create --quiet --yes --prefix '$(TOOLS)/$2' --override-channels --channel conda-forge $2=$3; }
+
+.PHONY: seaweedfs postgresql
 seaweedfs:
-	@command -v weed >/dev/null || test -x '$(TOOLS)/seaweedfs/bin/weed' || { \
-		command -v micromamba >/dev/null || { echo "The tests need SeaweedFS: put weed or micromamba on PATH."; exit 1; }; \
-		micromamba create --quiet --yes --prefix '$(TOOLS)/seaweedfs' --override-channels --channel conda-forge seaweedfs=4.18; }
+	$(call conda,weed,seaweedfs,4.18)
+
+postgresql:
+	$(call conda,initdb,postgresql,18.6)
 
 # The server, with the steps at which tests can have it kill itself.
 .PHONY: failpoints

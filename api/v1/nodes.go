@@ -11,6 +11,7 @@ type Node struct {
 	Sandboxes   int        `json:"sandboxes" doc:"How many are running or frozen."`
 	Queued      int        `json:"queued" doc:"How many requests wait for room."`
 	Draining    bool       `json:"draining"`
+	Away        bool       `json:"away" doc:"Set for a node of a cluster that is starting, stopped or silent."`
 	Pools       []NodePool `json:"pools"`
 }
 

@@ -89,12 +89,15 @@ func ensureServer(ctx context.Context, brig, url string) (stop func(), err error
 	if err := server.Start(); err != nil {
 		return nil, err
 	}
-	exited := make(chan error, 1)
-	go func() { exited <- server.Wait() }()
+	exited := make(chan struct{})
+	go func() {
+		_ = server.Wait() // ProcessState has the outcome.
+		close(exited)
+	}()
 	for !answers() {
 		select {
-		case err := <-exited:
-			return nil, errors.Join(errors.New("the server did not start"), err, ctx.Err())
+		case <-exited:
+			return nil, errors.Join(fmt.Errorf("the server did not start: %s", server.ProcessState), ctx.Err())
 		case <-time.After(100 * time.Millisecond):
 		}
 	}

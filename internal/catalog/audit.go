@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"context"
-	"database/sql"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -10,9 +9,9 @@ import (
 
 // InsertAudit stores entries in one transaction.
 func (c *Catalog) InsertAudit(ctx context.Context, entries []sandbox.AuditEntry) error {
-	return c.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return c.write(ctx, "", func(ctx context.Context, tx session) error {
 		for _, e := range entries {
-			_, err := tx.ExecContext(ctx, `INSERT INTO audit (id, team, created_at, record) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
+			_, err := tx.exec(ctx, `INSERT INTO audit (id, team, created_at, record) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
 				e.ID, e.Team, e.At.UnixNano(), record(e))
 			if err != nil {
 				return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"net/url"
 )
 
 // Copy writes a consistent copy of the catalog at from, which a server may
@@ -19,7 +18,7 @@ func Copy(ctx context.Context, from, to string) (roots map[string]bool, err erro
 		return nil, err
 	}
 	err = readOnly(to, func(db *sql.DB) error {
-		roots, err = textSet(ctx, db, `SELECT DISTINCT root FROM snapshots`)
+		roots, err = textSet(ctx, session{sqliteEngine{}, db}, `SELECT DISTINCT root FROM snapshots`)
 		return err
 	})
 	return roots, err
@@ -31,8 +30,4 @@ func readOnly(path string, use func(*sql.DB) error) error {
 		return err
 	}
 	return errors.Join(use(db), db.Close())
-}
-
-func fileURL(path string) string {
-	return (&url.URL{Scheme: "file", OmitHost: true, Path: path}).String()
 }

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"context"
-	"database/sql"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -30,7 +29,7 @@ func (c *Catalog) InsertBuild(ctx context.Context, b sandbox.Build) error {
 // AdvanceBuild stores b if the stored build still has the status from, and fails
 // with a conflict if not. A build that is ready gets its tags in the same transaction.
 func (c *Catalog) AdvanceBuild(ctx context.Context, b sandbox.Build, from sandbox.BuildStatus) error {
-	return c.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return c.write(ctx, templatesScope, func(ctx context.Context, tx session) error {
 		stored, err := oneRecord[sandbox.Build](ctx, tx, buildNotFound(b.ID), `SELECT record FROM template_builds WHERE id = $1`, b.ID)
 		if err != nil {
 			return err
@@ -38,7 +37,7 @@ func (c *Catalog) AdvanceBuild(ctx context.Context, b sandbox.Build, from sandbo
 		if stored.Status != from {
 			return sandbox.Errorf(sandbox.CodeConflict, "build %s is %s, not %s", b.ID, stored.Status, from).WithHint("Start a new build.")
 		}
-		_, err = tx.ExecContext(ctx, `UPDATE template_builds SET status = $2, image = $3, record = $4 WHERE id = $1`, b.ID, b.Status, b.Image, record(b))
+		_, err = tx.exec(ctx, `UPDATE template_builds SET status = $2, image = $3, record = $4 WHERE id = $1`, b.ID, b.Status, b.Image, record(b))
 		if err != nil || b.Status != sandbox.BuildReady {
 			return err
 		}
@@ -73,14 +72,9 @@ func (c *Catalog) ExpireBuilds(ctx context.Context, before time.Time) error {
 
 // AppendBuildLog stores lines of a build's log, the first of them at offset.
 func (c *Catalog) AppendBuildLog(ctx context.Context, buildID string, offset int, entries []sandbox.BuildLogEntry) error {
-	return c.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		insert, err := tx.PrepareContext(ctx, `INSERT INTO template_build_logs (build_id, line, record) VALUES ($1, $2, $3)`)
-		if err != nil {
-			return err
-		}
-		defer insert.Close()
+	return c.write(ctx, "", func(ctx context.Context, tx session) error {
 		for i, entry := range entries {
-			if _, err := insert.ExecContext(ctx, buildID, offset+i, record(entry)); err != nil {
+			if _, err := tx.exec(ctx, `INSERT INTO template_build_logs (build_id, line, record) VALUES ($1, $2, $3)`, buildID, offset+i, record(entry)); err != nil {
 				return err
 			}
 		}

@@ -1,4 +1,5 @@
-// Package catalog keeps brig's records in SQL. A write that has returned is durable.
+// Package catalog keeps brig's records in SQL: SQLite on one host, PostgreSQL in
+// a cluster. A write that has returned is durable.
 package catalog
 
 import (
@@ -7,65 +8,46 @@ import (
 	"embed"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 
 	"github.com/pressly/goose/v3"
-	"modernc.org/sqlite"
-	sqlite3 "modernc.org/sqlite/lib"
 
-	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/keyed"
 )
 
 //go:embed migrations/*.sql
 var migrations embed.FS
 
-const readConnections = 4
+// engine is what differs between databases.
+type engine interface {
+	// transact runs fn in one transaction, and always learns whether that was
+	// committed. Transactions with the same scope, unless it is empty, take turns.
+	transact(ctx context.Context, scope string, fn func(session) error) error
+	// argument returns a statement's argument in a form that the database takes.
+	argument(any) any
+	// explain turns the failures that a user may be told of into a sandbox.Error.
+	explain(error) error
+	// now is an SQL expression of the database's time, in Unix nanoseconds.
+	now() string
+}
+
+// templatesScope is shared by the writes to builds, tags and images. Any other scope is a team.
+const templatesScope = "/templates"
 
 // Catalog is an open database. It is safe for concurrent use.
 type Catalog struct {
-	// writer has one connection, so writes queue here and never meet SQLite's lock.
-	writer *sql.DB
-	reader *sql.DB
+	engine engine
+	reader session
+	// direct takes single statements that must not queue behind transactions, and are safe to repeat.
+	direct           session
+	readers, writers *sql.DB
+	// shared is set if other processes use the database too.
+	shared bool
+	locks  keyed.Mutex
+	// stop ends the waits that no caller's context may.
+	stop func()
 }
 
-// Open opens or creates the SQLite catalog at path and migrates it. It refuses
-// a catalog written by a newer brig.
-func Open(ctx context.Context, path string) (*Catalog, error) {
-	// SQLite gives its side files the database's mode, so make that first.
-	f, err := os.OpenFile(path, os.O_CREATE|os.O_RDONLY, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	f.Close()
-
-	dsn := fileURL(path) +
-		"?_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=foreign_keys(1)"
-	c := &Catalog{}
-	if c.writer, err = sql.Open("sqlite", dsn+"&_txlock=immediate"); err != nil {
-		return nil, err
-	}
-	if c.reader, err = sql.Open("sqlite", dsn+"&_pragma=query_only(1)"); err != nil {
-		return nil, errors.Join(err, c.writer.Close())
-	}
-	c.writer.SetMaxOpenConns(1)
-	c.reader.SetMaxOpenConns(readConnections)
-	c.reader.SetMaxIdleConns(readConnections)
-	if err := c.migrate(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("catalog %s: %w", path, err), c.Close())
-	}
-	return c, nil
-}
-
-func (c *Catalog) migrate(ctx context.Context) error {
-	files, err := fs.Sub(migrations, "migrations")
-	if err != nil {
-		return err
-	}
-	provider, err := goose.NewProvider(goose.DialectSQLite3, c.writer, files)
-	if err != nil {
-		return err
-	}
+func migrate(ctx context.Context, provider *goose.Provider) error {
 	stored, known, err := provider.GetVersions(ctx)
 	if err != nil {
 		return err
@@ -79,61 +61,47 @@ func (c *Catalog) migrate(ctx context.Context) error {
 
 // Close closes the database.
 func (c *Catalog) Close() error {
-	return errors.Join(c.reader.Close(), c.writer.Close())
+	c.stop()
+	return errors.Join(c.readers.Close(), c.writers.Close())
 }
 
+// Shared reports whether the catalog is a cluster's.
+func (c *Catalog) Shared() bool { return c.shared }
+
 // Ping checks that the database answers.
-func (c *Catalog) Ping(ctx context.Context) error { return c.reader.PingContext(ctx) }
+func (c *Catalog) Ping(ctx context.Context) error {
+	return c.engine.explain(c.readers.PingContext(ctx))
+}
 
 // write runs fn in one transaction, which ctx can't interrupt: the caller
 // always learns whether it was committed.
-func (c *Catalog) write(ctx context.Context, fn func(context.Context, *sql.Tx) error) error {
+func (c *Catalog) write(ctx context.Context, scope string, fn func(context.Context, session) error) error {
 	ctx = context.WithoutCancel(ctx)
-	tx, err := c.writer.BeginTx(ctx, nil)
-	if err == nil {
-		if err = fn(ctx, tx); err == nil {
-			err = tx.Commit()
-		} else {
-			_ = tx.Rollback()
-		}
-	}
-	if sqliteCode(err)&0xff == sqlite3.SQLITE_FULL {
-		return sandbox.Errorf(sandbox.CodeDiskFull, "the server's disk is full").
-			WithHint("Ask the operator to free space in the data directory.")
-	}
-	return err
+	return c.engine.explain(c.engine.transact(ctx, scope, func(tx session) error { return fn(ctx, tx) }))
 }
 
 // exec runs one writing statement and returns how many rows it changed.
 func (c *Catalog) exec(ctx context.Context, statement string, args ...any) (changed int64, err error) {
-	err = c.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		result, err := tx.ExecContext(ctx, statement, args...)
-		if err == nil {
-			changed, err = result.RowsAffected()
-		}
+	return c.execIn(ctx, "", statement, args...)
+}
+
+// execIn is exec for a statement that depends on what others in its scope write.
+func (c *Catalog) execIn(ctx context.Context, scope, statement string, args ...any) (changed int64, err error) {
+	err = c.write(ctx, scope, func(ctx context.Context, tx session) error {
+		changed, err = tx.exec(ctx, statement, args...)
 		return err
 	})
 	return changed, err
 }
 
 // isDuplicate reports whether err is a violation of a unique index.
-func isDuplicate(err error) bool {
-	code := sqliteCode(err)
-	return code == sqlite3.SQLITE_CONSTRAINT_UNIQUE || code == sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY
-}
-
-func sqliteCode(err error) int {
-	if e, ok := errors.AsType[*sqlite.Error](err); ok {
-		return e.Code()
-	}
-	return 0
-}
+func isDuplicate(err error) bool { return isSQLiteDuplicate(err) || isPostgresDuplicate(err) }
 
 // Setting returns the installation's value for name, storing initial if there is none.
 func (c *Catalog) Setting(ctx context.Context, name, initial string) (value string, err error) {
 	if _, err := c.exec(ctx, `INSERT INTO settings (name, value) VALUES ($1, $2) ON CONFLICT DO NOTHING`, name, initial); err != nil {
 		return "", err
 	}
-	err = c.reader.QueryRowContext(ctx, `SELECT value FROM settings WHERE name = $1`, name).Scan(&value)
+	err = c.reader.row(ctx, `SELECT value FROM settings WHERE name = $1`, name).Scan(&value)
 	return value, err
 }

@@ -10,8 +10,8 @@ import (
 )
 
 // insertEvent stores event as sb's, whatever sandbox it names.
-func insertEvent(ctx context.Context, tx *sql.Tx, sb sandbox.Sandbox, event sandbox.Event) error {
-	_, err := tx.ExecContext(ctx, `INSERT INTO events (at, team, sandbox_id, generation, type, cause, detail)
+func insertEvent(ctx context.Context, tx session, sb sandbox.Sandbox, event sandbox.Event) error {
+	_, err := tx.exec(ctx, `INSERT INTO events (at, team, sandbox_id, generation, type, cause, detail)
 		VALUES ($1, $2, $3, $4, $5, $6, $7)`,
 		event.At.UnixNano(), sb.Team, sb.ID, sb.Generation, event.Type, event.Cause, event.Detail)
 	return err
@@ -43,6 +43,6 @@ func (c *Catalog) DeleteEventsBefore(ctx context.Context, cutoff time.Time) erro
 
 // LastEventSeq returns the Seq of a team's newest event, or zero.
 func (c *Catalog) LastEventSeq(ctx context.Context, team string) (seq int64, err error) {
-	err = c.reader.QueryRowContext(ctx, `SELECT COALESCE(MAX(seq), 0) FROM events WHERE team = $1`, team).Scan(&seq)
+	err = c.reader.row(ctx, `SELECT COALESCE(MAX(seq), 0) FROM events WHERE team = $1`, team).Scan(&seq)
 	return seq, err
 }

@@ -16,7 +16,7 @@ func leaseNotFound(id string) error {
 
 // InsertLease stores a new lease, unless its team has limit already.
 func (c *Catalog) InsertLease(ctx context.Context, lease sandbox.Lease, limit int) error {
-	added, err := c.exec(ctx, `INSERT INTO leases (id, team, ttl, expires_at)
+	added, err := c.execIn(ctx, lease.Team, `INSERT INTO leases (id, team, ttl, expires_at)
 		SELECT $1, $2, $3, $4 WHERE (SELECT COUNT(*) FROM leases WHERE team = $2) < $5`,
 		lease.ID, lease.Team, int64(lease.TTL), lease.ExpiresAt.UnixNano(), limit)
 	if err == nil && added == 0 {
@@ -28,8 +28,8 @@ func (c *Catalog) InsertLease(ctx context.Context, lease sandbox.Lease, limit in
 // RenewLease makes team's lease last its whole time from now, unless it is closing.
 func (c *Catalog) RenewLease(ctx context.Context, team, id string, now time.Time) (sandbox.Lease, error) {
 	lease := sandbox.Lease{ID: id, Team: team}
-	err := c.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		return tx.QueryRowContext(ctx, `UPDATE leases SET expires_at = ttl + $3 WHERE team = $1 AND id = $2 AND closing = 0 RETURNING ttl`,
+	err := c.write(ctx, "", func(ctx context.Context, tx session) error {
+		return tx.row(ctx, `UPDATE leases SET expires_at = ttl + $3 WHERE team = $1 AND id = $2 AND closing = 0 RETURNING ttl`,
 			team, id, now.UnixNano()).Scan(&lease.TTL)
 	})
 	if errors.Is(err, sql.ErrNoRows) {
@@ -44,7 +44,7 @@ func (c *Catalog) CheckLease(ctx context.Context, team, id string) error {
 	return checkLease(ctx, c.reader, team, id)
 }
 
-func checkLease(ctx context.Context, q querier, team, id string) error {
+func checkLease(ctx context.Context, q session, team, id string) error {
 	if id == "" {
 		return nil
 	}
@@ -57,7 +57,7 @@ func checkLease(ctx context.Context, q querier, team, id string) error {
 
 // CloseLease keeps team's lease from being renewed or given more sandboxes.
 func (c *Catalog) CloseLease(ctx context.Context, team, id string) error {
-	closed, err := c.exec(ctx, `UPDATE leases SET closing = 1, expires_at = 0 WHERE team = $1 AND id = $2`, team, id)
+	closed, err := c.execIn(ctx, team, `UPDATE leases SET closing = 1, expires_at = 0 WHERE team = $1 AND id = $2`, team, id)
 	if err == nil && closed == 0 {
 		return leaseNotFound(id)
 	}
@@ -70,7 +70,7 @@ func (c *Catalog) CloseExpiredLeases(ctx context.Context, cutoff time.Time) ([]s
 	if err != nil || len(expired) == 0 {
 		return nil, err
 	}
-	err = c.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	err = c.write(ctx, "", func(ctx context.Context, tx session) error {
 		expired, err = texts(ctx, tx, `UPDATE leases SET closing = 1 WHERE expires_at < $1 RETURNING id`, cutoff.UnixNano())
 		return err
 	})

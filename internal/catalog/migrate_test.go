@@ -56,7 +56,7 @@ func TestEverySchemaMigratesWithItsRecords(t *testing.T) {
 		if keys := must(c.Keys(ctx, "default", sandbox.PageRequest{})).Items; len(keys) != 1 || !keys[0].Admin {
 			t.Errorf("from version %d the keys are %+v", version+1, keys)
 		}
-		must(c.UpdateSandbox(ctx, sb.ID, func(*sandbox.Sandbox) error { return nil }, Change{}))
+		must(c.UpdateSandbox(ctx, sb, func(*sandbox.Sandbox) {}, Change{}))
 		must(0, c.Close())
 	}
 }

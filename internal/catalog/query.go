@@ -13,12 +13,6 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
-// querier is a database or a transaction.
-type querier interface {
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
-}
-
 // record stores a value as JSON text.
 func record(v any) string {
 	data, err := json.Marshal(v)
@@ -29,25 +23,22 @@ func record(v any) string {
 }
 
 // scanAll runs a query and turns each row into a T.
-func scanAll[T any](ctx context.Context, q querier, scan func(*sql.Rows, *T) error, query string, args ...any) ([]T, error) {
-	rows, err := q.QueryContext(ctx, query, args...)
+func scanAll[T any](ctx context.Context, q session, scan func(*sql.Rows, *T) error, query string, args ...any) ([]T, error) {
+	var all []T
+	err := q.each(ctx, func(rows *sql.Rows) error {
+		var v T
+		err := scan(rows, &v)
+		all = append(all, v)
+		return err
+	}, query, args...)
 	if err != nil {
 		return nil, err
 	}
-	defer rows.Close()
-	var all []T
-	for rows.Next() {
-		var v T
-		if err := scan(rows, &v); err != nil {
-			return nil, err
-		}
-		all = append(all, v)
-	}
-	return all, rows.Err()
+	return all, nil
 }
 
 // records runs a query that selects one column of JSON.
-func records[T any](ctx context.Context, q querier, query string, args ...any) ([]T, error) {
+func records[T any](ctx context.Context, q session, query string, args ...any) ([]T, error) {
 	return scanAll(ctx, q, func(rows *sql.Rows, v *T) error {
 		var data []byte
 		if err := rows.Scan(&data); err != nil {
@@ -58,7 +49,7 @@ func records[T any](ctx context.Context, q querier, query string, args ...any) (
 }
 
 // oneRecord is records for one row. It fails with missing if there is none.
-func oneRecord[T any](ctx context.Context, q querier, missing error, query string, args ...any) (T, error) {
+func oneRecord[T any](ctx context.Context, q session, missing error, query string, args ...any) (T, error) {
 	all, err := records[T](ctx, q, query, args...)
 	if err == nil && len(all) > 0 {
 		return all[0], nil
@@ -71,12 +62,12 @@ func oneRecord[T any](ctx context.Context, q querier, missing error, query strin
 }
 
 // texts runs a query that selects one column of text.
-func texts(ctx context.Context, q querier, query string, args ...any) ([]string, error) {
+func texts(ctx context.Context, q session, query string, args ...any) ([]string, error) {
 	return scanAll(ctx, q, func(rows *sql.Rows, s *string) error { return rows.Scan(s) }, query, args...)
 }
 
 // textSet is texts as a set.
-func textSet(ctx context.Context, q querier, query string, args ...any) (map[string]bool, error) {
+func textSet(ctx context.Context, q session, query string, args ...any) (map[string]bool, error) {
 	all, err := texts(ctx, q, query, args...)
 	set := make(map[string]bool, len(all))
 	for _, s := range all {
@@ -130,7 +121,7 @@ func (f *filter) where() string {
 }
 
 // page reads one page of a table that has the columns created_at, id and record.
-func page[T any](ctx context.Context, q querier, table string, f filter, p sandbox.PageRequest, position func(T) (time.Time, string)) (sandbox.Page[T], error) {
+func page[T any](ctx context.Context, q session, table string, f filter, p sandbox.PageRequest, position func(T) (time.Time, string)) (sandbox.Page[T], error) {
 	order, beyond := "DESC", "<"
 	if p.OldestFirst {
 		order, beyond = "ASC", ">"

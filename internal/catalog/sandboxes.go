@@ -14,9 +14,16 @@ import (
 type Change struct {
 	Events    []sandbox.Event
 	Snapshots []sandbox.Snapshot
+	// Source is the id of a snapshot whose content Snapshots share. The change fails if that has been deleted.
+	Source string
 }
 
-func (ch Change) store(ctx context.Context, tx *sql.Tx, sb sandbox.Sandbox) error {
+func (ch Change) store(ctx context.Context, tx session, sb sandbox.Sandbox) error {
+	if ch.Source != "" {
+		if _, err := findSnapshot(ctx, tx, sb.Team, ch.Source); err != nil {
+			return err
+		}
+	}
 	for _, snap := range ch.Snapshots {
 		if err := insertSnapshot(ctx, tx, snap); err != nil {
 			return err
@@ -33,11 +40,11 @@ func (ch Change) store(ctx context.Context, tx *sql.Tx, sb sandbox.Sandbox) erro
 // InsertSandbox stores a new sandbox. It fails with already_exists if its name
 // or idempotency key is taken.
 func (c *Catalog) InsertSandbox(ctx context.Context, sb sandbox.Sandbox, with Change) error {
-	return c.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return c.write(ctx, sb.Team, func(ctx context.Context, tx session) error {
 		if err := cmp.Or(checkLease(ctx, tx, sb.Team, sb.Lease), account(ctx, tx, sandbox.Sandbox{}, sb)); err != nil {
 			return err
 		}
-		_, err := tx.ExecContext(ctx, `INSERT INTO sandboxes
+		_, err := tx.exec(ctx, `INSERT INTO sandboxes
 			(id, team, name, idempotency_key, state, node, template_id, image, cpus, memory_mib, created_at, due_at, record, lease)
 			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)`,
 			sb.ID, sb.Team, liveName(sb), orNull(sb.IdempotencyKey), sb.State, sb.Node, sb.TemplateID, sb.Image,
@@ -64,17 +71,39 @@ func NameTaken(name string) *sandbox.Error {
 		WithHint("Choose another name, delete that sandbox, or use get-or-create.")
 }
 
-// UpdateSandbox reads a sandbox, lets edit change it, and stores the result,
-// all in one transaction. If edit fails, nothing is stored.
-func (c *Catalog) UpdateSandbox(ctx context.Context, id string, edit func(*sandbox.Sandbox) error, with Change) (sb sandbox.Sandbox, err error) {
-	err = c.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		if sb, err = sandboxByID(ctx, tx, id); err != nil {
+// UpdateSandbox reads a sandbox again, lets edit change it, and stores the result,
+// all in one transaction. It fails with a conflict if the epoch is no longer seen's.
+func (c *Catalog) UpdateSandbox(ctx context.Context, seen sandbox.Sandbox, edit func(*sandbox.Sandbox), with Change) (sandbox.Sandbox, error) {
+	return c.update(ctx, seen, edit, with, func(_ context.Context, _ session, stored sandbox.Sandbox) error { return checkEpoch(stored, seen) })
+}
+
+// TakeSandbox is UpdateSandbox for another than the sandbox's node. It fails with
+// a conflict unless that node is lost, and the record is still exactly seen.
+func (c *Catalog) TakeSandbox(ctx context.Context, seen sandbox.Sandbox, edit func(*sandbox.Sandbox), with Change) (sandbox.Sandbox, error) {
+	return c.update(ctx, seen, edit, with, func(ctx context.Context, tx session, stored sandbox.Sandbox) error {
+		// Writing the node's row keeps it from joining until the transaction ends.
+		lost, err := tx.exec(ctx, `UPDATE nodes SET lost = 1 WHERE id = $1 AND lost = 1`, seen.Node)
+		if err == nil && (lost == 0 || record(stored) != record(seen)) {
+			return sandbox.Errorf(sandbox.CodeConflict, "sandbox %s is still its node's", seen.ID)
+		}
+		return err
+	})
+}
+
+func (c *Catalog) update(
+	ctx context.Context, seen sandbox.Sandbox, edit func(*sandbox.Sandbox), with Change,
+	allow func(context.Context, session, sandbox.Sandbox) error,
+) (sb sandbox.Sandbox, err error) {
+	id := seen.ID
+	err = c.write(ctx, seen.Team, func(ctx context.Context, tx session) error {
+		if sb, err = sandboxByID(ctx, tx, id); err == nil {
+			err = allow(ctx, tx, sb)
+		}
+		if err != nil {
 			return err
 		}
 		before, labels := sb, maps.Clone(sb.Labels)
-		if err := edit(&sb); err != nil {
-			return err
-		}
+		edit(&sb)
 		if err := account(ctx, tx, before, sb); err != nil {
 			return err
 		}
@@ -82,14 +111,14 @@ func (c *Catalog) UpdateSandbox(ctx context.Context, id string, edit func(*sandb
 		if sb.Awaited() {
 			awaited = 1
 		}
-		_, err := tx.ExecContext(ctx, `UPDATE sandboxes
+		_, err := tx.exec(ctx, `UPDATE sandboxes
 			SET name = $2, state = $3, node = $4, image = $5, cpus = $6, memory_mib = $7, due_at = $8, record = $9, awaited = $10 WHERE id = $1`,
 			id, liveName(sb), sb.State, sb.Node, sb.Image, sb.Resources.CPUs, sb.Resources.MemoryMiB, dueAt(sb), record(sb), awaited)
 		if isDuplicate(err) {
 			return NameTaken(sb.Name)
 		}
 		if err == nil && !maps.Equal(labels, sb.Labels) {
-			if _, err = tx.ExecContext(ctx, `DELETE FROM sandbox_labels WHERE sandbox_id = $1`, id); err == nil {
+			if _, err = tx.exec(ctx, `DELETE FROM sandbox_labels WHERE sandbox_id = $1`, id); err == nil {
 				err = insertLabels(ctx, tx, sb)
 			}
 		}
@@ -101,12 +130,20 @@ func (c *Catalog) UpdateSandbox(ctx context.Context, id string, edit func(*sandb
 	return sb, err
 }
 
-// DeleteSandbox removes a sandbox and its unnamed snapshots. Its events stay.
-func (c *Catalog) DeleteSandbox(ctx context.Context, id string, event sandbox.Event) error {
-	return c.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+func checkEpoch(stored, seen sandbox.Sandbox) error {
+	if stored.Epoch != seen.Epoch {
+		return sandbox.Errorf(sandbox.CodeConflict, "sandbox %s has moved to another machine", seen.ID).WithHint("Try again.")
+	}
+	return nil
+}
+
+// DeleteSandbox removes a sandbox and its unnamed snapshots, unless its epoch is no longer seen's. Its events stay.
+func (c *Catalog) DeleteSandbox(ctx context.Context, seen sandbox.Sandbox, event sandbox.Event) error {
+	id := seen.ID
+	return c.write(ctx, seen.Team, func(ctx context.Context, tx session) error {
 		sb, err := oneRecord[sandbox.Sandbox](ctx, tx, sandbox.NotFound(id), `DELETE FROM sandboxes WHERE id = $1 RETURNING record`, id)
-		if err == nil {
-			_, err = tx.ExecContext(ctx, `DELETE FROM snapshots WHERE sandbox_id = $1 AND name IS NULL`, id)
+		if err = cmp.Or(err, checkEpoch(sb, seen)); err == nil {
+			_, err = tx.exec(ctx, `DELETE FROM snapshots WHERE sandbox_id = $1 AND name IS NULL`, id)
 		}
 		if err == nil {
 			err = account(ctx, tx, sb, sandbox.Sandbox{Team: sb.Team, StateSince: event.At})
@@ -177,7 +214,7 @@ func (c *Catalog) RootsInUse(ctx context.Context) (map[string]bool, error) {
 	return roots, err
 }
 
-func sandboxByID(ctx context.Context, q querier, id string) (sandbox.Sandbox, error) {
+func sandboxByID(ctx context.Context, q session, id string) (sandbox.Sandbox, error) {
 	return oneRecord[sandbox.Sandbox](ctx, q, sandbox.NotFound(id), `SELECT record FROM sandboxes WHERE id = $1`, id)
 }
 
@@ -197,9 +234,9 @@ func sandboxFilter(q sandbox.Query) (f filter) {
 	return f
 }
 
-func insertLabels(ctx context.Context, tx *sql.Tx, sb sandbox.Sandbox) error {
+func insertLabels(ctx context.Context, tx session, sb sandbox.Sandbox) error {
 	for name, value := range sb.Labels {
-		if _, err := tx.ExecContext(ctx, `INSERT INTO sandbox_labels (sandbox_id, name, value) VALUES ($1, $2, $3)`, sb.ID, name, value); err != nil {
+		if _, err := tx.exec(ctx, `INSERT INTO sandbox_labels (sandbox_id, name, value) VALUES ($1, $2, $3)`, sb.ID, name, value); err != nil {
 			return err
 		}
 	}

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"context"
-	"database/sql"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -16,7 +15,7 @@ type SealedSecret struct {
 
 // CreateSecret stores a new secret, unless its name is taken or its team has limit of them.
 func (c *Catalog) CreateSecret(ctx context.Context, secret SealedSecret, limit int) error {
-	added, err := c.exec(ctx, `INSERT INTO secrets (id, team, name, created_at, record)
+	added, err := c.execIn(ctx, secret.Team, `INSERT INTO secrets (id, team, name, created_at, record)
 		SELECT $1, $2, $3, $4, $5 WHERE (SELECT count(*) FROM secrets WHERE team = $2) < $6`,
 		secret.ID, secret.Team, secret.Name, secret.CreatedAt.UnixNano(), record(secret), limit)
 	if isDuplicate(err) {
@@ -35,7 +34,7 @@ func (c *Catalog) Secret(ctx context.Context, team, ref string) (SealedSecret, e
 	return findSecret(ctx, c.reader, team, ref)
 }
 
-func findSecret(ctx context.Context, q querier, team, ref string) (SealedSecret, error) {
+func findSecret(ctx context.Context, q session, team, ref string) (SealedSecret, error) {
 	return oneRecord[SealedSecret](ctx, q, secretNotFound(ref),
 		`SELECT record FROM secrets WHERE team = $1 AND (id = $2 OR name = $2)`, team, ref)
 }
@@ -54,12 +53,12 @@ func (c *Catalog) Secrets(ctx context.Context, team string, p sandbox.PageReques
 
 // UpdateSecret stores what change makes of a secret, apart from its id, team and name.
 func (c *Catalog) UpdateSecret(ctx context.Context, team, ref string, change func(*SealedSecret)) (secret SealedSecret, err error) {
-	err = c.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	err = c.write(ctx, team, func(ctx context.Context, tx session) error {
 		if secret, err = findSecret(ctx, tx, team, ref); err != nil {
 			return err
 		}
 		change(&secret)
-		_, err := tx.ExecContext(ctx, `UPDATE secrets SET record = $1 WHERE id = $2`, record(secret), secret.ID)
+		_, err := tx.exec(ctx, `UPDATE secrets SET record = $1 WHERE id = $2`, record(secret), secret.ID)
 		return err
 	})
 	return secret, err

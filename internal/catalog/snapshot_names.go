@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"context"
-	"database/sql"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
@@ -10,7 +9,7 @@ import (
 // MoveSnapshotName gives to the name that from has, in one transaction.
 func (c *Catalog) MoveSnapshotName(ctx context.Context, from, to sandbox.Snapshot) error {
 	from.Name, to.Name = "", from.Name
-	return c.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return c.write(ctx, from.Team, func(ctx context.Context, tx session) error {
 		for _, snap := range []sandbox.Snapshot{from, to} {
 			gone := sandbox.Errorf(sandbox.CodeConflict, "snapshot %s was deleted meanwhile", snap.ID).WithHint("Try again.")
 			_, err := oneRecord[sandbox.Snapshot](ctx, tx, gone,

@@ -2,14 +2,13 @@ package catalog
 
 import (
 	"context"
-	"database/sql"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
-func insertSnapshot(ctx context.Context, tx *sql.Tx, snap sandbox.Snapshot) error {
-	_, err := tx.ExecContext(ctx, `INSERT INTO snapshots
+func insertSnapshot(ctx context.Context, tx session, snap sandbox.Snapshot) error {
+	_, err := tx.exec(ctx, `INSERT INTO snapshots
 		(id, team, sandbox_id, kind, name, object, image, root, build, created_at, record, size_bytes)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)`,
 		snap.ID, snap.Team, snap.SandboxID, snap.Kind, orNull(snap.Name), snap.Object, snap.Image, snap.Root,
@@ -28,9 +27,13 @@ func SnapshotNameTaken(name string) *sandbox.Error {
 
 // Snapshot returns team's snapshot whose id or, failing that, name is ref.
 func (c *Catalog) Snapshot(ctx context.Context, team, ref string) (sandbox.Snapshot, error) {
+	return findSnapshot(ctx, c.reader, team, ref)
+}
+
+func findSnapshot(ctx context.Context, q session, team, ref string) (sandbox.Snapshot, error) {
 	missing := sandbox.Errorf(sandbox.CodeSnapshotNotFound, "snapshot %q was not found", ref).
 		WithHint("List snapshots to see which exist.")
-	return oneRecord[sandbox.Snapshot](ctx, c.reader, missing,
+	return oneRecord[sandbox.Snapshot](ctx, q, missing,
 		`SELECT record FROM snapshots WHERE team = $1 AND (id = $2 OR name = $2) ORDER BY id = $2 DESC`, team, ref)
 }
 
@@ -48,11 +51,14 @@ func (c *Catalog) Snapshots(ctx context.Context, q sandbox.SnapshotQuery) (sandb
 		func(snap sandbox.Snapshot) (time.Time, string) { return snap.CreatedAt, snap.ID })
 }
 
-// DeleteSnapshots removes records, and leaves their content to the store's
+// DeleteSnapshots removes one team's records, and leaves their content to the store's
 // collection. One that its sandbox would resume or recover from loses its name
 // and stays, to age as a rolling snapshot.
 func (c *Catalog) DeleteSnapshots(ctx context.Context, snaps ...sandbox.Snapshot) error {
-	return c.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	if len(snaps) == 0 {
+		return nil
+	}
+	return c.write(ctx, snaps[0].Team, func(ctx context.Context, tx session) error {
 		for _, snap := range snaps {
 			sb, err := sandboxByID(ctx, tx, snap.SandboxID)
 			if err != nil && sandbox.CodeOf(err) != sandbox.CodeSandboxNotFound {
@@ -60,9 +66,9 @@ func (c *Catalog) DeleteSnapshots(ctx context.Context, snaps ...sandbox.Snapshot
 			}
 			if sb.SnapshotID == snap.ID {
 				snap.Name, snap.Kind = "", sandbox.SnapshotRolling
-				_, err = tx.ExecContext(ctx, `UPDATE snapshots SET name = NULL, kind = $2, record = $3 WHERE id = $1`, snap.ID, snap.Kind, record(snap))
+				_, err = tx.exec(ctx, `UPDATE snapshots SET name = NULL, kind = $2, record = $3 WHERE id = $1`, snap.ID, snap.Kind, record(snap))
 			} else {
-				_, err = tx.ExecContext(ctx, `DELETE FROM snapshots WHERE id = $1`, snap.ID)
+				_, err = tx.exec(ctx, `DELETE FROM snapshots WHERE id = $1`, snap.ID)
 			}
 			if err != nil {
 				return err
@@ -81,7 +87,8 @@ func (c *Catalog) SandboxesWithHistory(ctx context.Context) ([]string, error) {
 
 // ObjectsInUse returns the keys in the snapshot store that records refer to.
 func (c *Catalog) ObjectsInUse(ctx context.Context) (map[string]bool, error) {
-	return textSet(ctx, c.reader, `SELECT DISTINCT object FROM snapshots`)
+	return textSet(ctx, c.reader, `SELECT object FROM snapshots UNION SELECT object FROM shared_files
+		UNION SELECT object FROM volumes WHERE object IS NOT NULL`)
 }
 
 // BuildsInUse returns the runtime builds that snapshots need.

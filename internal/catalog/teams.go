@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"context"
-	"database/sql"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -27,12 +26,12 @@ func (c *Catalog) EnsureTeam(ctx context.Context, team sandbox.Team) error {
 
 // UpdateTeam stores what edit makes of a team.
 func (c *Catalog) UpdateTeam(ctx context.Context, id string, edit func(*sandbox.Team)) (team sandbox.Team, err error) {
-	err = c.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	err = c.write(ctx, id, func(ctx context.Context, tx session) error {
 		if team, err = teamByID(ctx, tx, id); err != nil {
 			return err
 		}
 		edit(&team)
-		_, err := tx.ExecContext(ctx, `UPDATE teams SET record = $2 WHERE id = $1`, id, record(team))
+		_, err := tx.exec(ctx, `UPDATE teams SET record = $2 WHERE id = $1`, id, record(team))
 		return err
 	})
 	return team, err
@@ -53,7 +52,7 @@ func TeamNotFound(id string) *sandbox.Error {
 	return sandbox.Errorf(sandbox.CodeNotFound, "team %.140q was not found", id)
 }
 
-func teamByID(ctx context.Context, q querier, id string) (sandbox.Team, error) {
+func teamByID(ctx context.Context, q session, id string) (sandbox.Team, error) {
 	return oneRecord[sandbox.Team](ctx, q, TeamNotFound(id), `SELECT record FROM teams WHERE id = $1`, id)
 }
 

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"context"
-	"database/sql"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -52,6 +51,12 @@ func (c *Catalog) Templates(ctx context.Context, team string, p sandbox.PageRequ
 	return found, err
 }
 
+// PoolSettings returns text that changes whenever what the warm pools should hold does.
+func (c *Catalog) PoolSettings(ctx context.Context) ([]string, error) {
+	return texts(ctx, c.reader, `SELECT t.record || g.record FROM templates t JOIN template_tags g ON g.template_id = t.id
+		WHERE t.team = '' OR t.record LIKE '%"pools"%' ORDER BY t.id, g.name`)
+}
+
 // UpdateTemplate replaces a template's record.
 func (c *Catalog) UpdateTemplate(ctx context.Context, t sandbox.Template) error {
 	changed, err := c.exec(ctx, `UPDATE templates SET record = $2 WHERE id = $1`, t.ID, record(t))
@@ -63,18 +68,18 @@ func (c *Catalog) UpdateTemplate(ctx context.Context, t sandbox.Template) error 
 
 // DeleteTemplate removes a template with its tags and builds. Its images are left to collection.
 func (c *Catalog) DeleteTemplate(ctx context.Context, id string) error {
-	_, err := c.exec(ctx, `DELETE FROM templates WHERE id = $1`, id)
+	_, err := c.execIn(ctx, templatesScope, `DELETE FROM templates WHERE id = $1`, id)
 	return err
 }
 
 // PutTags stores tags, moving those that exist.
 func (c *Catalog) PutTags(ctx context.Context, tags ...sandbox.Tag) error {
-	return c.write(ctx, func(ctx context.Context, tx *sql.Tx) error { return putTags(ctx, tx, tags) })
+	return c.write(ctx, templatesScope, func(ctx context.Context, tx session) error { return putTags(ctx, tx, tags) })
 }
 
-func putTags(ctx context.Context, tx *sql.Tx, tags []sandbox.Tag) error {
+func putTags(ctx context.Context, tx session, tags []sandbox.Tag) error {
 	for _, tag := range tags {
-		_, err := tx.ExecContext(ctx, `INSERT INTO template_tags (template_id, name, build_id, image, record) VALUES ($1, $2, $3, $4, $5)
+		_, err := tx.exec(ctx, `INSERT INTO template_tags (template_id, name, build_id, image, record) VALUES ($1, $2, $3, $4, $5)
 			ON CONFLICT (template_id, name) DO UPDATE SET build_id = excluded.build_id, image = excluded.image, record = excluded.record`,
 			tag.TemplateID, tag.Name, tag.BuildID, tag.Image, record(tag))
 		if err != nil {
@@ -96,9 +101,10 @@ func (c *Catalog) DeleteTags(ctx context.Context, templateID string, names []str
 	return err
 }
 
-// PutImage stores an image, unless it is stored.
-func (c *Catalog) PutImage(ctx context.Context, image sandbox.Image) error {
-	_, err := c.exec(ctx, `INSERT INTO images (digest, record) VALUES ($1, $2) ON CONFLICT DO NOTHING`, image.Digest, record(image))
+// PutImage stores an image unless it is stored, and marks it as used.
+func (c *Catalog) PutImage(ctx context.Context, image sandbox.Image, now time.Time) error {
+	_, err := c.execIn(ctx, templatesScope, `INSERT INTO images (digest, record, used_at) VALUES ($1, $2, $3)
+		ON CONFLICT (digest) DO UPDATE SET used_at = excluded.used_at`, image.Digest, record(image), now.UnixNano())
 	return err
 }
 
@@ -109,13 +115,14 @@ func (c *Catalog) Image(ctx context.Context, digest string) (sandbox.Image, erro
 	return oneRecord[sandbox.Image](ctx, c.reader, missing, `SELECT record FROM images WHERE digest = $1`, digest)
 }
 
-// PruneImages deletes the images that no tag has and keep does not name, and returns the rest.
-func (c *Catalog) PruneImages(ctx context.Context, keep map[string]bool) (kept []sandbox.Image, err error) {
-	err = c.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		untagged, err := texts(ctx, tx, `SELECT digest FROM images WHERE digest NOT IN (SELECT image FROM template_tags)`)
+// PruneImages deletes the images that no tag has, that keep does not name and
+// that have not been marked as used since idleSince. It returns the rest.
+func (c *Catalog) PruneImages(ctx context.Context, keep map[string]bool, idleSince time.Time) (kept []sandbox.Image, err error) {
+	err = c.write(ctx, templatesScope, func(ctx context.Context, tx session) error {
+		untagged, err := texts(ctx, tx, `SELECT digest FROM images WHERE used_at < $1 AND digest NOT IN (SELECT image FROM template_tags)`, idleSince.UnixNano())
 		for _, digest := range untagged {
 			if err == nil && !keep[digest] {
-				_, err = tx.ExecContext(ctx, `DELETE FROM images WHERE digest = $1`, digest)
+				_, err = tx.exec(ctx, `DELETE FROM images WHERE digest = $1`, digest)
 			}
 		}
 		if err == nil {

@@ -15,7 +15,7 @@ func (c *Catalog) CheckQuota(ctx context.Context, sb sandbox.Sandbox) error {
 	return checkQuota(ctx, c.reader, sb)
 }
 
-func checkQuota(ctx context.Context, q querier, sb sandbox.Sandbox) error {
+func checkQuota(ctx context.Context, q session, sb sandbox.Sandbox) error {
 	team, err := teamByID(ctx, q, sb.Team)
 	quota := team.Quota
 	if err != nil || quota.Sandboxes == 0 && quota.CPUs == 0 && quota.MemoryMiB == 0 {
@@ -43,8 +43,8 @@ func checkQuota(ctx context.Context, q querier, sb sandbox.Sandbox) error {
 }
 
 // residentHoldings leaves out storage, and the sandbox with the id except.
-func residentHoldings(ctx context.Context, q querier, team, except string) (h sandbox.Holdings, err error) {
-	err = q.QueryRowContext(ctx, `SELECT COUNT(*), COALESCE(SUM(cpus), 0), COALESCE(SUM(memory_mib), 0)
+func residentHoldings(ctx context.Context, q session, team, except string) (h sandbox.Holdings, err error) {
+	err = q.row(ctx, `SELECT COUNT(*), COALESCE(SUM(cpus), 0), COALESCE(SUM(memory_mib), 0)
 		FROM sandboxes WHERE state IN ($1, $2) AND team = $3 AND id <> $4`,
 		sandbox.Running, sandbox.Frozen, team, except).Scan(&h.Sandboxes, &h.CPUs, &h.MemoryMiB)
 	return h, err
@@ -52,7 +52,7 @@ func residentHoldings(ctx context.Context, q querier, team, except string) (h sa
 
 // account keeps a team's quota and totals as a sandbox goes from before to
 // after. before is zero for a new sandbox, and after has no state for a deleted one.
-func account(ctx context.Context, tx *sql.Tx, before, after sandbox.Sandbox) error {
+func account(ctx context.Context, tx session, before, after sandbox.Sandbox) error {
 	grew := after.Resources.CPUs > before.Resources.CPUs || after.Resources.MemoryMiB > before.Resources.MemoryMiB
 	if after.State.Resident() && (!before.State.Resident() || grew) {
 		if err := checkQuota(ctx, tx, after); err != nil {
@@ -67,7 +67,7 @@ func account(ctx context.Context, tx *sql.Tx, before, after sandbox.Sandbox) err
 	if used == (sandbox.Consumption{}) {
 		return nil
 	}
-	_, err := tx.ExecContext(ctx, `INSERT INTO team_usage AS u (team, created, running_seconds, cpu_seconds, memory_gib_seconds)
+	_, err := tx.exec(ctx, `INSERT INTO team_usage AS u (team, created, running_seconds, cpu_seconds, memory_gib_seconds)
 		VALUES ($1, $2, $3, $4, $5) ON CONFLICT (team) DO UPDATE SET created = u.created + excluded.created,
 		running_seconds = u.running_seconds + excluded.running_seconds, cpu_seconds = u.cpu_seconds + excluded.cpu_seconds,
 		memory_gib_seconds = u.memory_gib_seconds + excluded.memory_gib_seconds`,
@@ -78,12 +78,15 @@ func account(ctx context.Context, tx *sql.Tx, before, after sandbox.Sandbox) err
 // Usage returns what a team holds now, and what it has been given up to now.
 func (c *Catalog) Usage(ctx context.Context, team string, now time.Time) (held sandbox.Holdings, used sandbox.Consumption, err error) {
 	// One transaction, so that a sandbox that stops meanwhile is counted once.
-	tx, err := c.reader.BeginTx(ctx, nil)
-	if err != nil {
-		return held, used, err
-	}
-	defer func() { _ = tx.Rollback() }()
-	err = tx.QueryRowContext(ctx, `SELECT created, running_seconds, cpu_seconds, memory_gib_seconds FROM team_usage WHERE team = $1`, team).
+	err = c.read(ctx, func(tx session) error {
+		held, used, err = usage(ctx, tx, team, now)
+		return err
+	})
+	return held, used, err
+}
+
+func usage(ctx context.Context, tx session, team string, now time.Time) (held sandbox.Holdings, used sandbox.Consumption, err error) {
+	err = tx.row(ctx, `SELECT created, running_seconds, cpu_seconds, memory_gib_seconds FROM team_usage WHERE team = $1`, team).
 		Scan(&used.Created, &used.RunningSeconds, &used.CPUSeconds, &used.MemoryGiBSeconds)
 	if err != nil && !errors.Is(err, sql.ErrNoRows) {
 		return held, used, err
@@ -117,9 +120,9 @@ func (c *Catalog) CheckStorage(ctx context.Context, team string, moreMiB int64) 
 }
 
 // storageMiB counts sizes before compression and sharing, so that what other teams store has no effect on it.
-func storageMiB(ctx context.Context, q querier, team string) (int64, error) {
+func storageMiB(ctx context.Context, q session, team string) (int64, error) {
 	var bytes int64
-	err := q.QueryRowContext(ctx, `SELECT COALESCE(SUM(size), 0) FROM (SELECT MAX(size_bytes) AS size FROM snapshots WHERE team = $1
+	err := q.row(ctx, `SELECT COALESCE(SUM(size), 0) FROM (SELECT MAX(size_bytes) AS size FROM snapshots WHERE team = $1
 		GROUP BY CASE WHEN kind = $2 THEN object ELSE sandbox_id END) AS sizes`, team, sandbox.SnapshotCheckpoint).Scan(&bytes)
 	if err != nil {
 		return 0, err

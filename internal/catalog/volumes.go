@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"context"
-	"database/sql"
 	"strings"
 	"time"
 
@@ -11,15 +10,15 @@ import (
 
 // InsertVolume stores a new volume, unless its name is taken or its team has limit volumes already.
 func (c *Catalog) InsertVolume(ctx context.Context, v sandbox.Volume, limit int) error {
-	return c.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return c.write(ctx, v.Team, func(ctx context.Context, tx session) error {
 		var count int
-		if err := tx.QueryRowContext(ctx, `SELECT COUNT(*) FROM volumes WHERE team = $1`, v.Team).Scan(&count); err != nil {
+		if err := tx.row(ctx, `SELECT COUNT(*) FROM volumes WHERE team = $1`, v.Team).Scan(&count); err != nil {
 			return err
 		}
 		if count >= limit {
 			return sandbox.Errorf(sandbox.CodeQuotaExceeded, "a team can have %d volumes", limit).WithHint("Delete one first.")
 		}
-		_, err := tx.ExecContext(ctx, `INSERT INTO volumes (id, team, name, node, created_at, record) VALUES ($1, $2, $3, $4, $5, $6)`,
+		_, err := tx.exec(ctx, `INSERT INTO volumes (id, team, name, node, created_at, record) VALUES ($1, $2, $3, $4, $5, $6)`,
 			v.ID, v.Team, v.Name, v.Node, v.CreatedAt.UnixNano(), record(v))
 		if isDuplicate(err) {
 			return sandbox.Errorf(sandbox.CodeAlreadyExists, "a volume named %q already exists", v.Name).
@@ -52,18 +51,24 @@ func (c *Catalog) VolumesOnNode(ctx context.Context, node string) (map[string]bo
 	return textSet(ctx, c.reader, `SELECT id FROM volumes WHERE node = $1`, node)
 }
 
-// UpdateVolume stores a changed quota.
-func (c *Catalog) UpdateVolume(ctx context.Context, v sandbox.Volume) error {
-	changed, err := c.exec(ctx, `UPDATE volumes SET record = $2 WHERE id = $1`, v.ID, record(v))
-	if err == nil && changed == 0 {
-		return sandbox.VolumeNotFound(v.Name)
-	}
-	return err
+// UpdateVolume stores what edit makes of a volume's quota and whereabouts. If edit fails, nothing is stored.
+func (c *Catalog) UpdateVolume(ctx context.Context, seen sandbox.Volume, edit func(*sandbox.Volume) error) (v sandbox.Volume, err error) {
+	err = c.write(ctx, seen.Team, func(ctx context.Context, tx session) error {
+		v, err = oneRecord[sandbox.Volume](ctx, tx, sandbox.VolumeNotFound(seen.Name), `SELECT record FROM volumes WHERE id = $1`, seen.ID)
+		if err == nil {
+			err = edit(&v)
+		}
+		if err == nil {
+			_, err = tx.exec(ctx, `UPDATE volumes SET node = $2, object = $3, record = $4 WHERE id = $1`, v.ID, v.Node, orNull(v.Object), record(v))
+		}
+		return err
+	})
+	return v, err
 }
 
 // DeleteVolume removes a volume's record, unless a sandbox that has not ended mounts it.
 func (c *Catalog) DeleteVolume(ctx context.Context, v sandbox.Volume) error {
-	return c.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return c.write(ctx, v.Team, func(ctx context.Context, tx session) error {
 		users, err := texts(ctx, tx, `SELECT s.id FROM volume_mounts m JOIN sandboxes s ON s.id = m.sandbox_id
 			WHERE m.volume_id = $1 AND s.state <> $2 ORDER BY s.id LIMIT 5`, v.ID, sandbox.Ended)
 		if err != nil {
@@ -79,11 +84,11 @@ func (c *Catalog) DeleteVolume(ctx context.Context, v sandbox.Volume) error {
 }
 
 // insertMounts records the volumes of a new sandbox. It fails if one has just been deleted.
-func insertMounts(ctx context.Context, tx *sql.Tx, sb sandbox.Sandbox) error {
+func insertMounts(ctx context.Context, tx session, sb sandbox.Sandbox) error {
 	for _, mount := range sb.Volumes {
 		_, err := oneRecord[sandbox.Volume](ctx, tx, sandbox.VolumeNotFound(mount.Name), `SELECT record FROM volumes WHERE id = $1`, mount.VolumeID)
 		if err == nil {
-			_, err = tx.ExecContext(ctx, `INSERT INTO volume_mounts (volume_id, sandbox_id) VALUES ($1, $2) ON CONFLICT DO NOTHING`, mount.VolumeID, sb.ID)
+			_, err = tx.exec(ctx, `INSERT INTO volume_mounts (volume_id, sandbox_id) VALUES ($1, $2) ON CONFLICT DO NOTHING`, mount.VolumeID, sb.ID)
 		}
 		if err != nil {
 			return err

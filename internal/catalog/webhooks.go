@@ -8,7 +8,7 @@ import (
 
 // InsertWebhook stores a new webhook, unless its team has limit already.
 func (c *Catalog) InsertWebhook(ctx context.Context, hook sandbox.Webhook, limit int) error {
-	added, err := c.exec(ctx, `INSERT INTO webhooks (id, team, delivered, created_at, record)
+	added, err := c.execIn(ctx, hook.Team, `INSERT INTO webhooks (id, team, delivered, created_at, record)
 		SELECT $1, $2, $3, $4, $5 WHERE (SELECT COUNT(*) FROM webhooks WHERE team = $2) < $6`,
 		hook.ID, hook.Team, hook.Delivered, hook.CreatedAt.UnixNano(), record(hook), limit)
 	if err == nil && added == 0 {

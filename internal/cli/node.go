@@ -28,7 +28,8 @@ func nodesCommand() *cobra.Command {
 func drainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "drain [NODE]", Short: "Suspend every sandbox of a host, and close it to new ones", Args: cobra.MaximumNArgs(1),
-		Long:    "Suspend every sandbox of a host, as before a reboot. They run again after --undo, or when the server next starts.",
+		Long: "Suspend every sandbox of a host, as before a reboot. They run again after --undo, or when the server next starts.\n" +
+			"In a cluster they run again at once on other nodes, and the node's volumes go to the snapshot store.",
 		Example: "  brig drain && sudo reboot\n  brig drain --undo",
 	}
 	undo := cmd.Flags().Bool("undo", false, "open the host again, and resume what the drain suspended")
@@ -57,13 +58,13 @@ func drainCommand() *cobra.Command {
 }
 
 func printNodes(w io.Writer, nodes ...v1.Node) {
-	Row(w, "NODE", "RUNTIME", "SANDBOXES", "WARM", "QUEUED", "PROMISED", "MEMORY", "DRAINING")
+	Row(w, "NODE", "RUNTIME", "SANDBOXES", "WARM", "QUEUED", "PROMISED", "MEMORY", "DRAINING", "AWAY")
 	for _, node := range nodes {
 		warm := 0
 		for _, pool := range node.Pools {
 			warm += pool.Ready
 		}
 		Row(w, node.ID, node.Runtime, node.Sandboxes, warm, node.Queued,
-			units.Size(node.ReservedMiB)<<20, units.Size(node.MemoryMiB)<<20, node.Draining)
+			units.Size(node.ReservedMiB)<<20, units.Size(node.MemoryMiB)<<20, node.Draining, node.Away)
 	}
 }

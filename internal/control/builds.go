@@ -35,7 +35,7 @@ type BuildRequest struct {
 
 // Build starts a build, and returns while it runs.
 func (s *Service) Build(ctx context.Context, caller sandbox.Caller, req BuildRequest, spec sandbox.BuildSpec) (sandbox.Build, error) {
-	plan, err := s.planBuild(ctx, caller, spec)
+	from, err := s.checkBuild(ctx, caller, spec)
 	if err != nil {
 		return sandbox.Build{}, err
 	}
@@ -43,7 +43,7 @@ func (s *Service) Build(ctx context.Context, caller sandbox.Caller, req BuildReq
 	if err != nil {
 		return sandbox.Build{}, err
 	}
-	started, err := s.config.Builder.Start(ctx, waiting, plan)
+	started, err := s.config.Builder.Start(ctx, waiting, spec, from)
 	if err != nil {
 		_ = s.config.Builder.Cancel(ctx, waiting) // Failing that, it expires.
 	}
@@ -88,34 +88,35 @@ func (s *Service) StartBuild(ctx context.Context, caller sandbox.Caller, id stri
 	if err != nil {
 		return waiting, err
 	}
-	plan, err := s.planBuild(ctx, caller, spec)
+	from, err := s.checkBuild(ctx, caller, spec)
 	if err != nil {
 		return waiting, err
 	}
-	return s.config.Builder.Start(ctx, waiting, plan)
+	return s.config.Builder.Start(ctx, waiting, spec, from)
 }
 
-func (s *Service) planBuild(ctx context.Context, caller sandbox.Caller, spec sandbox.BuildSpec) (build.Plan, error) {
+// checkBuild returns the sandbox that spec starts from, if it names one.
+func (s *Service) checkBuild(ctx context.Context, caller sandbox.Caller, spec sandbox.BuildSpec) (from *sandbox.Sandbox, err error) {
 	if err := requireScope(caller, sandbox.ScopeTemplates); err != nil {
-		return build.Plan{}, err
+		return nil, err
 	}
 	if err := cmp.Or(s.checkNetwork(ctx, caller, spec.Network, sandbox.Network{}), s.catalog.CheckStorage(ctx, caller.Team, 1)); err != nil {
-		return build.Plan{}, err
+		return nil, err
 	}
 	if spec.FromTemplate != "" {
 		if _, err := s.Template(ctx, caller, spec.FromTemplate); err != nil {
-			return build.Plan{}, err
+			return nil, err
 		}
 	}
-	var running *build.Running
 	if spec.FromSandbox != "" {
 		sb, err := s.manage(ctx, caller, spec.FromSandbox)
 		if err != nil {
-			return build.Plan{}, err
+			return nil, err
 		}
-		running = &build.Running{Sandbox: sb, Agent: s.node.Agent(sb.ID)}
+		from = &sb
 	}
-	return build.NewPlan(spec, running)
+	_, err = build.NewPlan(spec, nil)
+	return from, err
 }
 
 // GetBuild returns one of the caller's builds.

@@ -13,6 +13,7 @@ import (
 // Limits on requests.
 const (
 	minMemoryMiB      = 128
+	maxMemoryMiB      = 16 << 20
 	minDiskMiB        = 64
 	maxDiskMiB        = 1 << 20
 	maxCPUs           = 32
@@ -81,13 +82,16 @@ func checkLifecycle(l *sandbox.Lifecycle) error {
 
 // checkResources refuses a size that this server could never give.
 func (s *Service) checkResources(r sandbox.Resources) error {
-	host := s.node.Info()
+	return checkSize(r, cmp.Or(s.node.LargestMemoryMiB(), maxMemoryMiB))
+}
+
+func checkSize(r sandbox.Resources, largestMemoryMiB int) error {
 	for _, limit := range []struct {
 		what            string
 		value, low, top int
 	}{
 		{"CPUs", r.CPUs, 1, maxCPUs},
-		{"MiB of memory", r.MemoryMiB, minMemoryMiB, host.MemoryMiB},
+		{"MiB of memory", r.MemoryMiB, minMemoryMiB, largestMemoryMiB},
 		{"MiB of disk", r.DiskMiB, minDiskMiB, maxDiskMiB},
 	} {
 		if limit.value < limit.low || limit.value > limit.top {

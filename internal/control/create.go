@@ -78,7 +78,11 @@ func (s *Service) Create(ctx context.Context, caller sandbox.Caller, req CreateR
 		return sandbox.Sandbox{}, false, err
 	}
 	noteSubject(ctx, launch.Sandbox.ID)
-	sb, err = s.node.Create(ctx, launch)
+	if sb, err = s.node.Create(ctx, launch); sandbox.CodeOf(err) == sandbox.CodeAlreadyExists {
+		if first, failure := s.existing(ctx, caller.Team, req); sandbox.CodeOf(failure) != sandbox.CodeSandboxNotFound {
+			return first, false, failure
+		}
+	}
 	return sb, err == nil, err
 }
 
@@ -135,7 +139,7 @@ func (s *Service) plan(ctx context.Context, caller sandbox.Caller, req CreateReq
 	if req.Lifecycle != nil {
 		sb.Lifecycle = *req.Lifecycle
 	}
-	launch := sandbox.Launch{Timeout: req.Timeout}
+	launch := sandbox.Launch{Timeout: req.Timeout, RequireVM: req.RequireVM}
 	if req.Snapshot != "" {
 		snap, err := s.catalog.Snapshot(ctx, caller.Team, req.Snapshot)
 		if err != nil {
@@ -166,10 +170,6 @@ func (s *Service) plan(ctx context.Context, caller sandbox.Caller, req CreateReq
 		return launch, err
 	}
 	launch.Sandbox = sb
-	if runtime, isolation := s.Runtime(); req.RequireVM && isolation != sandbox.IsolationVM {
-		return launch, sandbox.Errorf(sandbox.CodeUnsupported, "the request demands a virtual machine, and this server runs %s (%s)", runtime, isolation).
-			WithHint("Use a server with hardware virtualization; `brig doctor` there says what it lacks.")
-	}
 	return launch, cmp.Or(s.checkResources(sb.Resources), s.catalog.CheckLease(ctx, sb.Team, sb.Lease), s.catalog.CheckStorage(ctx, sb.Team, 0))
 }
 

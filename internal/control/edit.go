@@ -13,7 +13,7 @@ func (s *Service) Edit(ctx context.Context, caller sandbox.Caller, ref string, c
 	if err != nil {
 		return sb, err
 	}
-	unlock, err := s.editing.Lock(ctx, sb.ID)
+	ctx, unlock, err := s.catalog.Lock(ctx, "edit "+sb.ID)
 	if err != nil {
 		return sb, err
 	}

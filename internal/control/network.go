@@ -17,8 +17,6 @@ import (
 // NetworkConfig is the part of a [Config] that is about the network.
 type NetworkConfig struct {
 	Secrets *secrets.Vault
-	// Decisions reads a sandbox's egress log, after the entry numbered seq.
-	Decisions func(sandboxID string, seq int64) []sandbox.Decision
 	// PortOrigin is the scheme and host before which "PORT-ID." names a sandbox's port.
 	PortOrigin url.URL
 	// PrivatePorts keeps every port private, whatever its sandbox says.
@@ -96,7 +94,7 @@ func (s *Service) UpdateNetwork(ctx context.Context, caller sandbox.Caller, ref 
 	if err != nil {
 		return sandbox.Network{}, err
 	}
-	unlock, err := s.editing.Lock(ctx, sb.ID)
+	ctx, unlock, err := s.catalog.Lock(ctx, "edit "+sb.ID)
 	if err != nil {
 		return sandbox.Network{}, err
 	}
@@ -119,7 +117,7 @@ func (s *Service) Decisions(ctx context.Context, caller sandbox.Caller, ref stri
 	if err != nil {
 		return nil, err
 	}
-	return s.config.Network.Decisions(sb.ID, seq), nil
+	return s.node.Decisions(ctx, sb.ID, seq)
 }
 
 // Port is how to reach a sandbox's port over HTTP.

@@ -198,5 +198,5 @@ func (s *Service) PruneTemplates(ctx context.Context, caller sandbox.Caller) (in
 	if err := s.catalog.ExpireLayerCache(ctx, caller.Team, time.Now()); err != nil {
 		return 0, err
 	}
-	return s.config.Templates.Collect(ctx, template.CollectGrace)
+	return s.config.Builder.Collect(ctx)
 }

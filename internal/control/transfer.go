@@ -63,7 +63,7 @@ func (s *Service) Diff(ctx context.Context, caller sandbox.Caller, from string, 
 			return nil, err
 		}
 		if sb.State == sandbox.Running {
-			return s.config.Transfer.Diff(ctx, base, sb, s.node.Agent(sb.ID))
+			return s.config.Transfer.Diff(ctx, base, sb)
 		}
 	}
 	err = s.withSnapshot(ctx, caller, to, func(snap sandbox.Snapshot) error {
@@ -98,20 +98,16 @@ func (s *Service) Import(ctx context.Context, caller sandbox.Caller, content io.
 	if err := cmp.Or(mayMoveMemory(caller, memory), s.checkSnapshotName(ctx, caller.Team, name), s.catalog.CheckStorage(ctx, caller.Team, 1)); err != nil {
 		return sandbox.Snapshot{}, err
 	}
-	in, err := archive.NewReader(content)
-	if err != nil {
-		return sandbox.Snapshot{}, err
-	}
-	defer in.Close()
-	h := in.Header
+	return s.config.Transfer.Import(ctx, content, caller.Team, name, memory)
+}
+
+// CheckArchive refuses the header of an archive that no sandbox could be made from.
+func CheckArchive(h archive.Header) error {
 	if len(h.Template) > maxTemplateName || strings.ContainsFunc(h.Template, unicode.IsControl) {
-		return sandbox.Snapshot{}, invalid("the archive's template has an impossible name")
+		return invalid("the archive's template has an impossible name")
 	}
 	// Memory is not held against the archive: a sandbox made from it may ask for less.
 	size := h.Resources
 	size.MemoryMiB = minMemoryMiB
-	if err := cmp.Or(s.checkResources(size), agent.ValidateEnv(h.Env), agent.ValidateEnv(h.Config.Env)); err != nil {
-		return sandbox.Snapshot{}, err
-	}
-	return s.config.Transfer.Import(ctx, in, caller.Team, name, memory)
+	return cmp.Or(checkSize(size, maxMemoryMiB), agent.ValidateEnv(h.Env), agent.ValidateEnv(h.Config.Env))
 }

@@ -41,7 +41,7 @@ func checkQuota(quotaMiB int64) error {
 func (s *Service) CreateVolume(ctx context.Context, caller sandbox.Caller, name string, quotaMiB int64) (sandbox.Volume, error) {
 	v := sandbox.Volume{
 		ID: sandbox.NewID("vol"), Team: caller.Team, Name: name,
-		QuotaMiB: cmp.Or(quotaMiB, defaultVolumeMiB), Node: s.node.Info().ID, CreatedAt: time.Now(),
+		QuotaMiB: cmp.Or(quotaMiB, defaultVolumeMiB), CreatedAt: time.Now(),
 	}
 	if err := cmp.Or(requireScope(caller, sandbox.ScopeVolumes), checkQuota(v.QuotaMiB)); err != nil {
 		return sandbox.Volume{}, err
@@ -54,12 +54,11 @@ func (s *Service) CreateVolume(ctx context.Context, caller sandbox.Caller, name 
 		return sandbox.Volume{}, err
 	}
 	defer unlock()
-	err = s.config.Volumes.Create(v.ID)
-	if err == nil {
-		err = s.catalog.InsertVolume(ctx, v, maxTeamVolumes)
+	if v.Node, err = s.config.Volumes.Create(ctx, v.ID); err != nil {
+		return sandbox.Volume{}, err
 	}
-	if err != nil {
-		return sandbox.Volume{}, errors.Join(err, s.config.Volumes.Remove(v.ID))
+	if err := s.catalog.InsertVolume(ctx, v, maxTeamVolumes); err != nil {
+		return sandbox.Volume{}, errors.Join(err, s.config.Volumes.Remove(ctx, v))
 	}
 	return v, nil
 }
@@ -92,21 +91,30 @@ func (s *Service) SetVolumeQuota(ctx context.Context, caller sandbox.Caller, ref
 		return sandbox.Volume{}, err
 	}
 	defer unlock()
-	files, err := s.config.Volumes.Open(v)
-	if v.QuotaMiB = quotaMiB; err == nil {
-		err = s.catalog.UpdateVolume(ctx, v)
-	}
+	v, err = s.catalog.UpdateVolume(ctx, v, func(v *sandbox.Volume) error {
+		v.QuotaMiB = quotaMiB
+		return nil
+	})
 	if err != nil {
 		return sandbox.Volume{}, err
 	}
-	files.SetQuota(quotaMiB)
-	return v, nil
+	return v, s.config.Volumes.SetQuota(ctx, v)
+}
+
+// VolumeUsage returns what counts against the quota of a volume that the caller
+// has been given. One that has been deleted since uses nothing.
+func (s *Service) VolumeUsage(ctx context.Context, v sandbox.Volume) (int64, error) {
+	used, err := s.config.Volumes.Usage(ctx, v)
+	if sandbox.CodeOf(err) == sandbox.CodeVolumeNotFound {
+		return 0, nil
+	}
+	return used, err
 }
 
 // reserveStorage checks that a team's volumes may grow by moreMiB, and keeps
 // them from changing otherwise until unlock is called.
 func (s *Service) reserveStorage(ctx context.Context, team string, moreMiB int64) (unlock func(), err error) {
-	if unlock, err = s.editing.Lock(ctx, "volumes of "+team); err != nil || moreMiB <= 0 {
+	if _, unlock, err = s.catalog.Lock(ctx, "volumes of "+team); err != nil || moreMiB <= 0 {
 		return unlock, err
 	}
 	if err := s.catalog.CheckStorage(ctx, team, moreMiB); err != nil {
@@ -125,23 +133,23 @@ func (s *Service) DeleteVolume(ctx context.Context, caller sandbox.Caller, ref s
 	if err != nil {
 		return err
 	}
-	return s.config.Volumes.Remove(v.ID)
+	return s.config.Volumes.Remove(ctx, v)
 }
 
 // VolumeFiles returns the files of a volume.
-func (s *Service) VolumeFiles(ctx context.Context, caller sandbox.Caller, ref string) (*volume.Volume, error) {
+func (s *Service) VolumeFiles(ctx context.Context, caller sandbox.Caller, ref string) (volume.Files, error) {
 	v, err := s.Volume(ctx, caller, ref)
 	if err != nil {
 		return nil, err
 	}
-	return s.config.Volumes.Open(v)
+	return s.config.Volumes.Open(ctx, v)
 }
 
 // VolumeToken returns the credential for the files of one volume, and nothing else.
 func (s *Service) VolumeToken(id string) string { return s.sign("volume", id) }
 
 // VolumeFilesByToken is VolumeFiles for whoever holds the volume's token.
-func (s *Service) VolumeFilesByToken(ctx context.Context, id, token string) (*volume.Volume, error) {
+func (s *Service) VolumeFilesByToken(ctx context.Context, id, token string) (volume.Files, error) {
 	if !hmac.Equal([]byte(token), []byte(s.VolumeToken(id))) {
 		return nil, sandbox.Errorf(sandbox.CodeUnauthenticated, "the volume's token is missing or not valid")
 	}
@@ -149,7 +157,7 @@ func (s *Service) VolumeFilesByToken(ctx context.Context, id, token string) (*vo
 	if err != nil {
 		return nil, err
 	}
-	return s.config.Volumes.Open(v)
+	return s.config.Volumes.Open(ctx, v)
 }
 
 // resolveMounts checks requested mounts, whose Name is a volume's name or id, and completes them.

@@ -42,6 +42,8 @@ type Info struct {
 	// Storage is where callers keep snapshot directories, so that the driver
 	// can link or clone their files.
 	Storage string
+	// Builds has a directory for each build, named by its hash. A copy from another host works too.
+	Builds string
 	// Slowdown multiplies deadlines on the guest. It is 1 unless the CPU is emulated.
 	Slowdown int
 }

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/durable"
+	"github.com/brig-sandbox/brig/internal/textfile"
 )
 
 const (
@@ -52,6 +53,19 @@ func OpenAuthority(dir string) (*Authority, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the egress authority: %w", err)
 	}
+	return parseAuthority(path, data)
+}
+
+// ReadAuthority loads an authority from one PEM file with its certificate and key.
+func ReadAuthority(path string) (*Authority, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("open the egress authority: %w", err)
+	}
+	return parseAuthority(path, []byte(textfile.Decode(data)))
+}
+
+func parseAuthority(path string, data []byte) (*Authority, error) {
 	root, err := tls.X509KeyPair(data, data)
 	if err != nil {
 		return nil, fmt.Errorf("read the egress authority in %s: %w", path, err)

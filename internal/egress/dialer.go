@@ -17,6 +17,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/relay"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -41,6 +42,8 @@ type DialerConfig struct {
 	ProxyBypass []netip.Prefix
 	// Roots verify upstream certificates. The default is the host's.
 	Roots *x509.CertPool
+	// Permit, if set, is asked before each connection, DNS query, read and write.
+	Permit func() error
 }
 
 // Dialer connects only to addresses that it has checked. It resolves names
@@ -106,6 +109,13 @@ func (d *Dialer) systemResolver() *net.Resolver {
 	}}
 }
 
+func (d *Dialer) permit() error {
+	if d.config.Permit == nil {
+		return nil
+	}
+	return d.config.Permit()
+}
+
 // keepOpen returns the addresses that pass check, or the first error if none does.
 func keepOpen(addrs []netip.Addr, check func(netip.Addr) error) (open []netip.Addr, first error) {
 	for _, addr := range addrs {
@@ -126,6 +136,9 @@ func (d *Dialer) dialChecked(ctx context.Context, addrs []netip.Addr, port uint1
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	for i, addr := range addrs {
+		if err := d.permit(); err != nil {
+			return nil, err
+		}
 		timeout := attemptTimeout
 		if i == len(addrs)-1 {
 			timeout = dialTimeout
@@ -139,7 +152,7 @@ func (d *Dialer) dialChecked(ctx context.Context, addrs []netip.Addr, port uint1
 		}
 		cancel()
 		if err == nil {
-			return conn, nil
+			return relay.Guard(conn, d.config.Permit), nil
 		}
 	}
 	return nil, err

@@ -60,7 +60,7 @@ func NewGateway(config Config) (*Gateway, error) {
 		budget:   budget{limit: limit},
 		Config:   config,
 		ceiling:  ceiling,
-		resolver: &resolver{servers: config.Dialer.config.DNS, cache: map[string]cachedAddrs{}},
+		resolver: &resolver{servers: config.Dialer.config.DNS, permit: config.Dialer.permit, cache: map[string]cachedAddrs{}},
 		logs:     map[string]*decisionLog{},
 	}, nil
 }

@@ -35,6 +35,7 @@ var (
 type resolver struct {
 	// servers is empty if the host's are used.
 	servers []netip.AddrPort
+	permit  func() error
 
 	mu sync.Mutex
 	// cache is guarded by mu.
@@ -81,7 +82,7 @@ func (r *resolver) addresses(ctx context.Context, name string) ([]netip.Addr, er
 // query returns the records of one type that a name, or the end of its chain of aliases, has.
 func (r *resolver) query(ctx context.Context, name string, recordType uint16) ([]dns.RR, error) {
 	servers := r.upstreams()
-	for attempt := 0; attempt < queryRounds*len(servers) && ctx.Err() == nil; attempt++ {
+	for attempt := 0; attempt < queryRounds*len(servers) && ctx.Err() == nil && r.permit() == nil; attempt++ {
 		question := new(dns.Msg).SetQuestion(name+".", recordType).SetEdns0(maxDatagram, false)
 		server := servers[attempt%len(servers)].String()
 		reply, _, err := (&dns.Client{Timeout: queryTimeout}).ExchangeContext(ctx, question, server)

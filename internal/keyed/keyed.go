@@ -3,6 +3,8 @@ package keyed
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 )
 
@@ -15,6 +17,13 @@ type Mutex struct {
 type entry struct {
 	token chan struct{}
 	users int
+}
+
+// Held returns the keys whose locks are held or waited for.
+func (m *Mutex) Held() []string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Keys(m.held))
 }
 
 // Lock waits for key's lock, or for the end of ctx.

@@ -88,6 +88,8 @@ func (l *ledger) reserved() int {
 	return l.memoryMiB
 }
 
+func (l *ledger) promisable() int { return int(float64(l.capacity.MemoryMiB) * l.capacity.Overcommit) }
+
 // check is reserve without the reservation.
 func (l *ledger) check(r sandbox.Resources) error {
 	if err := l.checkHost(); err != nil {
@@ -103,7 +105,7 @@ func (l *ledger) checkPromises(r sandbox.Resources) error {
 	if l.machines >= l.capacity.Sandboxes {
 		return hostFull("it runs its limit of %d sandboxes", l.capacity.Sandboxes)
 	}
-	if limit := int(float64(l.capacity.MemoryMiB) * l.capacity.Overcommit); l.memoryMiB+r.MemoryMiB > limit {
+	if limit := l.promisable(); l.memoryMiB+r.MemoryMiB > limit {
 		return hostFull("%d of its %d MiB of memory are promised, and %d more were asked for", l.memoryMiB, limit, r.MemoryMiB)
 	}
 	return nil

@@ -50,7 +50,7 @@ func (op *operation) newCapture(kind sandbox.SnapshotKind) (*captured, error) {
 	unhold := op.config.Store.Hold(id)
 	return &captured{
 		Snapshot: sandbox.Snapshot{
-			ID: id, Object: id, Team: sb.Team, SandboxID: sb.ID, Kind: kind, CreatedAt: op.now(), Generation: sb.Generation,
+			ID: id, Object: id, Team: sb.Team, SandboxID: sb.ID, Kind: kind, CreatedAt: op.now(), Generation: sb.Generation, Node: sb.Node,
 			Root: m.root, TemplateID: sb.TemplateID, TemplateName: sb.TemplateName, Image: sb.Image, Resources: sb.Resources, Env: sb.Env,
 			Egress: sandbox.Egress{Default: sb.Network.Egress.Default, Rules: sb.Network.Egress.Rules},
 		},
@@ -111,6 +111,9 @@ func nearlyFull(dir string) bool {
 func (n *Node) keep(ctx context.Context, c *captured) (err error) {
 	ctx, end := telemetry.Phase(ctx, "store_snapshot")
 	defer end(&err)
+	if err := n.shareNeeds(ctx, c.Snapshot); err != nil {
+		return err
+	}
 	stats, err := n.config.Store.Put(ctx, c.Object, c.dir)
 	if err != nil {
 		return err

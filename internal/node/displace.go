@@ -67,6 +67,11 @@ func (n *Node) Drain(ctx context.Context) error {
 func (n *Node) Undrain(ctx context.Context) error {
 	n.ledger.draining.Store(false)
 	signal(n.pools.changed)
+	return n.RunAwaited(ctx)
+}
+
+// RunAwaited resumes in the background the node's sandboxes that are to run again unasked.
+func (n *Node) RunAwaited(ctx context.Context) error {
 	ids, err := n.catalog.AwaitedSandboxes(ctx, n.config.ID)
 	for _, id := range ids {
 		n.spawn(func(ctx context.Context) { n.finishRecovery(ctx, id) })

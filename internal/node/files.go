@@ -38,7 +38,7 @@ func (n *Node) inspect(ctx context.Context, from *unpacked, look func(*agent.Cli
 		spec.Root, err = n.config.Images.Root(ctx, from.Image)
 	} else {
 		d, spec.From, spec.Cold = from.runtime, from.dir, true
-		spec.Root, err = n.config.Images.FindRoot(from.Root)
+		spec.Root, err = n.config.Images.FindRoot(ctx, from.Root)
 	}
 	if err != nil {
 		return err

@@ -33,7 +33,7 @@ func (n *Node) Fork(ctx context.Context, id string, copies []sandbox.Launch) ([]
 	if err != nil {
 		return nil, err
 	}
-	root, err := n.config.Images.FindRoot(c.Root)
+	root, err := n.config.Images.FindRoot(ctx, c.Root)
 	if err != nil {
 		c.release()
 		return nil, err

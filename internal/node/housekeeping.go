@@ -30,6 +30,10 @@ func (n *Node) keepHouse(ctx context.Context) {
 			report("expire sandboxes", n.expireDue(ctx))
 		}
 	})
+	delay, collect := collectDelay, n.config.Store.Collect
+	if n.catalog.Shared() {
+		delay, collect = time.Minute, n.config.Store.CollectCache
+	}
 	tidy := time.NewTimer(time.Minute)
 	defer tidy.Stop()
 	for {
@@ -40,8 +44,8 @@ func (n *Node) keepHouse(ctx context.Context) {
 			report("tidy up", n.Tidy(ctx))
 			tidy.Reset(tidyEvery)
 		case <-n.collectSoon:
-			if sleep(ctx, collectDelay) {
-				report("collect snapshots", n.collect(ctx))
+			if sleep(ctx, delay) {
+				report("collect snapshots", collect(ctx, n.liveObjects))
 			}
 		}
 	}
@@ -80,9 +84,15 @@ func (n *Node) expireDue(ctx context.Context) error {
 }
 
 // Tidy thins snapshots, and removes old events and all that nothing refers to.
+// In a cluster the nodes take turns at what they share.
 func (n *Node) Tidy(ctx context.Context) error {
-	return errors.Join(n.thin(ctx), n.collect(ctx), n.pruneTemplates(ctx),
-		n.catalog.DeleteEventsBefore(ctx, n.now().Add(-eventRetention)))
+	if n.catalog.Shared() {
+		if turn, err := n.catalog.TakeTurn(ctx, "tidy", tidyEvery); !turn {
+			return errors.Join(err, n.config.Store.CollectCache(ctx, n.liveObjects), n.pruneTemplates(ctx))
+		}
+	}
+	return errors.Join(n.thin(ctx), n.expireBuilds(ctx), n.config.Store.Collect(ctx, n.liveObjects), n.pruneTemplates(ctx),
+		n.catalog.DeleteEventsBefore(ctx, n.now().Add(-eventRetention)), n.catalog.ForgetCommits(ctx))
 }
 
 func (n *Node) thin(ctx context.Context) error {
@@ -104,12 +114,11 @@ func (n *Node) thin(ctx context.Context) error {
 	return nil
 }
 
-func (n *Node) collect(ctx context.Context) error {
-	return n.config.Store.Collect(ctx, func(ctx context.Context) (map[string]bool, error) {
-		live, err := n.catalog.ObjectsInUse(ctx)
-		if err == nil {
-			n.cache.drop(func(e *cacheEntry) bool { return !live[e.object] })
-		}
-		return live, err
-	})
+// liveObjects returns what the store must keep, and drops the rest from the cache.
+func (n *Node) liveObjects(ctx context.Context) (map[string]bool, error) {
+	live, err := n.catalog.ObjectsInUse(ctx)
+	if err == nil {
+		n.cache.drop(func(e *cacheEntry) bool { return !live[e.object] })
+	}
+	return live, err
 }

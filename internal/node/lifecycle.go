@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -17,7 +18,10 @@ func (n *Node) Create(ctx context.Context, launch sandbox.Launch) (_ sandbox.San
 	ctx, end := telemetry.Phase(ctx, "create")
 	defer end(&err)
 	defer n.pools.foreground()()
-	if err := n.catalog.CheckQuota(ctx, launch.Sandbox); err != nil {
+	if launch.RequireVM && n.primary.info.Isolation != sandbox.IsolationVM {
+		return sandbox.Sandbox{}, sandbox.NoVM(n.Info())
+	}
+	if err := cmp.Or(n.config.Permit(), n.catalog.CheckQuota(ctx, launch.Sandbox)); err != nil {
 		return sandbox.Sandbox{}, err
 	}
 	ctx = forTeam(ctx, launch.Sandbox.Team)
@@ -44,7 +48,7 @@ func (n *Node) Create(ctx context.Context, launch sandbox.Launch) (_ sandbox.San
 	if cold != "" {
 		launch.Sandbox.Rewind = n.rewindTo(origin, cold, true)
 	}
-	return n.insert(ctx, launch, m, catalog.Change{Snapshots: []sandbox.Snapshot{origin}})
+	return n.insert(ctx, launch, m, catalog.Change{Snapshots: []sandbox.Snapshot{origin}, Source: launch.From.ID})
 }
 
 // insert stores a new sandbox on its activated machine, or destroys the machine.
@@ -97,7 +101,7 @@ func (n *Node) Delete(ctx context.Context, id string, cause sandbox.Cause) error
 }
 
 func (op *operation) delete(ctx context.Context, cause sandbox.Cause) error {
-	if err := op.catalog.DeleteSandbox(ctx, op.sb.ID, sandbox.Event{At: op.now(), Type: sandbox.EventDeleted, Cause: cause}); err != nil {
+	if err := op.catalog.DeleteSandbox(ctx, op.sb, sandbox.Event{At: op.now(), Type: sandbox.EventDeleted, Cause: cause}); err != nil {
 		return err
 	}
 	op.remove(op.resident)
@@ -110,7 +114,7 @@ func (op *operation) delete(ctx context.Context, cause sandbox.Cause) error {
 // finish ends the sandbox and keeps its record.
 func (op *operation) finish(ctx context.Context, ending sandbox.Ending, last ...sandbox.Snapshot) error {
 	return op.commit(ctx, func(sb *sandbox.Sandbox) {
-		sb.State, sb.Ending, sb.Deadline = sandbox.Ended, &ending, time.Time{}
+		sb.End(ending, op.now())
 		for _, snap := range last {
 			sb.SnapshotID = snap.ID
 		}

@@ -174,6 +174,9 @@ func (n *Node) attach(ctx context.Context, m *machine, sb sandbox.Sandbox, adopt
 	if adopted {
 		n.hangUpOnDeath(m)
 	}
+	if err := n.config.Permit(); err != nil && !adopted {
+		return err
+	}
 	m.conns.SetGeneration(sb.Generation)
 	if err := m.applyPolicy(sb); err != nil {
 		return err

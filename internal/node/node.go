@@ -17,6 +17,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/agent"
 	"github.com/brig-sandbox/brig/internal/catalog"
 	"github.com/brig-sandbox/brig/internal/driver"
+	"github.com/brig-sandbox/brig/internal/filestore"
 	"github.com/brig-sandbox/brig/internal/keyed"
 	"github.com/brig-sandbox/brig/internal/layer"
 	"github.com/brig-sandbox/brig/internal/network"
@@ -28,7 +29,8 @@ import (
 type Images interface {
 	Image(ctx context.Context, digest string) (sandbox.Image, error)
 	Root(ctx context.Context, imageDigest string) (sandbox.Root, error)
-	FindRoot(rootDigest string) (sandbox.Root, error)
+	FindRoot(ctx context.Context, rootDigest string) (sandbox.Root, error)
+	ShareRoot(ctx context.Context, rootDigest string) error
 	Listing(ctx context.Context, imageDigest string) (layer.Listing, error)
 }
 
@@ -53,6 +55,10 @@ type Config struct {
 	Images  Images
 	Store   *snapshot.Store
 	Links   *network.Manager
+	// Shared has the runtime builds of a cluster. Permit fails while the node is
+	// cut off from that cluster. Both are nil on a single host.
+	Shared *filestore.Store
+	Permit func() error
 	// Gateway connects a link to the outside. With none, nothing leaves.
 	Gateway     func(*network.Link) (GatewayPort, error)
 	Attachments []Attachment
@@ -118,6 +124,9 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	if n.now == nil {
 		n.now = time.Now
 	}
+	if config.Permit == nil {
+		n.config.Permit = func() error { return nil }
+	}
 	n.ctx, n.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	n.runtimes.open = config.OpenDriver
 	n.pools.init(config.PoolSize)
@@ -175,12 +184,16 @@ func (n *Node) Info() sandbox.NodeInfo {
 	resident := len(n.residents)
 	n.mu.Unlock()
 	return sandbox.NodeInfo{
-		ID: n.config.ID, Runtime: n.config.Runtime, Isolation: n.primary.info.Isolation,
+		ID: n.config.ID, Runtime: n.config.Runtime, Isolation: n.primary.info.Isolation, Stamp: n.primary.info.Stamp,
 		CPUs: runtime.NumCPU(), MemoryMiB: n.ledger.capacity.MemoryMiB,
 		Sandboxes: resident, ReservedMiB: n.ledger.reserved(), Pools: n.pools.describe(),
+		MaxSandboxes: n.ledger.capacity.Sandboxes, MaxReservedMiB: n.ledger.promisable(), Full: n.ledger.checkHost() != nil,
 		Queued: n.queue.length(), Draining: n.ledger.draining.Load(),
 	}
 }
+
+// LargestMemoryMiB is the most memory that one sandbox can have.
+func (n *Node) LargestMemoryMiB() int { return n.ledger.capacity.MemoryMiB }
 
 // Ready fails, saying why, if a sandbox of the default size can't be made now.
 func (n *Node) Ready(context.Context) error {

@@ -25,9 +25,16 @@ func (n *Node) lock(ctx context.Context, id string) (*operation, error) {
 		return nil, err
 	}
 	op := &operation{Node: n, resident: n.resident(id), end: unlock}
-	if op.resident != nil {
+	switch err = n.config.Permit(); {
+	case err != nil:
+	case op.resident != nil:
 		op.sb = op.resident.current()
-	} else if op.sb, err = n.catalog.Sandbox(ctx, id); err != nil {
+	default:
+		if op.sb, err = n.catalog.Sandbox(ctx, id); err == nil && op.sb.Node != n.config.ID {
+			err = sandbox.ErrNotHere
+		}
+	}
+	if err != nil {
 		unlock()
 		return nil, err
 	}
@@ -90,10 +97,10 @@ func (op *operation) commit(ctx context.Context, edit func(*sandbox.Sandbox), wi
 	for i := range with.Events {
 		with.Events[i].At = now
 	}
-	sb, err := op.catalog.UpdateSandbox(ctx, op.sb.ID, func(sb *sandbox.Sandbox) error {
-		if sb.Epoch != op.sb.Epoch {
-			return sandbox.Errorf(sandbox.CodeConflict, "sandbox %s has moved to another machine", sb.ID).WithHint("Try again.")
-		}
+	if err := op.config.Permit(); err != nil {
+		return err
+	}
+	sb, err := op.catalog.UpdateSandbox(ctx, op.sb, func(sb *sandbox.Sandbox) {
 		before := sb.State
 		edit(sb)
 		if sb.State != before {
@@ -102,7 +109,6 @@ func (op *operation) commit(ctx context.Context, edit func(*sandbox.Sandbox), wi
 		if !sb.State.Resident() {
 			sb.Placement = nil
 		}
-		return nil
 	}, with)
 	if err != nil {
 		return err

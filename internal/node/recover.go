@@ -99,8 +99,10 @@ func (op *operation) bury(ctx context.Context, ending sandbox.Ending) error {
 	}
 	op.log.Warn("a machine died", "sandbox", op.sb.ID, "cause", ending.String())
 	sb := op.sb
-	hasPast := len(salvaged) > 0 || sb.SnapshotID != "" || sb.ParentID == ""
-	if !sb.Lifecycle.AutoRecover || !ending.Cause.PlatformFault() || !hasPast {
+	for _, disk := range salvaged {
+		sb.SnapshotID = disk.ID
+	}
+	if !sb.RecoversFrom(ending.Cause) {
 		return op.finish(ctx, ending, salvaged...)
 	}
 
@@ -116,11 +118,8 @@ func (op *operation) bury(ctx context.Context, ending sandbox.Ending) error {
 			return err
 		}
 	}
-	err := op.commit(ctx, func(next *sandbox.Sandbox) {
-		next.State, next.SnapshotID, next.Recovering = sandbox.Suspended, from.ID, sb.State == sandbox.Running
-		next.Generation++
-		next.Rewind = op.rewindTo(from, ending.Cause, from.ID == "" || from.FilesOnly || from.DiskOnly)
-	}, happened(sandbox.EventRewound, ending.Cause, ending.Detail, salvaged...))
+	err := op.commit(ctx, func(next *sandbox.Sandbox) { next.RewindTo(from, ending.Cause, op.now()) },
+		happened(sandbox.EventRewound, ending.Cause, ending.Detail, salvaged...))
 	if err == nil && (sb.Rewind == nil || !sb.Rewind.Cause.PlatformFault() || op.now().Sub(sb.Rewind.At) > crashLoop) {
 		op.spawn(func(ctx context.Context) { op.finishRecovery(ctx, sb.ID) })
 	}
@@ -148,7 +147,7 @@ func (op *operation) salvage(ctx context.Context) (*captured, error) {
 // finishRecovery runs an awaited sandbox again. If it keeps failing, the next request tries.
 func (n *Node) finishRecovery(ctx context.Context, id string) {
 	err := retryTransient(ctx, func() error { return n.runAwaited(ctx, id) })
-	if err != nil && ctx.Err() == nil && sandbox.CodeOf(err) != sandbox.CodeSandboxNotFound {
+	if err != nil && ctx.Err() == nil && sandbox.CodeOf(err) != sandbox.CodeSandboxNotFound && !errors.Is(err, sandbox.ErrNotHere) {
 		n.log.Error("recover a sandbox", "sandbox", id, "error", err)
 	}
 }

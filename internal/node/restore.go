@@ -145,6 +145,9 @@ func (n *Node) unpack(ctx context.Context, snap sandbox.Snapshot) (*unpacked, er
 				WithHint("Export it on a host where that runtime works, and import it here.")
 		}
 	}
+	if err := n.fetchBuild(ctx, d, snap.Stamp); err != nil {
+		return nil, err
+	}
 	unhold, err := n.holdSnapshot(ctx, snap)
 	if err != nil {
 		return nil, err
@@ -170,13 +173,13 @@ func (n *Node) restore(ctx context.Context, sb sandbox.Sandbox, snap sandbox.Sna
 	defer from.release()
 	spec := driver.Spec{Resources: sb.Resources, From: from.dir}
 	if !snap.FilesOnly {
-		if spec.Root, err = n.config.Images.FindRoot(snap.Root); err != nil {
+		if spec.Root, err = n.config.Images.FindRoot(ctx, snap.Root); err != nil {
 			return nil, "", err
 		}
 	}
 	native := snap.Stamp.Runtime == n.config.Runtime
 	switch {
-	case reboot || snap.FilesOnly || snap.DiskOnly || sb.Resources != snap.Resources:
+	case reboot || !snap.HasMemory() || sb.Resources != snap.Resources:
 		cold = sandbox.CauseReboot
 	case !native && (sb.Runtime == "" || snap.HasLayer()):
 		cold = sandbox.CauseIncompatible

@@ -40,13 +40,13 @@ func TestAWeekOfRetention(t *testing.T) {
 		_, err := store.Put(ctx, id, filepath.Join(dir, "in"))
 		must(err)
 		snap := sandbox.Snapshot{ID: id, Object: id, Team: sandbox.DefaultTeam, SandboxID: "box", Kind: kind, CreatedAt: now}
-		_, err = records.UpdateSandbox(ctx, "box", func(sb *sandbox.Sandbox) error { sb.SnapshotID = id; return nil },
+		_, err = records.UpdateSandbox(ctx, sandbox.Sandbox{ID: "box"}, func(sb *sandbox.Sandbox) { sb.SnapshotID = id },
 			catalog.Change{Snapshots: []sandbox.Snapshot{snap}})
 		must(err)
 	}
 	// tidy returns the history, oldest first, after checking that the store has just that.
 	tidy := func() []sandbox.Snapshot {
-		must(errors.Join(n.thin(ctx), n.collect(ctx)))
+		must(errors.Join(n.thin(ctx), store.Collect(ctx, n.liveObjects)))
 		history, err := records.Snapshots(ctx, sandbox.SnapshotQuery{PageRequest: sandbox.PageRequest{OldestFirst: true}})
 		must(err)
 		for _, snap := range history.Items {
@@ -83,7 +83,7 @@ func TestAWeekOfRetention(t *testing.T) {
 
 	// A sandbox that was rolled back keeps the snapshot that it would recover from.
 	pinned, newest := history[1].ID, history[len(history)-1].ID
-	_, err = records.UpdateSandbox(ctx, "box", func(sb *sandbox.Sandbox) error { sb.SnapshotID = pinned; return nil }, noChange)
+	_, err = records.UpdateSandbox(ctx, sandbox.Sandbox{ID: "box"}, func(sb *sandbox.Sandbox) { sb.SnapshotID = pinned }, noChange)
 	must(err)
 	now = now.Add(52 * week)
 	if history = tidy(); len(history) != 3 || history[1].ID != pinned || history[2].ID != newest {

@@ -56,6 +56,9 @@ func (n *Node) supervise(r *resident) {
 			return
 		case <-time.After(n.beatOf(r.current())):
 		}
+		if n.config.Permit() != nil {
+			continue
+		}
 		n.takePulse(r.ctx, r)
 		if err := n.tend(r); err != nil && r.ctx.Err() == nil {
 			n.log.Error("tend a sandbox", "sandbox", r.id, "error", err)

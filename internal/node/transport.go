@@ -13,8 +13,11 @@ const dialPatience = 20 * time.Second
 
 // Agent returns a client that follows a sandbox through pauses and rewinds.
 func (n *Node) Agent(id string) *agent.Client {
-	return agent.NewClient(transport{n, id}).WithPatience(n.primary.scale(agent.DefaultPatience))
+	return agent.NewClient(n.Transport(id)).WithPatience(n.primary.scale(agent.DefaultPatience))
 }
+
+// Transport returns what the client from [Node.Agent] calls through.
+func (n *Node) Transport(id string) agent.Transport { return transport{n, id} }
 
 // transport reaches whichever machine a sandbox has, and counts each call as activity.
 type transport struct {

@@ -78,10 +78,12 @@ type Build struct {
 	Resources Resources   `json:"resources"`
 	Status    BuildStatus `json:"status"`
 	// Image is set once the build is ready.
-	Image      string        `json:"image,omitempty"`
-	Failure    *BuildFailure `json:"failure,omitempty"`
-	CreatedAt  time.Time     `json:"created_at"`
-	FinishedAt time.Time     `json:"finished_at,omitzero"`
+	Image   string        `json:"image,omitempty"`
+	Failure *BuildFailure `json:"failure,omitempty"`
+	// Node runs the build, once it has started.
+	Node       string    `json:"node,omitempty"`
+	CreatedAt  time.Time `json:"created_at"`
+	FinishedAt time.Time `json:"finished_at,omitzero"`
 }
 
 // Tag returns the tag called name for a build that is ready.

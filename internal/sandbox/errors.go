@@ -119,6 +119,11 @@ func CodeOf(err error) Code {
 	return CodeInternal
 }
 
+// ErrNotHere is a node's refusal of what belongs to another, or of anything
+// while it is cut off from its cluster. Nothing was done.
+var ErrNotHere error = Errorf(CodeUnavailable, "the node that holds this is away, or is handing it over").
+	WithHint("Try again.").WithRetryAfter(2 * time.Second)
+
 // NotFound reports a sandbox that does not exist, or that belongs to another team.
 func NotFound(id string) *Error {
 	return Errorf(CodeSandboxNotFound, "sandbox %q was not found", id).

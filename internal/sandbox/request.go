@@ -10,6 +10,8 @@ type Launch struct {
 	Timeout time.Duration
 	// From is the snapshot to copy, or nil to start from the template.
 	From *Snapshot
+	// RequireVM fails the launch unless the sandbox gets a hardware virtual machine.
+	RequireVM bool
 }
 
 // Update changes a sandbox's settings. A nil field is left as it is.
@@ -88,29 +90,4 @@ type Fork struct {
 type Forked struct {
 	Sandbox Sandbox
 	Err     error
-}
-
-// NodeInfo describes a node.
-type NodeInfo struct {
-	ID        string
-	Runtime   string
-	Isolation Isolation
-	// CPUs and MemoryMiB are what the node has for sandboxes.
-	CPUs      int
-	MemoryMiB int
-	// Sandboxes counts the resident ones, and ReservedMiB the memory set aside for all machines.
-	Sandboxes   int
-	ReservedMiB int
-	// Queued counts the requests that wait for room.
-	Queued   int
-	Draining bool
-	Pools    []PoolInfo
-}
-
-// PoolInfo describes the warm pool of one image at one size.
-type PoolInfo struct {
-	Image         string
-	Resources     Resources
-	Ready, Target int
-	Hits, Misses  int64
 }

@@ -141,8 +141,9 @@ type Sandbox struct {
 	State State `json:"state"`
 	// Generation starts at 1 and grows with every rewind.
 	Generation int64 `json:"generation"`
-	// Epoch grows with every new machine. It fences a node that lost the sandbox.
-	Epoch     int64     `json:"epoch"`
+	// Epoch grows with every new machine and node. It fences a node that lost the sandbox.
+	Epoch int64 `json:"epoch"`
+	// Node alone may change the sandbox, in any state.
 	Node      string    `json:"node"`
 	Runtime   string    `json:"runtime"`
 	Isolation Isolation `json:"isolation"`
@@ -213,4 +214,24 @@ func (s Sandbox) DueAt() time.Time {
 		}
 	}
 	return due
+}
+
+// RecoversFrom reports whether s comes back from its newest snapshot, or else
+// its template, when its machine ends with no disk left. A copy has no template of its own.
+func (s Sandbox) RecoversFrom(cause Cause) bool {
+	return s.Lifecycle.AutoRecover && cause.PlatformFault() && (s.SnapshotID != "" || s.ParentID == "")
+}
+
+// RewindTo records that s lost its machine, and is to come back from a snapshot.
+// One with no id stands for its template.
+func (s *Sandbox) RewindTo(from Snapshot, cause Cause, now time.Time) {
+	s.Rewind = &Rewind{At: now, Cause: cause, To: from.CreatedAt, SnapshotID: from.ID, ProcessesLost: from.ID == "" || !from.HasMemory()}
+	s.Recovering, s.SnapshotID = s.State == Running, from.ID
+	s.State, s.StateSince, s.Placement = Suspended, now, nil
+	s.Generation++
+}
+
+// End records that s has ended.
+func (s *Sandbox) End(ending Ending, now time.Time) {
+	s.State, s.StateSince, s.Placement, s.Ending, s.Deadline = Ended, now, nil, &ending, time.Time{}
 }

@@ -65,9 +65,19 @@ type Snapshot struct {
 	AddedBytes int64 `json:"added_bytes"`
 	// Stall is how long the guest stood still.
 	Stall time.Duration `json:"stall"`
+	// Node is where the snapshot was taken, and so most likely has its chunks.
+	Node string `json:"node,omitempty"`
 	// OffHost is set once the content would survive the loss of its node.
 	OffHost bool `json:"off_host,omitempty"`
 }
 
 // HasLayer reports whether the content has the changed files as a layer, which any runtime can apply.
 func (s Snapshot) HasLayer() bool { return s.FilesOnly || s.Imported }
+
+// HasMemory reports whether the content has running processes.
+func (s Snapshot) HasMemory() bool { return !s.FilesOnly && !s.DiskOnly }
+
+// Restores reports whether a node with the stamp s can run memory that was stamped taken, given its build.
+func (s Stamp) Restores(taken Stamp) bool {
+	return s.Runtime == taken.Runtime && s.Format == taken.Format && s.CPU == taken.CPU
+}

@@ -9,8 +9,11 @@ type Volume struct {
 	// Name is unique within a team.
 	Name     string `json:"name"`
 	QuotaMiB int64  `json:"quota_mib"`
-	// Node holds the volume's files.
-	Node      string    `json:"node"`
+	// Node holds the volume's files. While none does, Object has them in the snapshot store.
+	Node   string `json:"node"`
+	Object string `json:"object,omitempty"`
+	// UsedBytes is what the volume held when it last left a node.
+	UsedBytes int64     `json:"used_bytes,omitempty"`
 	CreatedAt time.Time `json:"created_at"`
 }
 

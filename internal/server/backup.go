@@ -1,7 +1,6 @@
 package server
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +17,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/catalog"
 	"github.com/brig-sandbox/brig/internal/dirlock"
 	"github.com/brig-sandbox/brig/internal/durable"
+	"github.com/brig-sandbox/brig/internal/gnutar"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/template/layerstore"
 )
@@ -28,9 +28,6 @@ const (
 	backupFormat = "1\n"
 	stagingDir   = "backup.staging"
 )
-
-// tarFlags keep all that a volume's files have.
-var tarFlags = []string{"--numeric-owner", "--xattrs", "--xattrs-include=*"}
 
 // Backup writes all that a data directory stores to the new file path, as a
 // zstd-compressed tar. A server may be running.
@@ -54,7 +51,7 @@ func Backup(ctx context.Context, config *Config, path string) error {
 	if err := stage(ctx, config, staging); err != nil {
 		return err
 	}
-	args := append([]string{"--create", "--format=posix", "--sparse", "--directory", staging, "."}, tarFlags...)
+	args := []string{"--directory", staging, "."}
 	if _, err := os.Stat(config.path(volumesDir)); err == nil {
 		args = append(args, "--directory", "..", volumesDir)
 	}
@@ -63,7 +60,7 @@ func Backup(ctx context.Context, config *Config, path string) error {
 		if err != nil {
 			return err
 		}
-		err = runTar(ctx, nil, compressed, args...)
+		err = gnutar.Create(ctx, compressed, args...)
 		// Status 1 tells of a volume's file that changed while it was read.
 		if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == 1 {
 			err = nil
@@ -175,7 +172,7 @@ func unpack(ctx context.Context, backup io.Reader, dir string) error {
 		return err
 	}
 	defer content.Close()
-	if err := runTar(ctx, content, nil, append([]string{"--extract", "--directory", dir}, tarFlags...)...); err != nil {
+	if err := gnutar.Extract(ctx, content, dir); err != nil {
 		return err
 	}
 	// The checksum is at the very end.
@@ -195,12 +192,9 @@ func forgetMachines(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	ids, err := c.SandboxIDs(ctx, sandbox.Query{States: []sandbox.State{sandbox.Running, sandbox.Frozen}})
-	for _, id := range ids {
-		_, failure := c.UpdateSandbox(ctx, id, func(sb *sandbox.Sandbox) error {
-			sb.Placement.Handle = nil
-			return nil
-		}, catalog.Change{})
+	resident, err := c.Sandboxes(ctx, sandbox.Query{States: []sandbox.State{sandbox.Running, sandbox.Frozen}})
+	for _, sb := range resident.Items {
+		_, failure := c.UpdateSandbox(ctx, sb, func(sb *sandbox.Sandbox) { sb.Placement.Handle = nil }, catalog.Change{})
 		err = errors.Join(err, failure)
 	}
 	return errors.Join(err, c.Close())
@@ -223,14 +217,4 @@ func publish(staging, dir string) error {
 		return err
 	}
 	return durable.Rename(filepath.Join(staging, catalogFile), filepath.Join(dir, catalogFile))
-}
-
-func runTar(ctx context.Context, in io.Reader, out io.Writer, args ...string) error {
-	var complaints bytes.Buffer
-	tar := exec.CommandContext(ctx, "tar", append([]string{"--file", "-"}, args...)...)
-	tar.Stdin, tar.Stdout, tar.Stderr = in, out, &complaints
-	if err := tar.Run(); err != nil {
-		return fmt.Errorf("tar: %w: %.1000s", err, bytes.TrimSpace(complaints.Bytes()))
-	}
-	return nil
 }

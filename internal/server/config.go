@@ -33,6 +33,7 @@ type Config struct {
 	TraceEndpoint string
 	LogLevel      slog.Level
 	Network       NetworkConfig
+	Cluster       ClusterConfig
 
 	RequireVM     bool
 	PoolSize      int
@@ -77,6 +78,7 @@ func (c *Config) Bind(flags *pflag.FlagSet) {
 	flags.BoolVar(&c.RequireVM, "require-vm", false, "refuse to start unless sandboxes get hardware virtual machines")
 
 	c.Network.Bind(flags)
+	c.Cluster.Bind(flags)
 
 	flags.IntVar(&c.PoolSize, "pool-size", 4, "warm sandboxes kept for base, and the most for any other template; 0 is none")
 	flags.IntVar(&c.MaxSandboxes, "max-sandboxes", 1000, "the most sandboxes in memory at once")
@@ -102,11 +104,14 @@ func (c *Config) Bind(flags *pflag.FlagSet) {
 	flags.Var(&c.SnapshotCache, "snapshot-cache", "disk for snapshots kept unpacked, which resume faster")
 }
 
+// rule is a condition on a setting, and what to say of the setting if it is not met.
+type rule struct {
+	ok            bool
+	name, problem string
+}
+
 func (c *Config) check() error {
-	for _, rule := range []struct {
-		ok            bool
-		name, problem string
-	}{
+	for _, rule := range append([]rule{
 		{c.LogFormat == "text" || c.LogFormat == "json", "log-format", "must be text or json"},
 		{c.PoolSize >= 0, "pool-size", "must be 0 or more"},
 		{c.RateLimit >= 0, "rate-limit", "must be 0 or more"},
@@ -118,7 +123,7 @@ func (c *Config) check() error {
 		{c.HangTimeout > 0, "hang-timeout", "must be more than 0"},
 		{c.SnapshotRetention > 0, "snapshot-retention", "must be more than 0"},
 		{c.StallBudget > 0 && c.StallBudget <= 1, "snapshot-stall-budget", "must be more than 0 and at most 1"},
-	} {
+	}, c.clusterRules()...) {
 		if !rule.ok {
 			return c.invalid(rule.name, rule.problem)
 		}

@@ -71,6 +71,9 @@ func (c *Config) adminKey() (string, error) {
 		}
 		return key, nil
 	}
+	if c.Cluster.enabled() {
+		return "", errors.New("a cluster's replicas share their admin key: set BRIG_API_KEY")
+	}
 	path := c.path(adminKeyFile)
 	stored, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,9 +11,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
 	"github.com/brig-sandbox/brig/internal/edge/console"
 	"github.com/brig-sandbox/brig/internal/edge/e2b"
-	"github.com/brig-sandbox/brig/internal/edge/ingress"
 	"github.com/brig-sandbox/brig/internal/edge/mcp"
 	"github.com/brig-sandbox/brig/internal/edge/native"
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -27,17 +29,22 @@ const (
 	shutdownTimeout = 30 * time.Second
 )
 
-// serveHTTP answers requests until ctx ends, which ends them too: commands
-// belong to their sandboxes, and clients attach again.
-func (s *server) serveHTTP(ctx context.Context, listener net.Listener) error {
-	web := &http.Server{
-		Handler:           ingress.New(s.service, s.network.PortOrigin.Hostname(), s.follow(s.handler())),
+// newHTTPServer returns a server whose requests end with ctx.
+func newHTTPServer(ctx context.Context, handler http.Handler) *http.Server {
+	return &http.Server{
+		Handler:           handler,
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
 	}
+}
+
+// serveHTTP answers requests until ctx ends, which ends them too: commands
+// belong to their sandboxes, and clients attach again.
+func (s *server) serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	web := newHTTPServer(ctx, handler)
 	failed := make(chan error, 1)
 	go func() { failed <- web.Serve(listener) }()
 	slog.Info("serving", "address", listener.Addr().String(), "version", version.Version, "data_dir", s.config.DataDir)
@@ -47,6 +54,10 @@ func (s *server) serveHTTP(ctx context.Context, listener net.Listener) error {
 	case <-ctx.Done():
 	}
 	slog.Info("stopping; sandboxes run on")
+	return shutdown(ctx, web)
+}
+
+func shutdown(ctx context.Context, web *http.Server) error {
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 	defer cancel()
 	if web.Shutdown(grace) != nil {
@@ -66,7 +77,7 @@ func (s *server) handler() http.Handler {
 		case path == "/healthz":
 			fmt.Fprintln(w, "ok")
 		case path == "/readyz":
-			s.serveReady(w, r)
+			serveReady(w, s.service.Ready(r.Context()))
 		case path == "/metrics":
 			metrics.ServeHTTP(w, r)
 		case console.Handles(r):
@@ -81,8 +92,18 @@ func (s *server) handler() http.Handler {
 	})
 }
 
-func (s *server) serveReady(w http.ResponseWriter, r *http.Request) {
-	err := s.service.Ready(r.Context())
+// nodeHandler is all that a node with no control plane serves without mutual TLS.
+func (s *server) nodeHandler() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("/readyz", func(w http.ResponseWriter, r *http.Request) {
+		serveReady(w, cmp.Or(s.cluster.member.Permit(), s.node.Ready(r.Context())))
+	})
+	mux.Handle("/metrics", promhttp.Handler())
+	return mux
+}
+
+func serveReady(w http.ResponseWriter, err error) {
 	if shown, ok := errors.AsType[*sandbox.Error](err); ok {
 		http.Error(w, shown.Message, http.StatusServiceUnavailable)
 	} else if err != nil {

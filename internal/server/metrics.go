@@ -23,7 +23,13 @@ import (
 // metricsHandler serves Prometheus, to admins.
 func (s *server) metricsHandler() http.Handler {
 	state := prometheus.NewRegistry()
-	state.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) { collectNode(s.node.Info(), out) }))
+	state.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+		nodes := s.nodes()
+		for _, node := range nodes {
+			collectNode(node, out)
+		}
+		collectCluster(nodes, out)
+	}))
 	return native.GuardAdmin(s.service, promhttp.HandlerFor(prometheus.Gatherers{prometheus.DefaultGatherer, state}, promhttp.HandlerOpts{}))
 }
 
@@ -50,6 +56,29 @@ func collectNode(node sandbox.NodeInfo, out chan<- prometheus.Metric) {
 		description := prometheus.NewDesc("brig_node_"+gauge.name, gauge.help, nil, prometheus.Labels{"node": node.ID})
 		out <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, float64(gauge.value))
 	}
+}
+
+// collectCluster gives what an autoscaler needs. With no node that takes work, the load is 1.
+func collectCluster(nodes []sandbox.NodeInfo, out chan<- prometheus.Metric) {
+	var open, load, queued float64
+	for _, node := range nodes {
+		if queued += float64(node.Queued); node.Away || node.Draining {
+			continue
+		}
+		if open++; node.Full {
+			load++
+		} else {
+			load += node.Load()
+		}
+	}
+	gauge := func(name, help string, value float64) {
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("brig_cluster_"+name, help, nil, nil), prometheus.GaugeValue, value)
+	}
+	if gauge("nodes", "Nodes that take work.", open); open == 0 {
+		open, load = 1, 1
+	}
+	gauge("load_ratio", "The mean share of those nodes' capacity that is promised.", load/open)
+	gauge("queued_requests", "Requests that wait for room.", queued)
 }
 
 // startTracing sends traces to the operator's collector, if there is one.

@@ -136,20 +136,20 @@ func (s *server) openNetwork(listener net.Listener) (err error) {
 			return fmt.Errorf("--egress-proxy: %w", err)
 		}
 	}
+	c.dialer.Permit = s.permit()
 	s.dialer = egress.NewDialer(c.dialer)
 	s.dialer.CloseAPIPort(port)
 	vault, err := secrets.Open(s.catalog, cmp.Or(c.secretsKey, s.config.path(secretsKeyFile)))
 	if err != nil {
 		return err
 	}
-	s.gateway, err = egress.NewGateway(egress.Config{
-		Dialer: s.dialer, Authority: s.authority, Secrets: vault, Ceiling: c.ceilingPolicy(), Log: slog.Default(),
-	})
-	if err != nil {
-		return err
+	s.network = control.NetworkConfig{Secrets: vault, PortOrigin: c.portOrigin(port), PrivatePorts: c.privatePorts}
+	if s.config.Cluster.runsNode() {
+		s.gateway, err = egress.NewGateway(egress.Config{
+			Dialer: s.dialer, Authority: s.authority, Secrets: vault, Ceiling: c.ceilingPolicy(), Log: slog.Default(),
+		})
 	}
-	s.network = control.NetworkConfig{Secrets: vault, Decisions: s.gateway.Decisions, PortOrigin: c.portOrigin(port), PrivatePorts: c.privatePorts}
-	return nil
+	return err
 }
 
 func (s *server) attachGateway(link *network.Link) (node.GatewayPort, error) {

@@ -15,7 +15,8 @@ import (
 // Purge ends every sandbox of a data directory and removes all that brig made
 // for it: processes, cgroups, namespaces, mounts and the directory itself.
 func Purge(ctx context.Context, config *Config) error {
-	if _, err := os.Stat(config.path(catalogFile)); err != nil {
+	_, notNode := os.Stat(config.path(memberFile))
+	if _, err := os.Stat(config.path(catalogFile)); err != nil && notNode != nil {
 		return fmt.Errorf("%s is not a data directory of brig's: %w", config.DataDir, err)
 	}
 	unlock, err := config.lockDataDir()

@@ -14,32 +14,30 @@ import (
 	"github.com/brig-sandbox/brig/internal/control"
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/driver/runtimes"
+	"github.com/brig-sandbox/brig/internal/edge/ingress"
 	"github.com/brig-sandbox/brig/internal/edge/native"
 	"github.com/brig-sandbox/brig/internal/egress"
+	"github.com/brig-sandbox/brig/internal/local"
 	"github.com/brig-sandbox/brig/internal/network"
 	"github.com/brig-sandbox/brig/internal/node"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/snapshot"
 	"github.com/brig-sandbox/brig/internal/template/build"
 	"github.com/brig-sandbox/brig/internal/transfer"
 	"github.com/brig-sandbox/brig/internal/volume"
 	"github.com/brig-sandbox/brig/internal/webhook"
 )
 
-// nodeID names the only node of a single host.
-const nodeID = "local"
-
-// server is a host at work.
+// server is a host at work, a control plane, or both. A control plane alone has only its host's settings, catalog and cluster.
 type server struct {
 	host
-	dialer    *egress.Dialer
-	gateway   *egress.Gateway
-	network   control.NetworkConfig
-	volumes   *volume.Store
-	snapshots *snapshot.Store
-	node      *node.Node
-	builder   *build.Builder
-	service   *control.Service
+	dialer  *egress.Dialer
+	gateway *egress.Gateway
+	network control.NetworkConfig
+	volumes *volume.Store
+	node    *node.Node
+	builder *build.Builder
+	service *control.Service
+	nodes   func() []sandbox.NodeInfo
 }
 
 // Serve sets up what is missing and serves until ctx ends. Sandboxes run on after it returns.
@@ -52,10 +50,11 @@ func Serve(ctx context.Context, config *Config, progress io.Writer) (err error) 
 	if err := s.startTracing(ctx); err != nil {
 		return err
 	}
-	if err := s.open(ctx, progress); err != nil {
-		return err
+	if config.Cluster.runsNode() {
+		err = s.open(ctx, progress)
+	} else {
+		err = s.openCluster(ctx)
 	}
-	adminKey, err := config.adminKey()
 	if err != nil {
 		return err
 	}
@@ -65,40 +64,87 @@ func Serve(ctx context.Context, config *Config, progress io.Writer) (err error) 
 	}
 	defer listener.Close()
 
-	if listener, err = config.Network.secure(listener); err != nil {
-		return err
+	if config.Cluster.runsControl() {
+		if listener, err = config.Network.secure(listener); err != nil {
+			return err
+		}
 	}
 	if err := s.openNetwork(listener); err != nil {
 		return err
 	}
-	if err := s.openVolumes(ctx); err != nil {
+	if config.Cluster.runsNode() {
+		if err := s.runNode(ctx, progress); err != nil {
+			return err
+		}
+	}
+	if !config.Cluster.runsControl() {
+		return s.serveHTTP(ctx, listener, s.nodeHandler())
+	}
+	if err := s.runControl(ctx); err != nil {
 		return err
 	}
-	if err := s.startNode(ctx); err != nil {
-		return err
+	return s.serveHTTP(ctx, listener, ingress.New(s.service, s.network.PortOrigin.Hostname(), s.follow(s.handler())))
+}
+
+func (s *server) runNode(ctx context.Context, progress io.Writer) error {
+	for _, open := range []func(context.Context) error{s.openVolumes, s.startNode} {
+		if err := open(ctx); err != nil {
+			return err
+		}
 	}
 	if err := s.openTemplates(ctx, progress); err != nil {
 		return err
 	}
-	s.service, err = control.New(ctx, control.Config{
-		Catalog: s.catalog, Node: s.node, Templates: s.templates, Builder: s.builder, Volumes: s.volumes, Network: s.network,
-		Transfer: &transfer.Service{Catalog: s.catalog, Templates: s.templates, Store: s.snapshots, Host: s.node},
-		AdminKey: adminKey, DefaultResources: config.defaultResources(), IdleTimeout: time.Duration(config.IdleTimeout),
-		RequestsPerSecond: config.RateLimit,
-	})
-	if err != nil {
-		return err
+	if s.config.Cluster.enabled() {
+		s.servePeers(ctx)
 	}
-	s.add(s.service.StartChores(ctx))
-	s.sendWebhooks(ctx)
-	return s.serveHTTP(ctx, listener)
+	return nil
 }
 
-func (s *server) sendWebhooks(ctx context.Context) {
-	sender := webhook.Sender{Catalog: s.catalog, Transport: s.dialer.Transport(), Key: s.service.WebhookKey, Payload: native.WebhookPayload}
+func (s *server) runControl(ctx context.Context) (err error) {
+	c := s.config
+	var parts control.Config
+	if !c.Cluster.enabled() {
+		parts = s.localParts()
+	} else if parts, err = s.routedParts(ctx); err != nil {
+		return err
+	}
+	if parts.AdminKey, err = c.adminKey(); err != nil {
+		return err
+	}
+	parts.Catalog, parts.Network, parts.RequestsPerSecond = s.catalog, s.network, c.RateLimit
+	parts.DefaultResources, parts.IdleTimeout = c.defaultResources(), time.Duration(c.IdleTimeout)
+	if s.service, err = control.New(ctx, parts); err != nil {
+		return err
+	}
+	s.nodes = parts.Node.Nodes
+	s.add(s.service.StartChores(ctx))
+	s.lead(ctx, "webhooks", webhook.Sender{Catalog: s.catalog, Transport: s.dialer.Transport(), Key: s.service.WebhookKey, Payload: native.WebhookPayload}.Run)
+	return nil
+}
+
+func (s *server) localNode() local.Node { return local.Node{Node: s.node, Gateway: s.gateway} }
+
+func (s *server) localVolumes() local.Volumes {
+	return local.Volumes{Node: s.nodeID(), Store: s.volumes, Catalog: s.catalog}
+}
+
+// localParts gives control this host.
+func (s *server) localParts() control.Config {
+	return control.Config{
+		Node: s.localNode(), Volumes: s.localVolumes(), Templates: s.templates.Index,
+		Builder: local.Builder{Builder: s.builder, Templates: s.templates, Node: s.node},
+		Transfer: local.Transfer{
+			Service: &transfer.Service{Catalog: s.catalog, Templates: s.templates, Store: s.snapshots, Host: s.node}, Node: s.node,
+		},
+	}
+}
+
+// lead does work in the background, in one of the processes that share the catalog, until the server is closed.
+func (s *server) lead(ctx context.Context, job string, work func(context.Context)) {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
-	running.Go(func() { sender.Run(ctx) })
+	running.Go(func() { s.catalog.Lead(ctx, job, work) })
 	s.addFunc(running.Wait)
 	s.addFunc(cancel)
 }
@@ -108,7 +154,7 @@ func (s *server) openVolumes(ctx context.Context) (err error) {
 		return err
 	}
 	s.addFunc(s.volumes.Close)
-	keep, err := s.catalog.VolumesOnNode(ctx, nodeID)
+	keep, err := s.catalog.VolumesOnNode(ctx, s.nodeID())
 	if err != nil {
 		return err
 	}
@@ -117,21 +163,21 @@ func (s *server) openVolumes(ctx context.Context) (err error) {
 
 func (s *server) startNode(ctx context.Context) error {
 	c := s.config
-	storeConfig := c.Store
-	storeConfig.Dir = c.path(snapshotsDir)
-	store, err := snapshot.Open(ctx, storeConfig)
-	if err != nil {
+	if err := s.openSnapshots(ctx); err != nil {
 		return err
 	}
-	s.snapshots = store
+	attacher := volume.Attacher(s.localVolumes().Server)
+	if c.Cluster.enabled() {
+		attacher = s.keepVolumes()
+	}
 	links, err := network.NewManager(c.path(linksDir))
 	if err != nil {
 		return err
 	}
 	s.node, err = node.Start(ctx, node.Config{
-		ID: nodeID, Catalog: s.catalog, Images: s.templates, Store: store, Links: links, Gateway: s.attachGateway, Log: slog.Default(),
-		Attachments: []node.Attachment{volume.Attacher{Store: s.volumes, Find: s.catalog.VolumeByID}.Attach},
-		Runtime:     s.runtime,
+		ID: s.nodeID(), Catalog: s.catalog, Images: s.templates, Store: s.snapshots, Links: links, Gateway: s.attachGateway, Log: slog.Default(),
+		Shared: s.cluster.shared, Permit: s.permit(), Attachments: []node.Attachment{attacher.Attach},
+		Runtime: s.runtime,
 		OpenDriver: func(name string) (driver.Driver, error) {
 			return runtimes.Open(name, c.DriverConfig(name), c.RuntimeOptions())
 		},
@@ -148,6 +194,9 @@ func (s *server) startNode(ctx context.Context) error {
 		return err
 	}
 	s.add(s.node.Close)
+	if c.Cluster.enabled() {
+		s.cluster.member.Adopt(s.node)
+	}
 	if isolation := s.node.Info().Isolation; c.RequireVM && isolation != sandbox.IsolationVM {
 		return fmt.Errorf("--require-vm is set, and %s here gives %s: `brig doctor` says what this host lacks", s.runtime, isolation)
 	}

@@ -1,16 +1,20 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"slices"
 
 	"github.com/brig-sandbox/brig/internal/catalog"
 	"github.com/brig-sandbox/brig/internal/driver/runtimes"
 	"github.com/brig-sandbox/brig/internal/egress"
+	"github.com/brig-sandbox/brig/internal/filestore"
+	"github.com/brig-sandbox/brig/internal/snapshot"
 	"github.com/brig-sandbox/brig/internal/template"
 )
 
@@ -39,6 +43,9 @@ type host struct {
 	catalog   *catalog.Catalog
 	authority *egress.Authority
 	templates *template.Store
+	snapshots *snapshot.Store
+	// cluster is zero on a single host.
+	cluster clustered
 }
 
 // open fills h in. The caller closes h, also after a failure.
@@ -49,10 +56,9 @@ func (h *host) open(ctx context.Context, progress io.Writer) error {
 		return err
 	}
 	h.add(unlock)
-	if h.catalog, err = catalog.Open(ctx, c.path(catalogFile)); err != nil {
+	if err := h.openCatalog(ctx); err != nil {
 		return err
 	}
-	h.add(h.catalog.Close)
 
 	var reason string
 	if h.runtime, reason, err = runtimes.Choose(c.Runtime, c.RuntimeOptions()); err != nil {
@@ -63,11 +69,17 @@ func (h *host) open(ctx context.Context, progress io.Writer) error {
 		return fmt.Errorf("set up %s: %w", h.runtime, err)
 	}
 
-	if h.authority, err = egress.OpenAuthority(c.path(authorityDir)); err != nil {
+	if !c.Cluster.enabled() {
+		h.authority, err = egress.OpenAuthority(c.path(authorityDir))
+	} else if err = h.join(ctx); err == nil {
+		err = h.openSnapshots(ctx)
+		h.cluster.shared = filestore.New(h.catalog, h.snapshots)
+	}
+	if err != nil {
 		return err
 	}
 	h.templates, err = template.Open(ctx, template.Config{
-		DataDir: c.DataDir, Catalog: h.catalog, CA: h.authority.CertPEM(), Mirror: c.Mirror, Log: slog.Default(),
+		DataDir: c.DataDir, Catalog: h.catalog, Shared: h.cluster.shared, CA: h.authority.CertPEM(), Mirror: c.Mirror, Log: slog.Default(),
 	})
 	if err != nil {
 		return err
@@ -75,6 +87,36 @@ func (h *host) open(ctx context.Context, progress io.Writer) error {
 	h.addFunc(h.templates.Close)
 	return nil
 }
+
+func (h *host) openCatalog(ctx context.Context) (err error) {
+	c := h.config
+	if c.Cluster.enabled() {
+		if err := h.openCluster(ctx); err != nil {
+			return err
+		}
+		return h.bindDataDir()
+	}
+	if _, err := os.Stat(c.path(memberFile)); err == nil {
+		return fmt.Errorf("%s belongs to a cluster's node: give --catalog, or choose another --data-dir", c.DataDir)
+	}
+	if h.catalog, err = catalog.Open(ctx, c.path(catalogFile)); err == nil {
+		h.add(h.catalog.Close)
+	}
+	return err
+}
+
+// openSnapshots may be repeated.
+func (h *host) openSnapshots(ctx context.Context) (err error) {
+	if h.snapshots == nil {
+		config := h.config.Store
+		config.Dir, config.Cluster, config.Permit = h.config.path(snapshotsDir), h.cluster.id, h.permit()
+		h.snapshots, err = snapshot.Open(ctx, config)
+	}
+	return err
+}
+
+// nodeID is the same for every single host.
+func (h *host) nodeID() string { return cmp.Or(h.config.Cluster.node, "local") }
 
 // Setup prepares the data directory, the runtime, base and the named built-in
 // templates, so that a server can start with no network. It may be repeated.
@@ -89,7 +131,7 @@ func Setup(ctx context.Context, config *Config, builtins []string, progress io.W
 		return err
 	}
 	for _, name := range builtins {
-		if err := h.templates.EnsureBuiltin(ctx, name, progress); err != nil {
+		if _, err := h.templates.Builtin(ctx, name, progress); err != nil {
 			return err
 		}
 	}

@@ -117,6 +117,26 @@ func (d directory) remove(_ context.Context, name string) error {
 	return ignoreMissing(os.Remove(d.path(name)))
 }
 
+// guarded is a backend that changes only while permit allows.
+type guarded struct {
+	backend
+	permit func() error
+}
+
+func (g guarded) write(ctx context.Context, name string, data []byte) error {
+	if err := g.permit(); err != nil {
+		return err
+	}
+	return g.backend.write(ctx, name, data)
+}
+
+func (g guarded) remove(ctx context.Context, name string) error {
+	if err := g.permit(); err != nil {
+		return err
+	}
+	return g.backend.remove(ctx, name)
+}
+
 func ignoreMissing(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

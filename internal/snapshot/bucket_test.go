@@ -82,11 +82,11 @@ func TestBucket(t *testing.T) {
 	t.Run("another's objects go only with a shared catalog, after a grace", func(t *testing.T) {
 		url := s3.URL("others")
 		put(t, open(t, Config{URL: url}), "theirs", noise(1, mib))
-		for _, cfg := range []Config{{URL: url, Now: after(2 * grace)}, {URL: url, SharedCatalog: true}} {
+		for _, cfg := range []Config{{URL: url, Now: after(2 * grace)}, {URL: url, Cluster: "c"}} {
 			must(t, open(t, cfg).Collect(t.Context(), only()))
 			wantObject(t, open(t, Config{URL: url}), "theirs", noise(1, mib))
 		}
-		must(t, open(t, Config{URL: url, SharedCatalog: true, Now: after(2 * grace)}).Collect(t.Context(), only()))
+		must(t, open(t, Config{URL: url, Cluster: "c", Now: after(2 * grace)}).Collect(t.Context(), only()))
 		if size := s3.Size("others/"); size > 100 {
 			t.Errorf("%d bytes are left in the bucket", size)
 		}

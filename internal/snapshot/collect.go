@@ -45,6 +45,19 @@ const (
 // that only they used. It calls live once. A key that is missing from its
 // result may become live only while it is held, and have been live or held since Put.
 func (s *Store) Collect(ctx context.Context, live func(context.Context) (map[string]bool, error)) error {
+	return s.collect(ctx, live, s.collectRemote)
+}
+
+// CollectCache is Collect for the directory alone, in a store whose live objects are all in the bucket.
+func (s *Store) CollectCache(ctx context.Context, live func(context.Context) (map[string]bool, error)) error {
+	return s.collect(ctx, live, func(_ context.Context, live map[string]bool) (map[string]bool, error) { return live, nil })
+}
+
+func (s *Store) collect(
+	ctx context.Context,
+	live func(context.Context) (map[string]bool, error),
+	collectRemote func(context.Context, map[string]bool) (uploaded map[string]bool, err error),
+) error {
 	if err := s.loadLocal(ctx); err != nil {
 		return err
 	}
@@ -72,7 +85,7 @@ func (s *Store) Collect(ctx context.Context, live func(context.Context) (map[str
 		return err
 	}
 	// An outage of the bucket must not keep the disk from being freed.
-	uploaded, remoteErr := s.collectRemote(ctx, keys)
+	uploaded, remoteErr := collectRemote(ctx, keys)
 	err = s.removeObjects(ctx, s.local, func(key string, written time.Time) (bool, error) {
 		return !keys[key] || (uploaded[key] && s.cfg.Now().Sub(written) > cacheAge), nil
 	})
@@ -96,7 +109,7 @@ func (s *Store) collectRemote(ctx context.Context, live map[string]bool) (map[st
 			uploaded[key] = true
 			return false, nil
 		}
-		if s.cfg.SharedCatalog && s.cfg.Now().Sub(written) > grace {
+		if s.cfg.Cluster != "" && s.cfg.Now().Sub(written) > grace {
 			return true, nil
 		}
 		m, _, err := s.remote.manifest(ctx, key)

@@ -35,6 +35,7 @@ type repository struct {
 	backend backend
 	codec   *codec
 	storeID string
+	cluster string
 	log     *slog.Logger
 	now     func() time.Time
 
@@ -72,12 +73,14 @@ type format struct {
 	Version int `json:"version"`
 	// KeyID is empty if the repository is not encrypted.
 	KeyID string `json:"key_id,omitempty"`
+	// Cluster is empty unless the repository is a cluster's bucket.
+	Cluster string `json:"cluster,omitempty"`
 }
 
 // checkFormat marks a new repository with this store's version and key, and
 // refuses one that is marked with others.
 func (r *repository) checkFormat(ctx context.Context) error {
-	want := format{formatVersion, r.codec.keyID}
+	want := format{formatVersion, r.codec.keyID, r.cluster}
 	data, err := r.backend.read(ctx, formatFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		if data, err = json.Marshal(want); err == nil {
@@ -96,6 +99,8 @@ func (r *repository) checkFormat(ctx context.Context) error {
 		return refuse("has a damaged "+formatFile, "Restore that file from a backup.")
 	case got.Version != want.Version:
 		return refuse("has a format that this version of brig does not know", "Run the version that wrote it, or a newer one.")
+	case got.Cluster != want.Cluster:
+		return refuse("belongs to another installation", "Choose a new prefix, or give the catalog that it was made with.")
 	case got.KeyID == want.KeyID:
 		return nil
 	case want.KeyID == "":

@@ -38,9 +38,11 @@ type Config struct {
 	URL string
 	// KeyFile is empty, or holds the encryption key as 64 hex digits.
 	KeyFile string
-	// SharedCatalog promises that Collect is told of every live object in the
-	// bucket, so that it may also remove those that other stores wrote.
-	SharedCatalog bool
+	// Cluster names the cluster whose catalog knows every live object in the bucket,
+	// so that Collect may also remove what other stores wrote. No one else may use that bucket.
+	Cluster string
+	// Permit, if set, is asked before each change to the bucket.
+	Permit func() error
 	// Log defaults to [slog.Default], and Now to [time.Now].
 	Log *slog.Logger
 	Now func() time.Time
@@ -113,7 +115,10 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 		if err != nil {
 			return nil, err
 		}
-		s.remote = s.newRepository(bucket)
+		if s.remote = s.newRepository(bucket); cfg.Permit != nil {
+			s.remote.backend = guarded{bucket, cfg.Permit}
+		}
+		s.remote.cluster = cfg.Cluster
 		probe, cancel := context.WithTimeout(ctx, 10*time.Second)
 		defer cancel()
 		if err := s.remote.checkFormat(probe); sandbox.CodeOf(err) == sandbox.CodeInvalid {
@@ -186,7 +191,7 @@ func Explain(err error) error {
 
 // forUser is [Explain] that also keeps the bucket's address and settings, which are the operator's, to the log.
 func (s *Store) forUser(err error) error {
-	if code := sandbox.CodeOf(err); code != sandbox.CodeInvalid && code != sandbox.CodeUnavailable {
+	if code := sandbox.CodeOf(err); code != sandbox.CodeInvalid && code != sandbox.CodeUnavailable || errors.Is(err, sandbox.ErrNotHere) {
 		return Explain(err)
 	}
 	s.cfg.Log.Error("use the snapshot store's bucket", "error", err)

@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/brig-sandbox/brig/internal/catalog"
+	"github.com/brig-sandbox/brig/internal/filestore"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/template/builtin"
 )
@@ -34,17 +35,17 @@ type making struct {
 
 // EnsureBase makes base and its root unless they exist, and tells progress how that goes.
 func (s *Store) EnsureBase(ctx context.Context, progress io.Writer) error {
-	return s.EnsureBuiltin(ctx, sandbox.BaseTemplate, progress)
+	_, err := s.Builtin(ctx, sandbox.BaseTemplate, progress)
+	return err
 }
 
-// EnsureBuiltin is EnsureBase for any built-in template.
-func (s *Store) EnsureBuiltin(ctx context.Context, name string, progress io.Writer) error {
+// Builtin is EnsureBase for any built-in template, and returns its version.
+func (s *Store) Builtin(ctx context.Context, name string, progress io.Writer) (sandbox.Tag, error) {
 	recipe, ok := builtin.Find(name)
 	if !ok {
-		return catalog.TemplateNotFound(name)
+		return sandbox.Tag{}, catalog.TemplateNotFound(name)
 	}
-	_, err := s.ensure(ctx, recipe, progress)
-	return err
+	return s.ensure(ctx, recipe, progress)
 }
 
 func (s *Store) listBuiltins(ctx context.Context) error {
@@ -89,6 +90,13 @@ func (s *Store) ensure(ctx context.Context, recipe builtin.Recipe, progress io.W
 
 func (s *Store) make(ctx context.Context, recipe builtin.Recipe, progress io.Writer) (sandbox.Tag, error) {
 	defer s.Hold()()
+	// In a cluster one node makes it, and the others then fetch it.
+	_, unlock, err := s.catalog.Lock(ctx, "make "+recipe.Name)
+	if err != nil {
+		return sandbox.Tag{}, err
+	}
+	unlock = sync.OnceFunc(unlock)
+	defer unlock()
 	system, err := s.system(ctx, recipe, progress)
 	if err != nil {
 		return sandbox.Tag{}, err
@@ -101,15 +109,23 @@ func (s *Store) make(ctx context.Context, recipe builtin.Recipe, progress io.Wri
 	if err != nil {
 		return sandbox.Tag{}, err
 	}
-	if _, found := s.roots.Find(s.roots.Digest(layers)); !found {
+	root := s.roots.Digest(layers)
+	shared, err := s.config.Shared.Has(ctx, filestore.Root, root)
+	if shared {
+		unlock()
+	}
+	if _, found := s.roots.Find(root); err == nil && !found {
 		fmt.Fprintf(progress, "Writing the root file system of %s\n", recipe.Name)
-		if _, err := s.roots.Derive(ctx, layers); err != nil {
-			return sandbox.Tag{}, err
+		if _, err = s.roots.Derive(ctx, layers); err == nil && !shared {
+			// Stored now, while the layers are in the page cache.
+			_, err = s.Listing(ctx, image.Digest)
 		}
-		// Stored now, while the layers are in the page cache.
-		if _, err := s.Listing(ctx, image.Digest); err != nil {
-			return sandbox.Tag{}, err
-		}
+	}
+	if err == nil {
+		err = s.ShareRoot(ctx, root)
+	}
+	if err != nil {
+		return sandbox.Tag{}, err
 	}
 	t, err := s.catalog.Template(ctx, "", recipe.Name)
 	if tag, _ := t.Tag(sandbox.DefaultTag); err != nil || tag.Image == image.Digest && tag.Resources == recipe.Resources {
@@ -120,7 +136,21 @@ func (s *Store) make(ctx context.Context, recipe builtin.Recipe, progress io.Wri
 	return tag, s.catalog.PutTags(ctx, tag)
 }
 
+// system returns the layers with a recipe's packages. Two bootstraps never give
+// the same bytes, so the catalog says which is meant.
 func (s *Store) system(ctx context.Context, recipe builtin.Recipe, progress io.Writer) ([]sandbox.Layer, error) {
+	source := "system:" + recipe.PackagesKey()
+	layers, found, err := s.Cached(ctx, "", source)
+	if err != nil || found {
+		return layers, err
+	}
+	if layers, err = s.bootstrap(ctx, recipe, progress); err != nil {
+		return nil, err
+	}
+	return layers, s.Cache(ctx, "", source, layers...)
+}
+
+func (s *Store) bootstrap(ctx context.Context, recipe builtin.Recipe, progress io.Writer) ([]sandbox.Layer, error) {
 	if layers, ok := recipe.System(s.layers); ok {
 		return layers, nil
 	}

@@ -3,10 +3,10 @@ package template
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/filestore"
 	"github.com/brig-sandbox/brig/internal/template/builtin"
 
 	"github.com/brig-sandbox/brig/internal/dirlock"
@@ -16,6 +16,8 @@ const (
 	// CollectGrace is how long collection should spare what was last asked for:
 	// time enough for a create to record the sandbox that uses it.
 	CollectGrace = 10 * time.Minute
+	// sharedGrace is how long an image is spared for other nodes, whose work this one can't see: longer than any build.
+	sharedGrace = 4 * time.Hour
 	// cacheRetention is how long an unused pull, upload or step stays cached.
 	cacheRetention = 7 * 24 * time.Hour
 	// buildRetention is how long the record and log of a build with no tag stay.
@@ -75,7 +77,8 @@ func (s *Store) Collect(ctx context.Context, grace time.Duration) (int64, error)
 	layerBytes, layerErr := s.layers.Prune(layers, idleSince)
 	rootBytes, rootErr := s.roots.Prune(roots, idleSince)
 	listingBytes, listingErr := s.listings.Prune(roots, idleSince)
-	return layerBytes + rootBytes + listingBytes, errors.Join(layerErr, rootErr, listingErr)
+	return layerBytes + rootBytes + listingBytes, errors.Join(layerErr, rootErr, listingErr,
+		s.config.Shared.Expire(ctx, filestore.Layer, layers), s.config.Shared.Expire(ctx, filestore.Root, roots))
 }
 
 // pruneImages deletes unused images, and returns the layers and roots that are still needed.
@@ -89,14 +92,13 @@ func (s *Store) pruneImages(ctx context.Context, idleSince time.Time) (layers, r
 	if roots, err = s.catalog.RootsInUse(ctx); err != nil {
 		return nil, nil, err
 	}
-	s.mu.Lock()
-	maps.DeleteFunc(s.images, func(_ string, used usedImage) bool { return used.at.Before(idleSince) })
-	for digest := range s.images {
+	for _, digest := range s.usedSince(idleSince) {
 		keep[digest] = true
 	}
-	s.mu.Unlock()
-
-	images, err := s.catalog.PruneImages(ctx, keep)
+	if s.catalog.Shared() {
+		idleSince = idleSince.Add(-sharedGrace)
+	}
+	images, err := s.catalog.PruneImages(ctx, keep, idleSince)
 	layers = map[string]bool{}
 	for _, image := range images {
 		roots[s.roots.Digest(image.Layers)] = true

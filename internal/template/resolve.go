@@ -3,7 +3,6 @@ package template
 import (
 	"cmp"
 	"context"
-	"io"
 	"strings"
 
 	"github.com/brig-sandbox/brig/internal/catalog"
@@ -30,11 +29,11 @@ func ParseRef(team, ref string) Ref {
 
 // Resolve returns what ref means to team now; an empty ref is base. It makes a
 // built-in template on its first use, which takes minutes and goes on if ctx ends.
-func (s *Store) Resolve(ctx context.Context, team, ref string) (sandbox.ResolvedTemplate, error) {
+func (x *Index) Resolve(ctx context.Context, team, ref string) (sandbox.ResolvedTemplate, error) {
 	ref = cmp.Or(ref, sandbox.BaseTemplate)
 	parsed := ParseRef(team, ref)
 	if recipe, ok := builtin.Find(parsed.Template); ok {
-		tag, err := s.ensure(ctx, recipe, io.Discard)
+		tag, err := x.builtin(ctx, recipe.Name)
 		if err != nil {
 			return sandbox.ResolvedTemplate{}, err
 		}
@@ -43,28 +42,28 @@ func (s *Store) Resolve(ctx context.Context, team, ref string) (sandbox.Resolved
 		}
 		return sandbox.ResolvedTemplate{ID: recipe.Name, Name: recipe.Name, Image: tag.Image, Resources: tag.Resources}, nil
 	}
-	t, tag, err := s.Version(ctx, team, ref)
+	t, tag, err := x.Version(ctx, team, ref)
 	return sandbox.ResolvedTemplate{ID: t.ID, Name: t.Name, Image: tag.Image, Resources: tag.Resources}, err
 }
 
 // Version returns the template that ref names, and the build that it selects, as a tag.
-func (s *Store) Version(ctx context.Context, team, ref string) (sandbox.Template, sandbox.Tag, error) {
+func (x *Index) Version(ctx context.Context, team, ref string) (sandbox.Template, sandbox.Tag, error) {
 	parsed := ParseRef(team, ref)
-	t, err := s.catalog.Template(ctx, team, parsed.Template)
+	t, err := x.catalog.Template(ctx, team, parsed.Template)
 	if err != nil {
 		return t, sandbox.Tag{}, err
 	}
-	tag, err := s.selectBuild(ctx, t, parsed)
+	tag, err := x.selectBuild(ctx, t, parsed)
 	if err == nil {
 		// This also keeps the image from collection until its sandbox is recorded.
-		_, err = s.Image(ctx, tag.Image)
+		_, err = x.Image(ctx, tag.Image)
 	}
 	return t, tag, err
 }
 
-func (s *Store) selectBuild(ctx context.Context, t sandbox.Template, ref Ref) (sandbox.Tag, error) {
+func (x *Index) selectBuild(ctx context.Context, t sandbox.Template, ref Ref) (sandbox.Tag, error) {
 	if ref.Digest != "" {
-		builds, err := s.catalog.Builds(ctx, catalog.BuildQuery{TemplateID: t.ID, Image: ref.Digest, PageRequest: sandbox.PageRequest{Limit: 1}})
+		builds, err := x.catalog.Builds(ctx, catalog.BuildQuery{TemplateID: t.ID, Image: ref.Digest, PageRequest: sandbox.PageRequest{Limit: 1}})
 		if err != nil || len(builds.Items) == 0 {
 			return sandbox.Tag{}, cmp.Or[error](err, catalog.TemplateNotFound(t.Name+"@"+ref.Digest))
 		}
@@ -74,7 +73,7 @@ func (s *Store) selectBuild(ctx context.Context, t sandbox.Template, ref Ref) (s
 	if tag, ok := t.Tag(name); ok {
 		return tag, nil
 	}
-	build, err := s.catalog.Build(ctx, t.Team, name)
+	build, err := x.catalog.Build(ctx, t.Team, name)
 	if err == nil && build.TemplateID == t.ID && build.Status == sandbox.BuildReady {
 		return build.Tag("", build.FinishedAt), nil
 	}

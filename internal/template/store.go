@@ -6,6 +6,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
+	"io/fs"
 	"log/slog"
 	"net/netip"
 	"os"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/catalog"
 	"github.com/brig-sandbox/brig/internal/durable"
+	"github.com/brig-sandbox/brig/internal/filestore"
 	"github.com/brig-sandbox/brig/internal/network/linkaddr"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/template/layerstore"
@@ -26,6 +29,8 @@ type Config struct {
 	// DataDir gets the folders layers and roots. One process uses it at a time.
 	DataDir string
 	Catalog *catalog.Catalog
+	// Shared is nil on a single host.
+	Shared *filestore.Store
 	// CA is the gateway's certificate authority as PEM, which every root trusts.
 	CA []byte
 	// Mirror is the Debian mirror for built-in templates. Empty is mmdebstrap's default.
@@ -36,10 +41,10 @@ type Config struct {
 
 // Store holds the templates of every team. It is safe for concurrent use.
 type Store struct {
-	config  Config
-	catalog *catalog.Catalog
-	layers  *layerstore.Store
-	roots   *rootfs.Store
+	*Index
+	config Config
+	layers *layerstore.Store
+	roots  *rootfs.Store
 	// listings are named like their roots, and lie beside them.
 	listings *layerstore.Dir
 	// life ends at Close, and work counts what runs until then.
@@ -47,20 +52,10 @@ type Store struct {
 	stop context.CancelFunc
 	work sync.WaitGroup
 
-	// collecting is held for writing while images are deleted, and for reading
-	// from finding an image to noting its use. Take it before mu.
-	collecting sync.RWMutex
-
 	mu       sync.Mutex
-	images   map[string]usedImage // guarded by mu
-	holds    map[*time.Time]bool  // guarded by mu
-	builtins map[string]*making   // guarded by mu
-	fallback Fallback             // guarded by mu
-}
-
-type usedImage struct {
-	image sandbox.Image
-	at    time.Time
+	holds    map[*time.Time]bool // guarded by mu
+	builtins map[string]*making  // guarded by mu
+	fallback Fallback            // guarded by mu
 }
 
 // Open returns the store of a data directory, and removes what a crash left half-written there.
@@ -72,6 +67,7 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	layers.Shared = config.Shared
 	gateway := rootfs.Gateway{CA: config.CA, DNS: netip.MustParseAddr(linkaddr.GatewayAddr)}
 	roots, err := rootfs.Open(filepath.Join(config.DataDir, "roots"), layers, gateway)
 	if err != nil {
@@ -82,9 +78,10 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{
-		config: config, catalog: config.Catalog, layers: layers, roots: roots, listings: listings,
-		images: map[string]usedImage{}, holds: map[*time.Time]bool{}, builtins: map[string]*making{},
+		config: config, layers: layers, roots: roots, listings: listings,
+		holds: map[*time.Time]bool{}, builtins: map[string]*making{},
 	}
+	s.Index = NewIndex(config.Catalog, func(ctx context.Context, name string) (sandbox.Tag, error) { return s.Builtin(ctx, name, io.Discard) })
 	if err := errors.Join(removeUnpublished(layers.Path()), removeUnpublished(roots.Path()), s.listBuiltins(ctx)); err != nil {
 		return nil, err
 	}
@@ -109,29 +106,6 @@ func (s *Store) Close() {
 // Layers returns the layer store.
 func (s *Store) Layers() *layerstore.Store { return s.layers }
 
-// Image returns the image with the digest. The caller must not change it.
-func (s *Store) Image(ctx context.Context, digest string) (sandbox.Image, error) {
-	s.collecting.RLock()
-	defer s.collecting.RUnlock()
-	s.mu.Lock()
-	used, ok := s.images[digest]
-	s.mu.Unlock()
-	if !ok {
-		var err error
-		if used.image, err = s.catalog.Image(ctx, digest); err != nil {
-			return sandbox.Image{}, err
-		}
-	}
-	s.noteUse(used.image)
-	return used.image, nil
-}
-
-func (s *Store) noteUse(image sandbox.Image) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.images[image.Digest] = usedImage{image, time.Now()}
-}
-
 // PutImage stores the image of layers and config. It is collected unless a tag or a sandbox takes it.
 func (s *Store) PutImage(ctx context.Context, layers []sandbox.Layer, config sandbox.ImageConfig) (sandbox.Image, error) {
 	image := sandbox.Image{Layers: append([]sandbox.Layer{}, layers...), Config: config}
@@ -141,13 +115,12 @@ func (s *Store) PutImage(ctx context.Context, layers []sandbox.Layer, config san
 	}
 	image.Digest = layerstore.Digest(content)
 
-	s.collecting.RLock()
-	defer s.collecting.RUnlock()
-	if err := s.catalog.PutImage(ctx, image); err != nil {
+	if err := s.layers.Share(ctx, layers...); err != nil {
 		return sandbox.Image{}, err
 	}
-	s.noteUse(image)
-	return image, nil
+	s.collecting.RLock()
+	defer s.collecting.RUnlock()
+	return image, s.mark(ctx, image)
 }
 
 // Root returns an image's root, which it derives on first use.
@@ -160,7 +133,10 @@ func (s *Store) Root(ctx context.Context, imageDigest string) (sandbox.Root, err
 }
 
 // FindRoot returns the exact root that a machine or a snapshot was made on.
-func (s *Store) FindRoot(rootDigest string) (sandbox.Root, error) {
+func (s *Store) FindRoot(ctx context.Context, rootDigest string) (sandbox.Root, error) {
+	if err := s.roots.Fetch(ctx, rootDigest); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return sandbox.Root{}, err
+	}
 	root, ok := s.roots.Find(rootDigest)
 	if !ok {
 		return sandbox.Root{}, sandbox.Errorf(sandbox.CodeSnapshotDamaged, "the root file system %s is not on this host", rootDigest).
@@ -169,14 +145,33 @@ func (s *Store) FindRoot(rootDigest string) (sandbox.Root, error) {
 	return root, nil
 }
 
+// ShareRoot lets other nodes fetch a root, whose exact bytes a snapshot needs.
+func (s *Store) ShareRoot(ctx context.Context, rootDigest string) error {
+	return s.roots.Share(ctx, rootDigest)
+}
+
+// ImportRoot stores the trusted root that imported memory belongs with. It is collected unless a snapshot takes it.
+func (s *Store) ImportRoot(ctx context.Context, digest string, content io.Reader) error {
+	if err := s.roots.Import(digest, content); err != nil {
+		return err
+	}
+	return s.ShareRoot(ctx, digest)
+}
+
 // Cached returns the layers that source gave team, if they are all still stored.
 func (s *Store) Cached(ctx context.Context, team, source string) ([]sandbox.Layer, bool, error) {
 	layers, found, err := s.catalog.CachedLayers(ctx, team, source, time.Now())
-	return layers, found && s.layers.Has(layers...), err
+	if found && err == nil {
+		found, err = s.layers.Available(ctx, layers...)
+	}
+	return layers, found, err
 }
 
 // Cache records the layers that source gave team. A team reaches a layer only
 // through its own entries, never by knowing the digest.
 func (s *Store) Cache(ctx context.Context, team, source string, layers ...sandbox.Layer) error {
+	if err := s.layers.Share(ctx, layers...); err != nil {
+		return err
+	}
 	return s.catalog.CacheLayers(ctx, team, source, layers, time.Now())
 }

@@ -84,7 +84,7 @@ func TestCollectKeepsWhatIsInUse(t *testing.T) {
 	putBuild(t, s, "b1", tagged, "default")
 	check(t, s.catalog.InsertSandbox(ctx, sandbox.Sandbox{ID: "s1", Team: "ours", Image: used.Digest, State: sandbox.Suspended}, catalog.Change{}))
 	check(t, s.Cache(ctx, "ours", "step", cached.Layers...))
-	hasRoot := func(root sandbox.Root) bool { _, err := s.FindRoot(root.Digest); return err == nil }
+	hasRoot := func(root sandbox.Root) bool { _, err := s.FindRoot(t.Context(), root.Digest); return err == nil }
 
 	if freed := must(s.Collect(ctx, time.Hour)); freed != 0 {
 		t.Fatalf("%d bytes that were just stored are gone", freed)

@@ -13,7 +13,7 @@ import (
 
 // Export writes a snapshot as an archive. It calls begin once all is ready to be sent.
 func (s *Service) Export(ctx context.Context, snap sandbox.Snapshot, memory bool, begin func() io.Writer) error {
-	if memory && (snap.FilesOnly || snap.DiskOnly) {
+	if memory && !snap.HasMemory() {
 		return sandbox.Errorf(sandbox.CodeInvalid, "snapshot %s has files alone", snap.ID).WithHint("Export it without memory.")
 	}
 	defer s.Store.Hold(snap.Object)()
@@ -34,7 +34,11 @@ func (s *Service) Export(ctx context.Context, snap sandbox.Snapshot, memory bool
 	}
 	paths := archive.Paths{Changes: filepath.Join(dir, snapshot.LayerFile), MemoryDir: filepath.Join(dir, "memory")}
 	for _, layer := range image.Layers {
-		paths.Layers = append(paths.Layers, s.Templates.Layers().Use(layer.Digest))
+		path, err := s.Templates.Layers().Fetch(ctx, layer)
+		if err != nil {
+			return snapshot.Explain(err)
+		}
+		paths.Layers = append(paths.Layers, path)
 	}
 	if err := s.Host.WriteChanges(ctx, snap, paths.Changes); err != nil {
 		return snapshot.Explain(err)
@@ -50,7 +54,7 @@ func (s *Service) Export(ctx context.Context, snap sandbox.Snapshot, memory bool
 
 // fetchMemory makes dir, puts the runtime's files in it, and returns the path of their root.
 func (s *Service) fetchMemory(ctx context.Context, snap sandbox.Snapshot, dir string) (string, error) {
-	root, err := s.Templates.FindRoot(snap.Root)
+	root, err := s.Templates.FindRoot(ctx, snap.Root)
 	if err == nil {
 		err = os.Mkdir(dir, 0o700)
 	}

@@ -50,7 +50,7 @@ func (s *Service) store(ctx context.Context, in *archive.Reader, team, name stri
 		Changes: func(content io.Reader) error { return saveChanges(content, filepath.Join(dir, snapshot.LayerFile)) },
 	}
 	if memory {
-		if err = s.unpackWithMemory(in, sink, dir); err == nil {
+		if err = s.unpackWithMemory(ctx, in, sink, dir); err == nil {
 			snap.Stamp, snap.Root = header.Memory.Stamp, header.Memory.Root
 		}
 	} else {
@@ -79,7 +79,7 @@ func (s *Service) store(ctx context.Context, in *archive.Reader, team, name stri
 
 // unpackWithMemory also puts the runtime's files in dir. It publishes their
 // root only once the whole archive has passed its checksum.
-func (s *Service) unpackWithMemory(in *archive.Reader, sink archive.Sink, dir string) error {
+func (s *Service) unpackWithMemory(ctx context.Context, in *archive.Reader, sink archive.Sink, dir string) error {
 	memory := in.Header.Memory
 	if memory == nil {
 		return sandbox.Errorf(sandbox.CodeInvalid, "the archive has files alone").WithHint("Import it without memory, or export it with.")
@@ -103,7 +103,7 @@ func (s *Service) unpackWithMemory(in *archive.Reader, sink archive.Sink, dir st
 	if _, err := root.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
-	return s.Templates.ImportRoot(memory.Root, root)
+	return s.Templates.ImportRoot(ctx, memory.Root, root)
 }
 
 // saveChanges writes a layer to path, and checks that it is a tar of paths

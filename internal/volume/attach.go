@@ -16,12 +16,11 @@ const (
 	maxReconnect = time.Second
 )
 
-// Attacher serves volumes to the sandboxes that mount them.
-type Attacher struct {
-	Store *Store
-	// Find returns the record of the volume with an id.
-	Find func(ctx context.Context, id string) (sandbox.Volume, error)
-}
+// Server answers a guest's requests for one volume, until conn breaks or ctx ends.
+type Server func(ctx context.Context, conn io.ReadWriteCloser, readOnly bool) error
+
+// Attacher serves volumes to the sandboxes that mount them, given the server of a volume by its id.
+type Attacher func(ctx context.Context, id string) (Server, error)
 
 // Attach makes the volumes in a guest be exactly sb's, and serves them until
 // stop is called, connecting again whenever a connection breaks. ctx covers only
@@ -40,7 +39,7 @@ func (a Attacher) Attach(ctx context.Context, sb sandbox.Sandbox, guest *agent.C
 		serving.Wait()
 	}
 	for _, mount := range sb.Volumes {
-		v, err := a.open(ctx, mount.VolumeID)
+		server, err := a(ctx, mount.VolumeID)
 		var conn io.ReadWriteCloser
 		if err == nil && !adopted {
 			conn, err = guest.MountVolume(ctx, mount)
@@ -49,27 +48,19 @@ func (a Attacher) Attach(ctx context.Context, sb sandbox.Sandbox, guest *agent.C
 			stop()
 			return nil, err
 		}
-		serving.Go(func() { v.keepServing(life, guest, mount, conn) })
+		serving.Go(func() { server.keepServing(life, guest, mount, conn) })
 	}
 	return stop, nil
 }
 
-func (a Attacher) open(ctx context.Context, id string) (*Volume, error) {
-	record, err := a.Find(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	return a.Store.Open(record)
-}
-
 // keepServing serves conn, which may be nil, and then each of its successors, until ctx ends.
 // Failures are the guest's to cause at will, so none is logged.
-func (v *Volume) keepServing(ctx context.Context, guest *agent.Client, mount sandbox.VolumeMount, conn io.ReadWriteCloser) {
+func (serve Server) keepServing(ctx context.Context, guest *agent.Client, mount sandbox.VolumeMount, conn io.ReadWriteCloser) {
 	for pause := minReconnect; ; pause = min(2*pause, maxReconnect) {
 		if current := conn; current != nil {
 			began := time.Now()
 			stop := context.AfterFunc(ctx, func() { current.Close() })
-			_ = v.Serve(current, mount.ReadOnly)
+			_ = serve(ctx, current, mount.ReadOnly)
 			stop()
 			current.Close()
 			if time.Since(began) > maxReconnect {

@@ -27,6 +27,24 @@ const (
 	TypeSymlink   = "symlink"
 )
 
+// Files is what the API does with a [Volume], which may be on another node.
+type Files interface {
+	Stat(name string) (Entry, error)
+	SetAccess(name string, a Access) (Entry, error)
+	List(name string, depth int) ([]Entry, error)
+	OpenFile(name string) (File, error)
+	MakeDir(name string, a Access, parents bool) (Entry, error)
+	Remove(name string) error
+	WriteFile(name string, content io.Reader, a Access, replace bool) (Entry, error)
+}
+
+// File is open for reading.
+type File struct {
+	io.ReadSeekCloser `json:"-"`
+	Size              int64
+	Modified          time.Time
+}
+
 // Entry describes a file, a directory or a link.
 type Entry struct {
 	// Path starts with a slash, which stands for the top of the volume.
@@ -59,9 +77,6 @@ var (
 
 func (p place) entry() (Entry, error) {
 	attr, err := p.stat()
-	moment := func(t volumewire.Time) time.Time {
-		return time.Unix(min(max(t.Sec, 0), lastSecond), int64(t.Nsec)).UTC()
-	}
 	entry := Entry{
 		Path: path.Join("/", p.path), Type: TypeFile, Size: attr.Size,
 		Mode: attr.Mode &^ unix.S_IFMT, UID: attr.UID, GID: attr.GID,
@@ -75,6 +90,10 @@ func (p place) entry() (Entry, error) {
 		entry.Target, err = p.readlink()
 	}
 	return entry, err
+}
+
+func moment(t volumewire.Time) time.Time {
+	return time.Unix(min(max(t.Sec, 0), lastSecond), int64(t.Nsec)).UTC()
 }
 
 // lastSecond ends the year 9999. A guest may set a later time, which JSON can't carry.
@@ -137,20 +156,21 @@ func (v *Volume) List(name string, depth int) ([]Entry, error) {
 }
 
 // OpenFile opens the file name for reading. It follows links that stay inside the volume.
-func (v *Volume) OpenFile(name string) (*os.File, error) {
+func (v *Volume) OpenFile(name string) (File, error) {
 	clean, err := cleanPath(name)
 	if err != nil {
-		return nil, explain(name, err)
+		return File{}, explain(name, err)
 	}
 	f, err := v.root.Open(clean)
 	if err != nil {
-		return nil, explain(name, err)
+		return File{}, explain(name, err)
 	}
-	if attr, err := statAt(f, ""); err != nil || fileType(attr) != unix.S_IFREG {
+	attr, err := statAt(f, "")
+	if err != nil || fileType(attr) != unix.S_IFREG {
 		f.Close()
-		return nil, explain(name, cmp.Or[error](err, unix.EISDIR))
+		return File{}, explain(name, cmp.Or[error](err, unix.EISDIR))
 	}
-	return f, nil
+	return File{f, attr.Size, moment(attr.Mtime)}, nil
 }
 
 // MakeDir makes the directory name. With parents it makes the missing ones

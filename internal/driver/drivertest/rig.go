@@ -20,6 +20,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/template/builtin"
 	"github.com/brig-sandbox/brig/internal/testenv"
+	"github.com/brig-sandbox/brig/internal/testenv/roottest"
 )
 
 // Opener opens the driver under test.
@@ -47,7 +48,7 @@ func NewRig(t testing.TB, open Opener) *Rig {
 	dir, err := os.MkdirTemp("", "brig-driver-")
 	check(t, err)
 	t.Cleanup(func() { check(t, os.RemoveAll(dir)) })
-	r := &Rig{open: open, root: testenv.BaseRoot(t), prefix: "m" + strings.ToLower(rand.Text()[:8])}
+	r := &Rig{open: open, root: roottest.Base(t), prefix: "m" + strings.ToLower(rand.Text()[:8])}
 	r.Config = driver.Config{
 		Dir:     filepath.Join(dir, "driver"),
 		Cgroup:  filepath.Base(dir),

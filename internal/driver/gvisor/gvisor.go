@@ -100,6 +100,7 @@ func (d *Driver) Info() driver.Info {
 		Stamp:     d.stamp,
 		Isolation: sandbox.IsolationUserKernel,
 		Storage:   filepath.Join(d.dir, snapshotsDir),
+		Builds:    filepath.Join(d.dir, buildsDir),
 		Slowdown:  1,
 	}
 }

@@ -124,6 +124,7 @@ func Open(cfg driver.Config, opts Options, monitor Monitor) (*Driver, error) {
 		Stamp:     sandbox.Stamp{Runtime: d.traits.Name, Format: snapshotFormat, Build: build, CPU: cpuIdentity()},
 		Isolation: sandbox.IsolationVM,
 		Storage:   d.pool.snapshots(),
+		Builds:    d.builds,
 		Slowdown:  slowdown(d.traits.Emulated),
 	}
 	if d.traits.Emulated {

@@ -35,7 +35,7 @@ type request struct {
 	// sandbox is set on the routes inside a sandbox.
 	sandbox sandbox.Sandbox
 	// volume is set, in place of caller, by a volume's token.
-	volume *volume.Volume
+	volume volume.Files
 }
 
 // New returns the handler of every route in [Routes]. It answers any other path with 404.

@@ -36,7 +36,7 @@ func wireNode(node sandbox.NodeInfo) v1.Node {
 	answer := v1.Node{
 		ID: node.ID, Runtime: node.Runtime, Isolation: string(node.Isolation), CPUs: node.CPUs,
 		MemoryMiB: node.MemoryMiB, ReservedMiB: node.ReservedMiB, Sandboxes: node.Sandboxes, Pools: []v1.NodePool{},
-		Queued: node.Queued, Draining: node.Draining,
+		Queued: node.Queued, Draining: node.Draining, Away: node.Away,
 	}
 	for _, pool := range node.Pools {
 		answer.Pools = append(answer.Pools, v1.NodePool{

@@ -53,13 +53,8 @@ func (a *api) createVolume(ctx context.Context, caller sandbox.Caller, in *struc
 func (a *api) listVolumes(ctx context.Context, caller sandbox.Caller, in *PageQuery) (v1.Page[v1.Volume], error) {
 	found, err := a.svc.Volumes(ctx, caller, sandbox.PageRequest{Limit: in.Limit, Cursor: in.Cursor})
 	page := v1.NewPage(found.Items, found.Next, wireVolume)
-	for i := range page.Items {
-		// One that has been deleted meanwhile uses nothing.
-		if files, err := a.svc.VolumeFiles(ctx, caller, page.Items[i].ID); err == nil {
-			page.Items[i].UsedBytes, _ = files.Usage()
-		} else if sandbox.CodeOf(err) != sandbox.CodeVolumeNotFound {
-			return page, err
-		}
+	for i := 0; err == nil && i < len(page.Items); i++ {
+		page.Items[i].UsedBytes, err = a.svc.VolumeUsage(ctx, found.Items[i])
 	}
 	return page, err
 }
@@ -69,13 +64,9 @@ func (a *api) getVolume(ctx context.Context, caller sandbox.Caller, in *VolumePa
 	if err != nil {
 		return v1.Volume{}, err
 	}
-	files, err := a.svc.VolumeFiles(ctx, caller, v.ID)
-	if err != nil {
-		return v1.Volume{}, err
-	}
 	answer := wireVolume(v)
-	answer.UsedBytes, _ = files.Usage()
-	return answer, nil
+	answer.UsedBytes, err = a.svc.VolumeUsage(ctx, v)
+	return answer, err
 }
 
 func (a *api) updateVolume(ctx context.Context, caller sandbox.Caller, in *struct {
@@ -95,7 +86,7 @@ func (a *api) deleteVolume(ctx context.Context, caller sandbox.Caller, in *Volum
 }
 
 // describeVolumeFile makes a call that is answered with one file's description.
-func (a *api) describeVolumeFile(ctx context.Context, caller sandbox.Caller, in VolumePath, call func(*volume.Volume) (volume.Entry, error)) (v1.FileInfo, error) {
+func (a *api) describeVolumeFile(ctx context.Context, caller sandbox.Caller, in VolumePath, call func(volume.Files) (volume.Entry, error)) (v1.FileInfo, error) {
 	files, err := a.svc.VolumeFiles(ctx, caller, in.Volume)
 	if err != nil {
 		return v1.FileInfo{}, err
@@ -114,18 +105,14 @@ func (a *api) readVolumeFile(ctx context.Context, caller sandbox.Caller, in *Vol
 		return err
 	}
 	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	}
 	part, err := parseRange(r.Header.Get("Range"))
 	if err != nil {
 		return err
 	}
-	if _, length := part.Within(info.Size()); length == 0 && r.Header.Get("Range") != "" {
-		return sandbox.Errorf(codeOutOfRange, "the range is past the end of the file, which has %d bytes", info.Size())
+	if _, length := part.Within(file.Size); length == 0 && r.Header.Get("Range") != "" {
+		return sandbox.Errorf(codeOutOfRange, "the range is past the end of the file, which has %d bytes", file.Size)
 	}
-	w.Header().Set("ETag", fmt.Sprintf(`"%x-%x"`, info.ModTime().UnixNano(), info.Size()))
+	w.Header().Set("ETag", fmt.Sprintf(`"%x-%x"`, file.Modified.UnixNano(), file.Size))
 	asDownload(w, "application/octet-stream", path.Base(in.Path))
 	http.ServeContent(w, r, "", time.Time{}, file)
 	return nil
@@ -139,7 +126,7 @@ func (a *api) writeVolumeFile(ctx context.Context, caller sandbox.Caller, in *st
 	if in.Mode != "" {
 		access.Mode = new(uint32(parseMode(in.Mode)))
 	}
-	return a.describeVolumeFile(ctx, caller, in.VolumePath, func(files *volume.Volume) (volume.Entry, error) {
+	return a.describeVolumeFile(ctx, caller, in.VolumePath, func(files volume.Files) (volume.Entry, error) {
 		return files.WriteFile(in.Path, uploadOf(ctx), access, true)
 	})
 }
@@ -153,7 +140,7 @@ func (a *api) removeVolumeFile(ctx context.Context, caller sandbox.Caller, in *V
 }
 
 func (a *api) statVolumeFile(ctx context.Context, caller sandbox.Caller, in *VolumeFileInput) (v1.FileInfo, error) {
-	return a.describeVolumeFile(ctx, caller, in.VolumePath, func(files *volume.Volume) (volume.Entry, error) {
+	return a.describeVolumeFile(ctx, caller, in.VolumePath, func(files volume.Files) (volume.Entry, error) {
 		return files.Stat(in.Path)
 	})
 }
@@ -174,7 +161,7 @@ func (a *api) makeVolumeDirectory(ctx context.Context, caller sandbox.Caller, in
 	VolumePath
 	Body v1.MkdirRequest
 }) (v1.FileInfo, error) {
-	return a.describeVolumeFile(ctx, caller, in.VolumePath, func(files *volume.Volume) (volume.Entry, error) {
+	return a.describeVolumeFile(ctx, caller, in.VolumePath, func(files volume.Files) (volume.Entry, error) {
 		return files.MakeDir(in.Body.Path, volume.Access{}, true)
 	})
 }

@@ -59,6 +59,8 @@ type Config struct {
 	Catalog *catalog.Catalog
 	Store   *template.Store
 	Host    Host
+	// Node is the id of the host.
+	Node string
 	// Transport reaches registries, and must refuse what a user may not reach.
 	Transport http.RoundTripper
 	Log       *slog.Logger
@@ -95,7 +97,7 @@ type activeBuild struct {
 // Open returns a builder, after failing the builds that a crash interrupted.
 func Open(ctx context.Context, config Config) (*Builder, error) {
 	b := &Builder{config: config, slots: make(chan struct{}, parallelBuilds), active: map[string]*activeBuild{}}
-	if err := b.failAll(ctx, sandbox.BuildRunning, time.Now(), errStopped); err != nil {
+	if err := FailInterrupted(ctx, config.Catalog, func(node string) bool { return node == config.Node }); err != nil {
 		return nil, err
 	}
 	b.life, b.stop = context.WithCancelCause(context.WithoutCancel(ctx))
@@ -111,11 +113,16 @@ func (b *Builder) Close() {
 	b.work.Wait()
 }
 
-func (b *Builder) failAll(ctx context.Context, status sandbox.BuildStatus, before time.Time, cause *sandbox.Error) error {
-	builds, err := b.config.Catalog.Builds(ctx, catalog.BuildQuery{Statuses: []sandbox.BuildStatus{status}})
+// FailInterrupted fails the running builds of the nodes that stopped picks.
+func FailInterrupted(ctx context.Context, records *catalog.Catalog, stopped func(node string) bool) error {
+	return failAll(ctx, records, sandbox.BuildRunning, errStopped, func(build sandbox.Build) bool { return stopped(build.Node) })
+}
+
+func failAll(ctx context.Context, records *catalog.Catalog, status sandbox.BuildStatus, cause *sandbox.Error, pick func(sandbox.Build) bool) error {
+	builds, err := records.Builds(ctx, catalog.BuildQuery{Statuses: []sandbox.BuildStatus{status}})
 	for _, build := range builds.Items {
-		if build.CreatedAt.Before(before) {
-			err = errors.Join(err, b.config.Catalog.AdvanceBuild(ctx, failed(build, cause, ""), status))
+		if pick(build) {
+			err = errors.Join(err, records.AdvanceBuild(ctx, failed(build, cause, ""), status))
 		}
 	}
 	return err
@@ -139,7 +146,9 @@ func (b *Builder) collectUntilClosed() {
 		// A built-in template that has been made meanwhile gets its pools.
 		b.SyncPools(b.life)
 		_, err := b.config.Store.Collect(b.life, template.CollectGrace)
-		err = errors.Join(err, b.failAll(b.life, sandbox.BuildWaiting, time.Now().Add(-startTimeout), errAbandoned))
+		err = errors.Join(err, failAll(b.life, b.config.Catalog, sandbox.BuildWaiting, errAbandoned, func(build sandbox.Build) bool {
+			return time.Since(build.CreatedAt) > startTimeout
+		}))
 		if err != nil && b.life.Err() == nil {
 			b.config.Log.Error("collecting templates", "error", err)
 		}
@@ -163,7 +172,7 @@ func (b *Builder) Start(ctx context.Context, build sandbox.Build, plan Plan) (sa
 		return build, sandbox.Errorf(sandbox.CodeQuotaExceeded, "the team already has %d builds under way", maxTeamBuilds).
 			WithHint("Wait for one, or cancel it.").WithRetryAfter(10 * time.Second)
 	}
-	build.Status = sandbox.BuildRunning
+	build.Status, build.Node = sandbox.BuildRunning, b.config.Node
 	if err := b.config.Catalog.AdvanceBuild(ctx, build, sandbox.BuildWaiting); err != nil {
 		return build, err
 	}

@@ -109,7 +109,11 @@ func (j *job) makeImage(ctx context.Context) (sandbox.Image, error) {
 		return sandbox.Image{}, err
 	}
 	j.log.printf(sandbox.LogInfo, "Writing the root file system")
-	if _, err := j.store.Root(ctx, image.Digest); err != nil {
+	root, err := j.store.Root(ctx, image.Digest)
+	if err == nil {
+		err = j.store.ShareRoot(ctx, root.Digest)
+	}
+	if err != nil {
 		return sandbox.Image{}, err
 	}
 	if start := image.Config.StartCommand; start != "" {

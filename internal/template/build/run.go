@@ -101,7 +101,7 @@ func (s *stage) prepareMachine(ctx context.Context, mounts []mount) error {
 		missing = append(missing, stored)
 	}
 	for _, stored := range missing {
-		file, err := s.store.Layers().Read(stored)
+		file, err := s.store.Layers().Read(ctx, stored)
 		if err != nil {
 			return err
 		}

@@ -38,10 +38,13 @@ func (r Recipe) bootstrapArgs() []string {
 	return append(args, Suite)
 }
 
-// recordPath depends on all that decides the packages, so a changed recipe has no record.
+// PackagesKey identifies all that decides the packages, so a changed recipe has no record.
+func (r Recipe) PackagesKey() string {
+	return layerstore.Hex(layerstore.Digest([]byte(strings.Join(r.bootstrapArgs(), "\n"))))[:16]
+}
+
 func (r Recipe) recordPath(store *layerstore.Store) string {
-	key := layerstore.Digest([]byte(strings.Join(r.bootstrapArgs(), "\n")))
-	return filepath.Join(store.Path(), "system-"+layerstore.Hex(key)[:16]+".json")
+	return filepath.Join(store.Path(), "system-"+r.PackagesKey()+".json")
 }
 
 // System returns the layers that hold the recipe's packages, if the store has them.

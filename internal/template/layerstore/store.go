@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/brig-sandbox/brig/internal/durable"
+	"github.com/brig-sandbox/brig/internal/filestore"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/template/fstree"
 )
@@ -36,12 +37,16 @@ func Digest(data []byte) string { return fmt.Sprintf("%s%x", digestPrefix, sha25
 func Hex(digest string) string { return strings.TrimPrefix(digest, digestPrefix) }
 
 // Store is a directory of layers. It is safe for concurrent use.
-type Store struct{ *Dir }
+type Store struct {
+	*Dir
+	// Shared has the layers of other nodes. It is set before any use, or not at all.
+	Shared *filestore.Store
+}
 
 // Open returns the store in dir, which it makes if needed.
 func Open(dir string) (*Store, error) {
 	files, err := OpenDir(dir, ".tar", 0o700)
-	return &Store{files}, err
+	return &Store{Dir: files}, err
 }
 
 // Has reports whether every one of the layers is stored.
@@ -54,8 +59,43 @@ func (s *Store) Has(layers ...sandbox.Layer) bool {
 	return true
 }
 
+// Available is Has for layers that may have to be fetched.
+func (s *Store) Available(ctx context.Context, layers ...sandbox.Layer) (bool, error) {
+	for _, layer := range layers {
+		if s.Has(layer) {
+			continue
+		}
+		if has, err := s.Shared.Has(ctx, filestore.Layer, layer.Digest); !has {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// Share lets other nodes fetch layers.
+func (s *Store) Share(ctx context.Context, layers ...sandbox.Layer) error {
+	for _, layer := range layers {
+		if err := s.Shared.Share(ctx, filestore.Layer, layer.Digest, s.Use(layer.Digest)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Fetch returns the path of a layer's tar file, which is then on this host.
+func (s *Store) Fetch(ctx context.Context, layer sandbox.Layer) (string, error) {
+	path := s.Use(layer.Digest)
+	return path, s.Shared.Fetch(ctx, filestore.Layer, layer.Digest, path, 0o400)
+}
+
 // Read opens a layer's tar file.
-func (s *Store) Read(layer sandbox.Layer) (*os.File, error) { return os.Open(s.Use(layer.Digest)) }
+func (s *Store) Read(ctx context.Context, layer sandbox.Layer) (*os.File, error) {
+	path, err := s.Fetch(ctx, layer)
+	if err != nil {
+		return nil, err
+	}
+	return os.Open(path)
+}
 
 // Write stores the tar that fill writes, durably. It does not look inside:
 // [Store.Mount] is what refuses a hostile layer.
@@ -118,7 +158,7 @@ func (s *Store) Mount(ctx context.Context, layers ...sandbox.Layer) (*Stack, err
 
 // Push applies one more layer.
 func (s *Stack) Push(ctx context.Context, layer sandbox.Layer) error {
-	file, err := s.store.Read(layer)
+	file, err := s.store.Read(ctx, layer)
 	if err != nil {
 		return err
 	}

@@ -4,12 +4,15 @@ package rootfs
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
+	"io/fs"
 	"net/netip"
 	"os"
 	"sync"
 
 	"github.com/brig-sandbox/brig/internal/durable"
+	"github.com/brig-sandbox/brig/internal/filestore"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/template/erofs"
 	"github.com/brig-sandbox/brig/internal/template/layerstore"
@@ -60,7 +63,17 @@ func (s *Store) Find(digest string) (sandbox.Root, bool) {
 	return root, err == nil
 }
 
-// Derive returns the root of layers, which it writes on first use.
+// Fetch gets a root that another node has shared, unless it is here. It fails with [fs.ErrNotExist] if none has.
+func (s *Store) Fetch(ctx context.Context, digest string) error {
+	return s.layers.Shared.Fetch(ctx, filestore.Root, digest, s.Use(digest), 0o444)
+}
+
+// Share lets other nodes fetch a root.
+func (s *Store) Share(ctx context.Context, digest string) error {
+	return s.layers.Shared.Share(ctx, filestore.Root, digest, s.Use(digest))
+}
+
+// Derive returns the root of layers, which it fetches or writes on first use.
 func (s *Store) Derive(ctx context.Context, layers []sandbox.Layer) (sandbox.Root, error) {
 	digest := s.Digest(layers)
 	for {
@@ -76,7 +89,10 @@ func (s *Store) Derive(ctx context.Context, layers []sandbox.Layer) (sandbox.Roo
 			return root, nil
 		}
 		if !busy {
-			err := s.write(ctx, root.Path, layers)
+			err := s.Fetch(ctx, digest)
+			if errors.Is(err, fs.ErrNotExist) {
+				err = s.write(ctx, root.Path, layers)
+			}
 			s.mu.Lock()
 			delete(s.deriving, digest)
 			s.mu.Unlock()

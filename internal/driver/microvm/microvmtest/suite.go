@@ -199,10 +199,11 @@ func (s *suite) upgrade(t *testing.T) {
 // UntilDone returns a context that ends with the guest, which resets no connection when it dies.
 func UntilDone(ctx context.Context, g *drivertest.Guest) context.Context {
 	ctx, cancel := context.WithCancel(ctx)
+	done := g.Done()
 	go func() {
 		defer cancel()
 		select {
-		case <-g.Done():
+		case <-done:
 		case <-ctx.Done():
 		}
 	}()

@@ -1,4 +1,5 @@
-package testenv
+// Package roottest gives tests a real root to boot.
+package roottest
 
 import (
 	"net/netip"
@@ -10,11 +11,12 @@ import (
 	"github.com/brig-sandbox/brig/internal/template/builtin"
 	"github.com/brig-sandbox/brig/internal/template/layerstore"
 	"github.com/brig-sandbox/brig/internal/template/rootfs"
+	"github.com/brig-sandbox/brig/internal/testenv"
 )
 
-// BaseRoot returns a root of the base template, made once from the layers of
+// Base returns a root of the base template, made once from the layers of
 // the prepared data directory. It trusts no gateway's certificate authority.
-func BaseRoot(t testing.TB) sandbox.Root {
+func Base(t testing.TB) sandbox.Root {
 	t.Helper()
 	must := func(err error) {
 		t.Helper()
@@ -22,7 +24,7 @@ func BaseRoot(t testing.TB) sandbox.Root {
 			t.Fatal(err)
 		}
 	}
-	store, err := layerstore.Open(filepath.Join(Cache(), "seed", "layers"))
+	store, err := layerstore.Open(filepath.Join(testenv.Cache(), "seed", "layers"))
 	must(err)
 	system, ok := builtin.Base.System(store)
 	if !ok {
@@ -30,7 +32,7 @@ func BaseRoot(t testing.TB) sandbox.Root {
 	}
 	layers, err := builtin.Base.Finish(t.Context(), store, system)
 	must(err)
-	roots, err := rootfs.Open(filepath.Join(Cache(), "roots"), store, rootfs.Gateway{DNS: netip.MustParseAddr(linkaddr.GatewayAddr)})
+	roots, err := rootfs.Open(filepath.Join(testenv.Cache(), "roots"), store, rootfs.Gateway{DNS: netip.MustParseAddr(linkaddr.GatewayAddr)})
 	must(err)
 	root, err := roots.Derive(t.Context(), layers)
 	must(err)

@@ -1,0 +1,170 @@
+package catalog
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+	"unicode/utf8"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
+	"golang.org/x/sys/unix"
+
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+const (
+	// A process has this many connections for reading, and as many for writing.
+	postgresConnections = 8
+	connectTimeout      = 5 * time.Second
+	// silence is how long a connection may go unacknowledged before it counts as broken.
+	silence = 10 * time.Second
+	// commitMemory is how long a writer has to learn what became of a commit.
+	commitMemory = time.Hour
+)
+
+type postgresEngine struct {
+	writers *sql.DB
+	// open ends with the catalog.
+	open context.Context
+}
+
+// OpenPostgres opens a cluster's catalog and migrates it. The database must
+// exist. It refuses a catalog written by a newer brig.
+func OpenPostgres(ctx context.Context, url string) (*Catalog, error) {
+	config, err := pgx.ParseConfig(url)
+	if err != nil || !strings.HasPrefix(url, "postgres://") && !strings.HasPrefix(url, "postgresql://") {
+		// The parser's own message may quote the password.
+		return nil, errors.New("the catalog's URL is not valid: write it as postgres://USER:PASSWORD@HOST/DATABASE")
+	}
+	config.ConnectTimeout, config.DialFunc = connectTimeout, dialImpatiently
+	open, stop := context.WithCancel(context.WithoutCancel(ctx))
+	c := &Catalog{readers: stdlib.OpenDB(*config), writers: stdlib.OpenDB(*config), shared: true, stop: stop}
+	for _, pool := range []*sql.DB{c.readers, c.writers} {
+		pool.SetMaxOpenConns(postgresConnections)
+		pool.SetMaxIdleConns(postgresConnections)
+		pool.SetConnMaxIdleTime(30 * time.Second)
+	}
+	c.engine = postgresEngine{c.writers, open}
+	c.reader = session{c.engine, c.readers}
+	c.direct = c.reader
+	if err := migratePostgres(ctx, c.writers); err != nil {
+		return nil, errors.Join(fmt.Errorf("catalog %s on %s: %w", config.Database, config.Host, err), c.Close())
+	}
+	return c, nil
+}
+
+// dialImpatiently makes connections that break soon after the network does.
+func dialImpatiently(ctx context.Context, network, address string) (net.Conn, error) {
+	dialer := net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: silence / 2, Interval: time.Second}}
+	if network == "tcp" {
+		dialer.Control = func(_, _ string, socket syscall.RawConn) (err error) {
+			failure := socket.Control(func(fd uintptr) {
+				err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(silence.Milliseconds()))
+			})
+			return errors.Join(failure, err)
+		}
+	}
+	return dialer.DialContext(ctx, network, address)
+}
+
+// beginning marks a transaction and takes its scope's lock. The timeout frees
+// that lock if the writer is cut off.
+const beginning = `WITH mark AS (INSERT INTO commits (id, at) VALUES ($1, now()))
+	SELECT set_config('idle_in_transaction_session_timeout', '5s', true),
+	CASE WHEN $2 <> '' THEN pg_advisory_xact_lock(hashtextextended($2, 0)) END`
+
+func (e postgresEngine) transact(ctx context.Context, scope string, fn func(session) error) error {
+	tx, err := e.writers.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	mark := sandbox.NewID("")
+	if _, err = (session{e, tx}).exec(ctx, beginning, mark, scope); err == nil {
+		err = fn(session{e, tx})
+	}
+	if err != nil {
+		_ = tx.Rollback()
+		return err
+	}
+	if err := tx.Commit(); err != nil && !e.committed(mark) {
+		return err
+	}
+	return nil
+}
+
+// committed waits until the database tells whether the transaction with mark
+// was committed. Taking the mark waits for that transaction, or rules it out.
+func (e postgresEngine) committed(mark string) bool {
+	for e.open.Err() == nil {
+		var refused bool
+		err := e.writers.QueryRowContext(e.open, `INSERT INTO commits AS c (id, at, refused) VALUES ($1, now(), true)
+			ON CONFLICT (id) DO UPDATE SET at = now() RETURNING c.refused`, mark).Scan(&refused)
+		if err == nil {
+			return !refused
+		}
+		select {
+		case <-time.After(250 * time.Millisecond):
+		case <-e.open.Done():
+		}
+	}
+	return false
+}
+
+// ForgetCommits drops the marks of old transactions. Only a cluster's catalog has any.
+func (c *Catalog) ForgetCommits(ctx context.Context) (err error) {
+	if c.shared {
+		_, err = c.direct.exec(ctx, `DELETE FROM commits WHERE at < now() - make_interval(secs => $1)`, commitMemory.Seconds())
+	}
+	return err
+}
+
+// argument escapes the text that PostgreSQL refuses: NUL, and bytes that are not UTF-8.
+func (postgresEngine) argument(value any) any {
+	if optional, ok := value.(sql.NullString); ok && optional.Valid {
+		value = optional.String
+	}
+	if text, ok := value.(string); ok && (!utf8.ValidString(text) || strings.ContainsRune(text, 0)) {
+		return string(utf8.RuneError) + strconv.Quote(text)
+	}
+	return value
+}
+
+func (postgresEngine) now() string {
+	return `CAST(extract(epoch FROM clock_timestamp()) * 1e9 AS BIGINT)`
+}
+
+// outages are the classes of SQLSTATE that a second try may not meet: the connection,
+// a transaction's timeout or a standby, a deadlock, a lack of resources, and a shutdown.
+var outages = []string{"08", "25", "40", "53", "57"}
+
+func (postgresEngine) explain(err error) error {
+	if err == nil || sandbox.CodeOf(err) != sandbox.CodeInternal || errors.Is(err, context.Canceled) {
+		return err
+	}
+	_, unreachable := errors.AsType[*pgconn.ConnectError](err)
+	_, broken := errors.AsType[net.Error](err)
+	refusal, refused := errors.AsType[*pgconn.PgError](err)
+	if unreachable || broken || refused && slices.Contains(outages, refusal.Code[:2]) ||
+		errors.Is(err, driver.ErrBadConn) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, pgconn.ErrConnClosed) {
+		return errors.Join(sandbox.Errorf(sandbox.CodeUnavailable, "the catalog's database does not answer").
+			WithHint("Try again. Running sandboxes carry on meanwhile.").WithRetryAfter(2*time.Second), err)
+	}
+	return err
+}
+
+func isPostgresDuplicate(err error) bool {
+	const uniqueViolation = "23505"
+	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && refusal.Code == uniqueViolation
+}

@@ -1,0 +1,43 @@
+package cluster
+
+import (
+	"context"
+	"io"
+
+	"github.com/brig-sandbox/brig/internal/layer"
+	"github.com/brig-sandbox/brig/internal/peer"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+func serveTemplates(routes peer.Routes, parts Parts) {
+	builder, transfer := parts.Builder, parts.Transfer
+	startBuild.Handle(routes, func(ctx context.Context, in buildOrder) (sandbox.Build, error) {
+		return builder.Start(ctx, in.Build, in.Spec, in.From)
+	})
+	cancelBuild.Handle(routes, func(ctx context.Context, in sandbox.Build) (none, error) { return none{}, builder.Cancel(ctx, in) })
+	storeUpload.Handle(routes, func(ctx context.Context, in teamFile, content peer.Content) (string, error) {
+		return builder.Upload(ctx, in.Team, in.Name, content)
+	})
+	findUpload.Handle(routes, func(ctx context.Context, in teamFile) (bool, error) { return builder.HasUpload(ctx, in.Team, in.Name) })
+	collectTemplates.Handle(routes, func(ctx context.Context, _ none) (int64, error) { return builder.Collect(ctx) })
+	syncPools.Handle(routes, func(ctx context.Context, _ none) (none, error) {
+		builder.SyncPools(ctx)
+		return none{}, nil
+	})
+	makeBuiltin.Handle(routes, func(ctx context.Context, name string) (sandbox.Tag, error) {
+		return parts.Templates.Builtin(ctx, name, io.Discard)
+	})
+
+	diffSandbox.Handle(routes, func(ctx context.Context, in comparison[sandbox.Sandbox]) ([]layer.Change, error) {
+		return transfer.Diff(ctx, in.From, in.To)
+	})
+	diffSnapshot.Handle(routes, func(ctx context.Context, in comparison[sandbox.Snapshot]) ([]layer.Change, error) {
+		return transfer.DiffSnapshot(ctx, in.From, in.To)
+	})
+	exportSnapshot.Handle(routes, func(ctx context.Context, in export, begin func() io.Writer) error {
+		return transfer.Export(ctx, in.Snapshot, in.Memory, begin)
+	})
+	importSnapshot.Handle(routes, func(ctx context.Context, in teamFile, content peer.Content) (sandbox.Snapshot, error) {
+		return transfer.Import(ctx, content, in.Team, in.Name, in.Memory)
+	})
+}

@@ -1,0 +1,75 @@
+package control
+
+import (
+	"context"
+	"io"
+
+	"github.com/brig-sandbox/brig/internal/agent"
+	"github.com/brig-sandbox/brig/internal/layer"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/volume"
+)
+
+// Node carries out what control has allowed: on this host, or on the right one
+// of a cluster's. Its writes to the catalog are durable when a call returns.
+type Node interface {
+	Nodes() []sandbox.NodeInfo
+	// LargestMemoryMiB is the most that any node could give one sandbox, or zero if there is no node.
+	LargestMemoryMiB() int
+	// Ready fails, saying why, if a sandbox of the default size can't be made now.
+	Ready(ctx context.Context) error
+	// SetDraining suspends all of a node's sandboxes and closes it to new ones, or opens it again.
+	SetDraining(ctx context.Context, node string, draining bool) (sandbox.NodeInfo, error)
+
+	Create(ctx context.Context, launch sandbox.Launch) (sandbox.Sandbox, error)
+	Update(ctx context.Context, id string, update sandbox.Update) (sandbox.Sandbox, error)
+	Delete(ctx context.Context, id string, cause sandbox.Cause) error
+	Pause(ctx context.Context, id string, pause sandbox.Pause) (sb sandbox.Sandbox, changed bool, err error)
+	Resume(ctx context.Context, id string, resume sandbox.Resume) (sb sandbox.Sandbox, changed bool, err error)
+	Checkpoint(ctx context.Context, id, name string) (sandbox.Snapshot, error)
+	Rollback(ctx context.Context, id string, to sandbox.Snapshot) (sandbox.Sandbox, error)
+	Fork(ctx context.Context, id string, copies []sandbox.Launch) ([]sandbox.Forked, error)
+	// Agent returns a client that follows the sandbox through pauses, rewinds and moves.
+	Agent(id string) *agent.Client
+	Metrics(ctx context.Context, id string) ([]sandbox.Metric, error)
+	// Decisions reads a sandbox's egress log, after the entry numbered seq.
+	Decisions(ctx context.Context, id string, seq int64) ([]sandbox.Decision, error)
+}
+
+// Builder makes templates.
+type Builder interface {
+	// Start runs a waiting build in the background. from is the sandbox that spec names, if any.
+	Start(ctx context.Context, build sandbox.Build, spec sandbox.BuildSpec, from *sandbox.Sandbox) (sandbox.Build, error)
+	// Cancel ends a build, unless it is done.
+	Cancel(ctx context.Context, build sandbox.Build) error
+	// Upload stores a tar for a team's builds, and returns its name, which if empty becomes its digest.
+	Upload(ctx context.Context, team, name string, archive io.Reader) (string, error)
+	HasUpload(ctx context.Context, team, name string) (bool, error)
+	// SyncPools makes the warm pools follow the templates' tags and settings.
+	SyncPools(ctx context.Context)
+	// Collect deletes what no template needs, and returns the bytes freed.
+	Collect(ctx context.Context) (int64, error)
+}
+
+// Transfer looks at the files of sandboxes and snapshots. A nil from is the template.
+type Transfer interface {
+	Diff(ctx context.Context, from *sandbox.Snapshot, to sandbox.Sandbox) ([]layer.Change, error)
+	DiffSnapshot(ctx context.Context, from *sandbox.Snapshot, to sandbox.Snapshot) ([]layer.Change, error)
+	// Export calls begin once all is ready to be sent.
+	Export(ctx context.Context, snap sandbox.Snapshot, memory bool, begin func() io.Writer) error
+	// Import stores an archive whose header passes [CheckArchive].
+	Import(ctx context.Context, content io.Reader, team, name string, memory bool) (sandbox.Snapshot, error)
+}
+
+// Volumes keeps the files of volumes.
+type Volumes interface {
+	// Create makes an empty volume, and returns the node that has it.
+	Create(ctx context.Context, id string) (node string, err error)
+	// Open returns a volume's files, for as long as ctx lasts.
+	Open(ctx context.Context, v sandbox.Volume) (volume.Files, error)
+	// Usage returns the bytes that count against a volume's quota.
+	Usage(ctx context.Context, v sandbox.Volume) (int64, error)
+	// SetQuota puts the quota of the record in force.
+	SetQuota(ctx context.Context, v sandbox.Volume) error
+	Remove(ctx context.Context, v sandbox.Volume) error
+}

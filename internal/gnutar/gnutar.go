@@ -1,0 +1,30 @@
+// Package gnutar runs the host's tar, keeping all that a volume's files have.
+package gnutar
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os/exec"
+)
+
+// Create writes an archive of what members, which are tar's arguments, name.
+func Create(ctx context.Context, w io.Writer, members ...string) error {
+	return run(ctx, nil, w, append([]string{"--create", "--format=posix", "--sparse"}, members...)...)
+}
+
+// Extract unpacks an archive that [Create] wrote into dir.
+func Extract(ctx context.Context, r io.Reader, dir string) error {
+	return run(ctx, r, nil, "--extract", "--directory", dir)
+}
+
+func run(ctx context.Context, in io.Reader, out io.Writer, args ...string) error {
+	var complaints bytes.Buffer
+	tar := exec.CommandContext(ctx, "tar", append([]string{"--file", "-", "--numeric-owner", "--xattrs", "--xattrs-include=*"}, args...)...)
+	tar.Stdin, tar.Stdout, tar.Stderr = in, out, &complaints
+	if err := tar.Run(); err != nil {
+		return fmt.Errorf("tar: %w: %.1000s", err, bytes.TrimSpace(complaints.Bytes()))
+	}
+	return nil
+}

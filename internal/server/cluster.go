@@ -1,0 +1,188 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/brig-sandbox/brig/internal/catalog"
+	"github.com/brig-sandbox/brig/internal/cluster"
+	"github.com/brig-sandbox/brig/internal/control"
+	"github.com/brig-sandbox/brig/internal/durable"
+	"github.com/brig-sandbox/brig/internal/egress"
+	"github.com/brig-sandbox/brig/internal/filestore"
+	"github.com/brig-sandbox/brig/internal/kube"
+	"github.com/brig-sandbox/brig/internal/peer"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/template"
+	"github.com/brig-sandbox/brig/internal/textfile"
+	"github.com/brig-sandbox/brig/internal/volume"
+)
+
+// memberFile marks the data directory of a cluster's node, which has no catalog.
+const memberFile = "cluster.json"
+
+type membership struct {
+	Version int    `json:"version"`
+	Cluster string `json:"cluster"`
+	Node    string `json:"node"`
+}
+
+// clustered is what every process of a cluster has.
+type clustered struct {
+	// id names the installation, and so tells its catalog from any other.
+	id       string
+	identity peer.Identity
+	peers    *peer.Client
+	kube     *kube.Client
+	// These are set on a node.
+	member   *cluster.Member
+	listener net.Listener
+	shared   *filestore.Store
+}
+
+// openCluster opens the shared catalog, and the ways to Kubernetes and to peers.
+func (h *host) openCluster(ctx context.Context) (err error) {
+	c := &h.config.Cluster
+	if h.cluster.identity, err = c.identity(); err != nil {
+		return err
+	}
+	h.cluster.peers = peer.NewClient(h.cluster.identity)
+	h.addFunc(h.cluster.peers.Close)
+	if h.cluster.kube, err = kube.Connect(c.kubeconfig, c.name); err != nil {
+		return err
+	}
+	if h.catalog, err = catalog.OpenPostgres(ctx, c.Catalog); err != nil {
+		return err
+	}
+	h.add(h.catalog.Close)
+	if h.cluster.id, err = clusterID(ctx, h.catalog); err != nil {
+		return err
+	}
+	key, err := os.ReadFile(h.config.Network.secretsKey)
+	if err != nil {
+		return fmt.Errorf("--secrets-key: %w", err)
+	}
+	return agree(ctx, h.catalog, "secrets-key", secretsKeyText(key))
+}
+
+func clusterID(ctx context.Context, records *catalog.Catalog) (string, error) {
+	return records.Setting(ctx, "cluster_id", sandbox.NewID("c"))
+}
+
+func secretsKeyText(file []byte) string {
+	return strings.ToLower(strings.TrimSpace(textfile.Decode(file)))
+}
+
+// agree fails if another process of the cluster has given a setting other content.
+func agree(ctx context.Context, records *catalog.Catalog, setting, content string) error {
+	ours := fmt.Sprintf("%x", sha256.Sum256([]byte(setting+"\x00"+content)))
+	first, err := records.Setting(ctx, "digest of "+setting, ours)
+	if err == nil && first != ours {
+		return fmt.Errorf("--%s is not the one that this cluster was first started with: give every process that one", setting)
+	}
+	return err
+}
+
+// bindDataDir refuses a directory that is not this node's, whose sandboxes and volumes would be swept.
+func (h *host) bindDataDir() error {
+	c := h.config
+	want := membership{1, h.cluster.id, c.Cluster.node}
+	if _, err := os.Stat(c.path(catalogFile)); err == nil {
+		return fmt.Errorf("%s is a single host's: give the node another --data-dir, and bring this one's data with `brig move`", c.DataDir)
+	}
+	stored, err := os.ReadFile(c.path(memberFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		stored, _ = json.Marshal(want)
+		err = durable.WriteFile(c.path(memberFile), stored, 0o600)
+	}
+	var got membership
+	switch err = cmp.Or(err, json.Unmarshal(stored, &got)); {
+	case err != nil:
+		return fmt.Errorf("%s: %w", c.path(memberFile), err)
+	case got.Version != want.Version:
+		return fmt.Errorf("%s was written by a newer brig: run that", c.DataDir)
+	case got != want:
+		return fmt.Errorf("%s belongs to the node %s of the cluster %s, and this is %s of %s: check --catalog and --node-name, or empty it with `brig purge`",
+			c.DataDir, got.Node, got.Cluster, want.Node, want.Cluster)
+	}
+	return nil
+}
+
+// join makes the host a node, which has its permit from here on.
+func (h *host) join(ctx context.Context) (err error) {
+	c := &h.config.Cluster
+	if h.authority, err = egress.ReadAuthority(c.authority); err != nil {
+		return err
+	}
+	if err := agree(ctx, h.catalog, "egress-authority", string(h.authority.CertPEM())); err != nil {
+		return err
+	}
+	if h.cluster.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", c.peerListen); err != nil {
+		return fmt.Errorf("%w: choose another address with --peer-listen", err)
+	}
+	h.addFunc(func() { h.cluster.listener.Close() })
+	h.cluster.member, err = cluster.Join(ctx, cluster.MemberConfig{
+		ID: c.node, Address: c.peerAddress(h.cluster.listener), Timeout: time.Duration(c.nodeTimeout), RestartTimeout: time.Duration(c.restartTimeout),
+		Catalog: h.catalog, Kube: h.cluster.kube, Peers: h.cluster.peers, Log: slog.Default(),
+	})
+	if err == nil {
+		h.addFunc(h.cluster.member.Close)
+	}
+	return err
+}
+
+// permit returns nil unless the host is a cluster's node.
+func (h *host) permit() func() error {
+	if h.cluster.member == nil {
+		return nil
+	}
+	return h.cluster.member.Permit
+}
+
+func (s *server) keepVolumes() volume.Attacher {
+	s.cluster.member.Volumes = &volume.Keeper{Node: s.nodeID(), Store: s.volumes, Catalog: s.catalog, Shared: s.cluster.shared}
+	return s.cluster.member.VolumeServer
+}
+
+// servePeers takes the cluster's calls until the server is closed, and readies the node for its stop before that.
+func (s *server) servePeers(ctx context.Context) {
+	member, parts := s.cluster.member, s.localParts()
+	handler := member.Handler(cluster.Parts{Node: s.localNode(), Builder: parts.Builder, Transfer: parts.Transfer, Templates: s.templates})
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	web := newHTTPServer(ctx, handler)
+	go func() { _ = web.Serve(s.cluster.identity.Listen(s.cluster.listener)) }() // It ends only with Shutdown.
+	s.add(func() error {
+		err := member.Stop(s.config.Cluster.onStop == "suspend")
+		// Calls in progress may finish. Streams never would, and are attached again.
+		defer cancel()
+		return errors.Join(err, shutdown(ctx, web))
+	})
+	member.Serve()
+}
+
+// routedParts gives control the nodes of the cluster, and keeps one replica acting as their steward.
+func (s *server) routedParts(ctx context.Context) (control.Config, error) {
+	roster := cluster.NewRoster(s.cluster.peers)
+	if err := s.cluster.kube.Watch(ctx, roster.Observe); err != nil {
+		return control.Config{}, err
+	}
+	router := cluster.NewRouter(roster, s.catalog, slog.Default())
+	index := template.NewIndex(s.catalog, router.Builtin)
+	s.lead(ctx, "steward", func(ctx context.Context) {
+		router.Steward(ctx, s.cluster.kube, time.Duration(s.config.Cluster.nodeTimeout))
+	})
+	return control.Config{
+		Node: router, Templates: index,
+		Builder: cluster.Builder{Router: router}, Transfer: cluster.Transfer{Router: router}, Volumes: cluster.Volumes{Router: router},
+	}, nil
+}
