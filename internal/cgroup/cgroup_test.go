@@ -5,10 +5,14 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/moby/sys/mountinfo"
 )
 
 func must(t *testing.T, err error) {
@@ -63,6 +67,46 @@ func TestStartPutsOnlyTheChildInTheGroup(t *testing.T) {
 	must(t, group.Kill(t.Context()))
 	if err := cmd.Wait(); err == nil || !strings.Contains(err.Error(), "killed") {
 		t.Errorf("the child ended with %v", err)
+	}
+}
+
+// A container's runtime kills whatever is left in the container's cgroups.
+func TestChildLeavesAllOfTheServersCgroups(t *testing.T) {
+	const name = "BRIG_TEST_CONTAINER"
+	if container := os.Getenv(name); container != "" {
+		_, group := newGroup(t, Limits{})
+		runtime.LockOSThread()
+		before, err := os.ReadFile("/proc/thread-self/cgroup")
+		must(t, err)
+		child, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", start(t, group, "exec sleep 60").Process.Pid))
+		must(t, err)
+		after, err := os.ReadFile("/proc/thread-self/cgroup")
+		must(t, err)
+		if !strings.Contains(string(before), container) || string(after) != string(before) || strings.Contains(string(child), container) {
+			t.Errorf("the server was in\n%sand is in\n%sIts child is in\n%s", before, after, child)
+		}
+		return
+	}
+
+	container := fmt.Sprintf("brig-test-%d-container", os.Getpid())
+	mounts, err := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup", "cgroup2"))
+	must(t, err)
+	var script string
+	for _, mount := range mounts {
+		dir := filepath.Join(mount.Mountpoint, container)
+		must(t, os.MkdirAll(dir, 0o755))
+		defer eventually(t, func() (bool, error) { return removeDirs([]string{dir}) == nil, nil })
+		for _, file := range []string{"cpuset.cpus", "cpuset.mems"} {
+			if value, err := os.ReadFile(filepath.Join(mount.Mountpoint, file)); err == nil {
+				must(t, writeFile(filepath.Join(dir, file), string(value)))
+			}
+		}
+		script += fmt.Sprintf("echo 0 >%q/cgroup.procs; ", dir)
+	}
+	server := exec.Command("sh", "-ec", script+`exec "$0" -test.run "$1"`, os.Args[0], t.Name())
+	server.Env = append(os.Environ(), name+"="+container)
+	if output, err := server.CombinedOutput(); err != nil {
+		t.Errorf("%v\n%s", err, output)
 	}
 }
 

@@ -3,6 +3,7 @@ package cgroup
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -34,8 +35,9 @@ type hierarchy struct {
 	version int
 	// mounts maps each controller to its mount point.
 	mounts map[string]string
-	// roots maps each controller of version 1 to the cgroup that its mount point shows.
-	roots map[string]string
+	// all maps the names in /proc/self/cgroup to their mounts, under version 1. It has the
+	// hierarchies that are not in use too, and a hybrid host's version 2 as the empty name.
+	all map[string]*mountinfo.Info
 }
 
 var hostHierarchy = sync.OnceValues(findHierarchy)
@@ -55,7 +57,7 @@ func Version() (int, error) {
 }
 
 func findHierarchy() (*hierarchy, error) {
-	h := &hierarchy{version: 1, mounts: map[string]string{}, roots: map[string]string{}}
+	h := &hierarchy{version: 1, mounts: map[string]string{}, all: map[string]*mountinfo.Info{}}
 	if available, err := os.ReadFile(filepath.Join(topDir, "cgroup.controllers")); err == nil {
 		h.version = 2
 		for _, controller := range unifiedControllers {
@@ -68,19 +70,28 @@ func findHierarchy() (*hierarchy, error) {
 		}
 		return h, nil
 	}
-	mounts, err := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup"))
+	mounts, err := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup", "cgroup2"))
 	if err != nil {
 		return nil, err
 	}
+	for _, mount := range slices.Backward(mounts) {
+		if mount.FSType == "cgroup" {
+			for option := range strings.SplitSeq(mount.VFSOptions, ",") {
+				h.all[option] = mount
+			}
+		} else {
+			h.all[""] = mount
+		}
+	}
 	for _, controller := range controllers {
-		i := slices.IndexFunc(mounts, func(m *mountinfo.Info) bool {
-			return slices.Contains(strings.Split(m.VFSOptions, ","), controller)
-		})
-		if i < 0 {
+		if h.all[controller] == nil {
 			return nil, fmt.Errorf("the %s cgroup controller is not mounted", controller)
 		}
-		h.mounts[controller], h.roots[controller] = mounts[i].Mountpoint, mounts[i].Root
+		h.mounts[controller] = h.all[controller].Mountpoint
 	}
+	maps.DeleteFunc(h.all, func(name string, mount *mountinfo.Info) bool {
+		return h.mounts[name] == "" && unix.Access(mount.Mountpoint, unix.W_OK) != nil
+	})
 	return h, nil
 }
 
@@ -97,24 +108,42 @@ func (h *hierarchy) dirs(path string) []string {
 	return dirs
 }
 
-// threadDirs returns the version 1 cgroups that the calling thread is in.
-func (h *hierarchy) threadDirs() ([]string, error) {
+// route is how a thread starts a child, under version 1, in none of its own cgroups.
+// A container's runtime kills whatever is left in any of the container's.
+type route struct {
+	// away and home are the cgroups that the thread moves to, and back to.
+	away, home []string
+	// cloneInto is a cgroup of version 2, which a thread can't move to alone. It may be empty.
+	cloneInto string
+}
+
+// routeTo leads the calling thread to the cgroup at path, and to the top of the hierarchies that are not in use.
+func (h *hierarchy) routeTo(path string) (route, error) {
 	membership, err := os.ReadFile("/proc/thread-self/cgroup")
 	if err != nil {
-		return nil, err
+		return route{}, err
 	}
-	var dirs []string
+	r := route{away: h.dirs(path)}
 	for line := range strings.SplitSeq(strings.TrimSpace(string(membership)), "\n") {
 		_, line, _ = strings.Cut(line, ":")
-		names, path, _ := strings.Cut(line, ":")
-		for name := range strings.SplitSeq(names, ",") {
-			if mount, ok := h.mounts[name]; ok {
-				dirs = append(dirs, filepath.Join(mount, strings.TrimPrefix(path, h.roots[name])))
-				break
-			}
+		names, own, _ := strings.Cut(line, ":")
+		name, _, _ := strings.Cut(names, ",")
+		mount := h.all[name]
+		if mount == nil {
+			continue
+		}
+		home := filepath.Join(mount.Mountpoint, strings.TrimPrefix(own, mount.Root))
+		switch {
+		case slices.Contains(r.away, filepath.Join(mount.Mountpoint, path)):
+			r.home = append(r.home, home)
+		case home == mount.Mountpoint:
+		case name == "":
+			r.cloneInto = mount.Mountpoint
+		default:
+			r.away, r.home = append(r.away, mount.Mountpoint), append(r.home, home)
 		}
 	}
-	return dirs, nil
+	return r, nil
 }
 
 // delegate turns the controllers of version 2 on for the children of the cgroup at path.

@@ -26,20 +26,22 @@ func init() { runtime.LockOSThread() }
 // on the calling thread, so cmd inherits the namespaces of a locked caller.
 func (g *Group) Start(cmd *exec.Cmd) error {
 	if g.host.unified() {
-		return g.cloneInto(cmd)
+		return cloneInto(g.file(pids, "."), cmd)
 	}
 	// Version 1 can't clone into a group, and moving a whole process takes a
 	// host-wide lock for milliseconds. A thread that moves itself takes none.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	home, err := g.host.threadDirs()
+	route, err := g.host.routeTo(g.path)
 	if err != nil {
 		return err
 	}
-	if err = moveThread(g.host.dirs(g.path)); err == nil {
+	if err = moveThread(route.away); err == nil && route.cloneInto != "" {
+		err = cloneInto(route.cloneInto, cmd)
+	} else if err == nil {
 		err = cmd.Start()
 	}
-	if stuck := moveThread(home); stuck != nil {
+	if stuck := moveThread(route.home); stuck != nil {
 		runtime.LockOSThread() // The thread ends with its goroutine, and runs no other.
 		if err == nil {
 			_ = cmd.Process.Kill()
@@ -50,8 +52,8 @@ func (g *Group) Start(cmd *exec.Cmd) error {
 	return err
 }
 
-func (g *Group) cloneInto(cmd *exec.Cmd) error {
-	dir, err := os.Open(g.file(pids, "."))
+func cloneInto(cgroup string, cmd *exec.Cmd) error {
+	dir, err := os.Open(cgroup)
 	if err != nil {
 		return err
 	}
