@@ -108,7 +108,9 @@ func writeArchive(path string, image v1.Image, tag string) error {
 	if err != nil {
 		return err
 	}
-	if err := index.AppendImage(image, layout.WithAnnotations(map[string]string{"org.opencontainers.image.ref.name": tag})); err != nil {
+	// Without a full name, containerd imports it under one that the kubelet can't use.
+	names := map[string]string{"org.opencontainers.image.ref.name": tag, "io.containerd.image.name": "localhost/brig:" + tag}
+	if err := index.AppendImage(image, layout.WithAnnotations(names)); err != nil {
 		return err
 	}
 	file, err := os.Create(path)

@@ -108,5 +108,5 @@ func (p *Process) Await(ready func() error) {
 // Log returns the end of the process's output.
 func (p *Process) Log() string {
 	output, _ := os.ReadFile(p.log)
-	return string(output[max(0, len(output)-8000):])
+	return string(output[max(0, len(output)-3000):])
 }
