@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [firecracker, nested]
+  build-tags: [cluster, firecracker, kubelet, nested]
 linters:
   default: standard
   enable:

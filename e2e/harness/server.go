@@ -35,6 +35,8 @@ type Server struct {
 	Program string
 	Flags   []string
 	Env     []string
+	// Network is the file of the network namespace to run in, if not the test's own.
+	Network string
 
 	t       testing.TB
 	logPath string
@@ -79,6 +81,9 @@ func (s *Server) Restart() {
 		"--runtime", s.Runtime, "--pool-size", "1", "--vm-pool-gib", "16",
 	}
 	process := exec.Command(s.Program, slices.Concat(defaults, s.Flags)...)
+	if s.Network != "" {
+		process = exec.Command("nsenter", append([]string{"--net=" + s.Network}, process.Args...)...)
+	}
 	process.Env, process.Stdout, process.Stderr = append(cleanEnv(), s.Env...), log, log
 	process.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	if err := process.Start(); err != nil {

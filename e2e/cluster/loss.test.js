@@ -1,0 +1,39 @@
+import assert from 'node:assert/strict'
+import { beforeEach, test } from 'node:test'
+import { Sandbox } from 'e2b'
+import { eventually } from '../support.js'
+import { createWorker, lab, makeRecoverable, native, nextSafeSnapshot, nodes, onlyOn, recall, record, runsElsewhere, whole } from './lab.js'
+
+beforeEach(whole)
+
+test("a lost node's sandboxes come back from what was safe off their host, and say so", async (t) => {
+  const lost = nodes[0]
+  const [recoverable, paused, plain] = await onlyOn(lost, async () => [await createWorker(t), await createWorker(t), await createWorker(t)])
+  await makeRecoverable(recoverable.sandbox)
+  await recoverable.sandbox.files.write('safe', 'kept')
+  const safe = await nextSafeSnapshot(recoverable.sandbox)
+  await paused.sandbox.pause()
+  await plain.sandbox.files.write('safe', 'kept')
+  const { snapshotId } = await plain.sandbox.createSnapshot()
+
+  await lab('power-off', lost)
+  t.after(() => lab('mend', lost).then(() => lab('start', lost)))
+  // The first may be sent over a connection that was open, and is then told that its fate is unknown.
+  await paused.sandbox.connect().catch(() => paused.sandbox.connect())
+  assert.deepEqual([await recall(paused.sandbox), (await record(paused.sandbox)).generation], [paused.word, 1])
+
+  const back = await runsElsewhere(recoverable.sandbox, lost)
+  assert.deepEqual([back.generation, back.rewind.cause, back.rewind.processes_lost ?? false], [2, 'node_lost', false])
+  assert.ok(new Date(back.rewind.to) >= new Date(safe.created_at))
+  assert.deepEqual([await recall(recoverable.sandbox), await recoverable.sandbox.files.read('safe')], [recoverable.word, 'kept'])
+  const { items } = await native('GET', `/sandboxes/${back.id}/events`)
+  assert.ok(items.some((event) => event.type === 'rewound' && event.cause === 'node_lost'))
+
+  // With E2B's defaults a sandbox is never rewound, so it ends. Its snapshot is whole.
+  const ended = await eventually('the end', async () => (await record(plain.sandbox)).ending)
+  assert.deepEqual([ended.cause, ended.platform_fault], ['node_lost', true])
+  const copy = await Sandbox.create(snapshotId)
+  t.after(() => copy.kill())
+  assert.deepEqual([await copy.files.read('safe'), await recall(copy)], ['kept', plain.word])
+  assert.ok(!(await native('GET', '/nodes')).items.some((node) => node.id === lost))
+})
