@@ -125,6 +125,8 @@ test('a polling watcher gives each change once', async () => {
   const events = await eventually('an event', async () => (await poll()).events)
   assert.deepEqual(events[0], { name: 'new', type: 'EVENT_TYPE_CREATE' })
   assert.ok(!(await poll()).events?.some((event) => event.type === 'EVENT_TYPE_CREATE'))
+  await files.write('polled/file', 'content')
+  assert.deepEqual((await poll()).events, ['CREATE', 'CHMOD', 'WRITE'].map((type) => ({ name: 'file', type: `EVENT_TYPE_${type}` })))
   await rpc(send, 'filesystem.Filesystem/RemoveWatcher', { watcherId })
   assert.equal((await poll()).code, 'not_found')
 })

@@ -193,7 +193,7 @@ func testWatch(t *testing.T, b *box) {
 	for _, event := range must(b.PollWatcher(ctx, polled))(t) {
 		seen = append(seen, fmt.Sprint(event.Type, " ", event.Name))
 	}
-	equal(t, strings.Join(seen, ", "), "create f, write f, chmod f, create a, rename a, create z")
+	equal(t, strings.Join(seen, ", "), "create f, chmod f, write f, chmod f, create a, rename a, create z")
 	equal(t, len(must(b.PollWatcher(ctx, polled))(t)), 0)
 	check(t, b.RemoveWatcher(ctx, polled))
 	wantCode(t, errorOf(b.PollWatcher(ctx, polled)), sandbox.CodeNotFound)

@@ -166,9 +166,10 @@ func (n *inotify) notice(descriptor int32, mask, cookie uint32, name string) err
 			n.staged, n.stagedCookie = name, cookie
 		}
 	case mask&unix.IN_MOVED_TO != 0 && n.staged != "" && cookie == n.stagedCookie:
-		// The agent's own write reads as a write, not as the rename that it is.
+		// The agent's own write reads as one made in place, not as the rename
+		// that it is: a new file is created, given its owner, and written.
 		if strings.HasPrefix(n.staged, newFilePrefix) {
-			if err := n.emit(wire.FileCreated, path); err != nil {
+			if err := errors.Join(n.emit(wire.FileCreated, path), n.emit(wire.FileChmod, path)); err != nil {
 				return err
 			}
 		}
