@@ -8,7 +8,7 @@ type Volume struct {
 	Name      string    `json:"name"`
 	QuotaMiB  int64     `json:"quota_mib"`
 	UsedBytes int64     `json:"used_bytes" doc:"What counts against the quota."`
-	Node      string    `json:"node,omitempty"`
+	Node      string    `json:"node,omitempty" doc:"The one host that has its files. Absent while a drain has left them in the snapshot store."`
 	CreatedAt time.Time `json:"created_at"`
 }
 

@@ -3,7 +3,7 @@ import { beforeEach, test } from 'node:test'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Sandbox } from 'e2b'
 import { createSandbox, eventually, output } from '../support.js'
-import { beats, createWorker, lab, nodeOf, recall, record, whole } from './lab.js'
+import { beats, createWorker, lab, native, nodeOf, recall, record, whole } from './lab.js'
 
 beforeEach(whole)
 
@@ -35,6 +35,7 @@ test('without the database, sandboxes and streams go on, and requests are told t
   await paused.sandbox.pause()
   let lines = 0
   const stream = await sandbox.commands.run('while :; do echo; sleep 0.1; done', { background: true, timeoutMs: 0, onStdout: () => lines++ })
+  const lease = await native('POST', '/leases', { ttl_seconds: 8 })
   const since = Date.now()
   await lab('kill', 'postgres')
   try {
@@ -47,6 +48,9 @@ test('without the database, sandboxes and streams go on, and requests are told t
     await lab('start', 'postgres')
   }
   await eventually('the database', () => sandbox.getInfo().catch(() => false))
+  // Its holder could not renew it, so it has not been reclaimed.
+  await sleep(2000)
+  await native('POST', `/leases/${lease.id}/renew`)
   await stream.kill()
   await paused.sandbox.connect()
   assert.deepEqual([await recall(sandbox), await recall(paused.sandbox), (await record(sandbox)).generation], [word, paused.word, 1])

@@ -15,7 +15,7 @@ import (
 const (
 	minLeaseTTL, maxLeaseTTL = time.Second, 24 * time.Hour
 	maxTeamLeases            = 10_000
-	// leaseGrace lets holders renew after the server has been away.
+	// leaseGrace lets holders renew after the server or its database has been away.
 	leaseGrace      = 10 * time.Second
 	maxBatch        = 100
 	parallelCreates = 8
@@ -62,7 +62,11 @@ func (s *Service) reclaim(ctx context.Context, lease string, cause sandbox.Cause
 }
 
 func (s *Service) reclaimExpired(ctx context.Context) error {
-	if time.Since(s.started) < leaseGrace {
+	if err := s.catalog.Ping(ctx); err != nil {
+		s.renewable = time.Now()
+		return err
+	}
+	if time.Since(s.renewable) < leaseGrace {
 		return nil
 	}
 	leases, err := s.catalog.CloseExpiredLeases(ctx, time.Now())

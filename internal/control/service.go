@@ -46,7 +46,6 @@ type Service struct {
 	config    Config
 	catalog   *catalog.Catalog
 	node      Node
-	started   time.Time
 	limits    rateLimits
 	requests  openRequests
 	audit     auditQueue
@@ -54,6 +53,8 @@ type Service struct {
 		sync.Mutex
 		byTeam map[string]int
 	}
+	// renewable is since when leases could be renewed. Only their chore uses it.
+	renewable time.Time
 	// tokenKey signs the tokens of sandboxes.
 	tokenKey []byte
 	// creating is held for a name or an idempotency key while its sandbox
@@ -63,7 +64,7 @@ type Service struct {
 
 // New returns a service, after storing the default team and the first admin key.
 func New(ctx context.Context, config Config) (*Service, error) {
-	s := &Service{config: config, catalog: config.Catalog, node: config.Node, started: time.Now()}
+	s := &Service{config: config, catalog: config.Catalog, node: config.Node, renewable: time.Now()}
 	s.followers.byTeam = map[string]int{}
 	s.limits = rateLimits{catalog: s.catalog, perSecond: config.RequestsPerSecond, buckets: map[bucketKey]*rate.Limiter{}}
 	if err := s.bootstrap(ctx); err != nil {
