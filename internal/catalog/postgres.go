@@ -40,8 +40,19 @@ type postgresEngine struct {
 }
 
 // OpenPostgres opens a cluster's catalog and migrates it. The database must
-// exist. It refuses a catalog written by a newer brig.
+// exist. It refuses a catalog written by a newer brig, and one whose move is unfinished.
 func OpenPostgres(ctx context.Context, url string) (*Catalog, error) {
+	c, err := openPostgres(ctx, url)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.claimForCluster(ctx); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+func openPostgres(ctx context.Context, url string) (*Catalog, error) {
 	config, err := pgx.ParseConfig(url)
 	if err != nil || !strings.HasPrefix(url, "postgres://") && !strings.HasPrefix(url, "postgresql://") {
 		// The parser's own message may quote the password.

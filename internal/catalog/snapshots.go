@@ -39,6 +39,10 @@ func findSnapshot(ctx context.Context, q session, team, ref string) (sandbox.Sna
 
 // Snapshots returns one page of the snapshots that q selects.
 func (c *Catalog) Snapshots(ctx context.Context, q sandbox.SnapshotQuery) (sandbox.Page[sandbox.Snapshot], error) {
+	return snapshotPage(ctx, c.reader, q)
+}
+
+func snapshotPage(ctx context.Context, db session, q sandbox.SnapshotQuery) (sandbox.Page[sandbox.Snapshot], error) {
 	var f filter
 	f.equal("team", q.Team)
 	f.equal("sandbox_id", q.SandboxID)
@@ -47,7 +51,7 @@ func (c *Catalog) Snapshots(ctx context.Context, q sandbox.SnapshotQuery) (sandb
 	if q.NamedOnly {
 		f.and("name IS NOT NULL")
 	}
-	return page(ctx, c.reader, "snapshots", f, q.PageRequest,
+	return page(ctx, db, "snapshots", f, q.PageRequest,
 		func(snap sandbox.Snapshot) (time.Time, string) { return snap.CreatedAt, snap.ID })
 }
 

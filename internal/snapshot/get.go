@@ -22,16 +22,8 @@ func (s *Store) get(ctx context.Context, key, dir string) error {
 	if err := s.loadLocal(ctx); err != nil {
 		return err
 	}
-	m, encoded, err := s.local.manifest(ctx, key)
-	cached := err == nil
-	if !cached && s.remote != nil {
-		if err = s.remote.load(ctx); err == nil {
-			m, encoded, err = s.remote.manifest(ctx, key)
-		}
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return damaged(key, "its manifest is missing")
-	} else if err != nil {
+	m, encoded, cached, err := s.manifest(ctx, key)
+	if err != nil {
 		return err
 	}
 
@@ -63,6 +55,20 @@ func (s *Store) get(ctx context.Context, key, dir string) error {
 		s.cfg.Log.Warn("a snapshot could not be cached", "object", key, "error", err)
 	}
 	return out.close()
+}
+
+// manifest reads an object's manifest from the directory or, if that has no sound one, from the bucket.
+func (s *Store) manifest(ctx context.Context, key string) (m *manifest, encoded []byte, cached bool, err error) {
+	m, encoded, err = s.local.manifest(ctx, key)
+	if cached = err == nil; !cached && s.remote != nil {
+		if err = s.remote.load(ctx); err == nil {
+			m, encoded, err = s.remote.manifest(ctx, key)
+		}
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		err = damaged(key, "its manifest is missing")
+	}
+	return m, encoded, cached, err
 }
 
 // fetch visits chunks in the bucket, and offers them to cache.
