@@ -67,7 +67,7 @@ func Move(ctx context.Context, config *MoveConfig, progress, out io.Writer) (err
 		return errors.New("give --catalog and --to-store: the cluster's database and its snapshot store")
 	}
 	m := &mover{config: config, progress: progress}
-	defer func() { err = errors.Join(err, m.close()) }()
+	defer func() { err = errors.Join(withHint(err), m.close()) }()
 	if err := m.openHost(ctx); err != nil {
 		return err
 	}
@@ -81,6 +81,14 @@ func Move(ctx context.Context, config *MoveConfig, progress, out io.Writer) (err
 	}
 	config.tellNextSteps(out)
 	return nil
+}
+
+// withHint puts an error's hint in its text, which is all that is shown of it.
+func withHint(err error) error {
+	if e, ok := errors.AsType[*sandbox.Error](err); ok && e.Hint != "" && e.Code != sandbox.CodeUnavailable {
+		return fmt.Errorf("%w\n%s", err, e.Hint)
+	}
+	return err
 }
 
 func (m *mover) staged(name string) string { return filepath.Join(m.config.path(moveStagingDir), name) }
