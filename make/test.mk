@@ -20,6 +20,6 @@ seed: build
 test-unit: seed seaweedfs postgresql
 	CGO_ENABLED=1 $(GO_TEST) -race $$(go list ./... | grep -v '/e2e/')
 
-test-e2e: seed seaweedfs failpoints node-modules
+test-e2e: seed seaweedfs postgresql failpoints node-modules
 	CGO_ENABLED=1 go build -trimpath -race -o bin/brig-race ./cmd/brig
 	CGO_ENABLED=0 $(GO_TEST) ./e2e/...
