@@ -24,6 +24,8 @@ type engine interface {
 	transact(ctx context.Context, scope string, fn func(session) error) error
 	// argument returns a statement's argument in a form that the database takes.
 	argument(any) any
+	// text undoes argument, for a column that is read back and is not a record.
+	text(stored string) string
 	// explain turns the failures that a user may be told of into a sandbox.Error.
 	explain(error) error
 	// now is an SQL expression of the database's time, in Unix nanoseconds.

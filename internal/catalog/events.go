@@ -30,7 +30,7 @@ func (c *Catalog) Events(ctx context.Context, q sandbox.EventQuery) ([]sandbox.E
 	return scanAll(ctx, c.reader, func(rows *sql.Rows, e *sandbox.Event) error {
 		var at int64
 		err := rows.Scan(&e.Seq, &at, &e.Team, &e.SandboxID, &e.Generation, &e.Type, &e.Cause, &e.Detail)
-		e.At = time.Unix(0, at).UTC()
+		e.At, e.Detail = time.Unix(0, at).UTC(), c.engine.text(e.Detail)
 		return err
 	}, query, f.args...)
 }

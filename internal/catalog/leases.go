@@ -41,14 +41,19 @@ func (c *Catalog) RenewLease(ctx context.Context, team, id string, now time.Time
 
 // CheckLease fails unless team has an open lease with id. An empty id passes.
 func (c *Catalog) CheckLease(ctx context.Context, team, id string) error {
-	return checkLease(ctx, c.reader, team, id)
+	return findLease(ctx, c.reader, `SELECT id FROM leases WHERE team = $1 AND id = $2 AND closing = 0`, team, id)
 }
 
-func checkLease(ctx context.Context, q session, team, id string) error {
+// holdLease is CheckLease that writes the lease's row, which keeps it from expiring until the transaction ends.
+func holdLease(ctx context.Context, tx session, team, id string) error {
+	return findLease(ctx, tx, `UPDATE leases SET closing = 0 WHERE team = $1 AND id = $2 AND closing = 0 RETURNING id`, team, id)
+}
+
+func findLease(ctx context.Context, q session, query, team, id string) error {
 	if id == "" {
 		return nil
 	}
-	found, err := texts(ctx, q, `SELECT id FROM leases WHERE team = $1 AND id = $2 AND closing = 0`, team, id)
+	found, err := texts(ctx, q, query, team, id)
 	if err == nil && len(found) == 0 {
 		return leaseNotFound(id)
 	}

@@ -2,10 +2,11 @@ package catalog
 
 import (
 	"bytes"
+	"context"
 	"database/sql"
-	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -27,25 +28,27 @@ INSERT INTO snapshots (id, team, sandbox_id, kind, object, image, root, build, c
 VALUES ('s1', 'default', 'i1', 'suspend', 'o1', 'sha256:a', 'r', 'b', 1, '{"id":"s1","team":"default","sandbox_id":"i1","kind":"suspend",
 "object":"o1","stamp":{"runtime":"gvisor","format":1,"build":"b","cpu":"c"}}');`
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
+func TestEverySchemaMigratesWithItsRecords(t *testing.T) {
+	t.Run("sqlite", func(t *testing.T) {
+		migrateFromEach(t, "sqlite", func() string { return filepath.Join(t.TempDir(), "catalog.db") }, sqliteMigrations, Open)
+	})
+	t.Run("postgres", func(t *testing.T) { migrateFromEach(t, "pgx", postgres.NewDatabase, postgresMigrations, OpenPostgres) })
 }
 
-func TestEverySchemaMigratesWithItsRecords(t *testing.T) {
-	files := must(fs.Sub(migrations, "migrations"))
-	for version := range int64(len(must(fs.Glob(files, "*.sql")))) {
-		path, ctx := filepath.Join(t.TempDir(), "catalog.db"), t.Context()
-		db := must(sql.Open("sqlite", path))
-		provider := must(goose.NewProvider(goose.DialectSQLite3, db, files))
+func migrateFromEach(
+	t *testing.T, driver string, newDatabase func() string,
+	steps func(*sql.DB) (*goose.Provider, error), open func(context.Context, string) (*Catalog, error),
+) {
+	for version := range int64(len(must(migrations.ReadDir("migrations")))) {
+		name, ctx := newDatabase(), t.Context()
+		db := must(sql.Open(driver, name))
+		provider := must(steps(db))
 		must(provider.UpTo(ctx, 1))
 		must(db.Exec(firstSchemaRows))
 		must(provider.UpTo(ctx, version+1))
-		must(0, db.Close())
+		check(db.Close())
 
-		c := must(Open(ctx, path))
+		c := must(open(ctx, name))
 		sb := must(c.SandboxByName(ctx, "default", "work"))
 		if sb.Generation != 3 || sb.Resources.DiskMiB != 1024 || sb.Env["A"] != "b" || sb.Lifecycle.IdleTimeout != time.Minute || !sb.Lifecycle.AutoWake {
 			t.Errorf("from version %d the sandbox is %+v", version+1, sb)
@@ -57,7 +60,7 @@ func TestEverySchemaMigratesWithItsRecords(t *testing.T) {
 			t.Errorf("from version %d the keys are %+v", version+1, keys)
 		}
 		must(c.UpdateSandbox(ctx, sb, func(*sandbox.Sandbox) {}, Change{}))
-		must(0, c.Close())
+		check(c.Close())
 	}
 }
 
@@ -65,7 +68,7 @@ func TestNewerCatalogIsRefusedUntouched(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "odd name?#%.db")
 	c := must(Open(t.Context(), path))
 	must(c.exec(t.Context(), `INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, 1)`))
-	must(0, c.Close())
+	check(c.Close())
 	before := must(os.ReadFile(path))
 
 	if _, err := Open(t.Context(), path); err == nil || !strings.Contains(err.Error(), "version 9999") {
@@ -74,4 +77,26 @@ func TestNewerCatalogIsRefusedUntouched(t *testing.T) {
 	if len(before) == 0 || !bytes.Equal(before, must(os.ReadFile(path))) {
 		t.Error("the catalog changed")
 	}
+}
+
+func TestNewerPostgresCatalogIsRefused(t *testing.T) {
+	url := postgres.NewDatabase()
+	must(connect(t, url).exec(t.Context(), `INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, true)`))
+	if _, err := OpenPostgres(t.Context(), url); err == nil || !strings.Contains(err.Error(), "version 9999") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestProcessesThatStartTogetherMigrateOnce(t *testing.T) {
+	url := postgres.NewDatabase()
+	start := func() error {
+		c, err := OpenPostgres(t.Context(), url)
+		if err != nil {
+			return err
+		}
+		return c.Close()
+	}
+	wantList(t, together(slices.Repeat([]func() error{start}, 6)...), make([]error, 6)...)
+	applied := must(texts(t.Context(), connect(t, url).reader, `SELECT version_id FROM goose_db_version WHERE version_id > 0`))
+	same(t, len(applied), len(must(migrations.ReadDir("migrations"))))
 }

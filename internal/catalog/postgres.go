@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"slices"
 	"strconv"
@@ -19,7 +20,9 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"golang.org/x/sys/unix"
+	"golang.org/x/time/rate"
 
+	"github.com/brig-sandbox/brig/internal/keyed"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -31,12 +34,22 @@ const (
 	silence = 10 * time.Second
 	// commitMemory is how long a writer has to learn what became of a commit.
 	commitMemory = time.Hour
+	// queuePatience is how long a write waits for those of its scope and process that came before it.
+	queuePatience = 20 * time.Second
+	// outageLogEvery keeps an outage from flooding the log.
+	outageLogEvery = 5 * time.Second
+	// escapeMark begins the stored form of text that PostgreSQL refuses.
+	escapeMark = string(utf8.RuneError)
 )
 
 type postgresEngine struct {
 	writers *sql.DB
 	// open ends with the catalog.
 	open context.Context
+	// scopes lets one transaction for each scope go to the database. So a busy team takes only
+	// one connection, and a process that is cut off holds up a team only once.
+	scopes    keyed.Mutex
+	outageLog rate.Sometimes
 }
 
 // OpenPostgres opens a cluster's catalog and migrates it. The database must
@@ -66,7 +79,7 @@ func openPostgres(ctx context.Context, url string) (*Catalog, error) {
 		pool.SetMaxIdleConns(postgresConnections)
 		pool.SetConnMaxIdleTime(30 * time.Second)
 	}
-	c.engine = postgresEngine{c.writers, open}
+	c.engine = &postgresEngine{writers: c.writers, open: open, outageLog: rate.Sometimes{Interval: outageLogEvery}}
 	c.reader = session{c.engine, c.readers}
 	c.direct = c.reader
 	if err := migratePostgres(ctx, c.writers); err != nil {
@@ -95,7 +108,16 @@ const beginning = `WITH mark AS (INSERT INTO commits (id, at) VALUES ($1, now())
 	SELECT set_config('idle_in_transaction_session_timeout', '5s', true),
 	CASE WHEN $2 <> '' THEN pg_advisory_xact_lock(hashtextextended($2, 0)) END`
 
-func (e postgresEngine) transact(ctx context.Context, scope string, fn func(session) error) error {
+func (e *postgresEngine) transact(ctx context.Context, scope string, fn func(session) error) error {
+	if scope != "" {
+		wait, cancel := context.WithTimeout(ctx, queuePatience)
+		defer cancel()
+		leave, err := e.scopes.Lock(wait, scope)
+		if err != nil {
+			return err
+		}
+		defer leave()
+	}
 	tx, err := e.writers.BeginTx(ctx, nil)
 	if err != nil {
 		return err
@@ -116,7 +138,7 @@ func (e postgresEngine) transact(ctx context.Context, scope string, fn func(sess
 
 // committed waits until the database tells whether the transaction with mark
 // was committed. Taking the mark waits for that transaction, or rules it out.
-func (e postgresEngine) committed(mark string) bool {
+func (e *postgresEngine) committed(mark string) bool {
 	for e.open.Err() == nil {
 		var refused bool
 		err := e.writers.QueryRowContext(e.open, `INSERT INTO commits AS c (id, at, refused) VALUES ($1, now(), true)
@@ -141,17 +163,27 @@ func (c *Catalog) ForgetCommits(ctx context.Context) (err error) {
 }
 
 // argument escapes the text that PostgreSQL refuses: NUL, and bytes that are not UTF-8.
-func (postgresEngine) argument(value any) any {
+// It also escapes what looks escaped, so that no two texts are stored alike.
+func (*postgresEngine) argument(value any) any {
 	if optional, ok := value.(sql.NullString); ok && optional.Valid {
 		value = optional.String
 	}
-	if text, ok := value.(string); ok && (!utf8.ValidString(text) || strings.ContainsRune(text, 0)) {
-		return string(utf8.RuneError) + strconv.Quote(text)
+	if text, ok := value.(string); ok && (!utf8.ValidString(text) || strings.ContainsRune(text, 0) || strings.HasPrefix(text, escapeMark)) {
+		return escapeMark + strconv.Quote(text)
 	}
 	return value
 }
 
-func (postgresEngine) now() string {
+func (*postgresEngine) text(stored string) string {
+	if quoted, escaped := strings.CutPrefix(stored, escapeMark); escaped {
+		if text, err := strconv.Unquote(quoted); err == nil {
+			return text
+		}
+	}
+	return stored
+}
+
+func (*postgresEngine) now() string {
 	return `CAST(extract(epoch FROM clock_timestamp()) * 1e9 AS BIGINT)`
 }
 
@@ -159,7 +191,7 @@ func (postgresEngine) now() string {
 // a transaction's timeout or a standby, a deadlock, a lack of resources, and a shutdown.
 var outages = []string{"08", "25", "40", "53", "57"}
 
-func (postgresEngine) explain(err error) error {
+func (e *postgresEngine) explain(err error) error {
 	if err == nil || sandbox.CodeOf(err) != sandbox.CodeInternal || errors.Is(err, context.Canceled) {
 		return err
 	}
@@ -168,11 +200,18 @@ func (postgresEngine) explain(err error) error {
 	refusal, refused := errors.AsType[*pgconn.PgError](err)
 	if unreachable || broken || refused && slices.Contains(outages, refusal.Code[:2]) ||
 		errors.Is(err, driver.ErrBadConn) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, pgconn.ErrConnClosed) {
-		return errors.Join(sandbox.Errorf(sandbox.CodeUnavailable, "the catalog's database does not answer").
-			WithHint("Try again. Running sandboxes carry on meanwhile.").WithRetryAfter(2*time.Second), err)
+		e.outageLog.Do(func() { slog.Warn("the catalog's database does not answer", "error", err) })
+		return outage{sandbox.Errorf(sandbox.CodeUnavailable, "the catalog's database does not answer").
+			WithHint("Try again. Running sandboxes carry on meanwhile.").WithRetryAfter(2 * time.Second), err}
 	}
 	return err
 }
+
+// outage keeps its cause, which names the database's address and user, out of its text.
+type outage struct{ shown, cause error }
+
+func (o outage) Error() string   { return o.shown.Error() }
+func (o outage) Unwrap() []error { return []error{o.shown, o.cause} }
 
 func isPostgresDuplicate(err error) bool {
 	const uniqueViolation = "23505"

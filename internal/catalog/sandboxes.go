@@ -41,7 +41,7 @@ func (ch Change) store(ctx context.Context, tx session, sb sandbox.Sandbox) erro
 // or idempotency key is taken.
 func (c *Catalog) InsertSandbox(ctx context.Context, sb sandbox.Sandbox, with Change) error {
 	return c.write(ctx, sb.Team, func(ctx context.Context, tx session) error {
-		if err := cmp.Or(checkLease(ctx, tx, sb.Team, sb.Lease), account(ctx, tx, sandbox.Sandbox{}, sb)); err != nil {
+		if err := cmp.Or(holdLease(ctx, tx, sb.Team, sb.Lease), account(ctx, tx, sandbox.Sandbox{}, sb)); err != nil {
 			return err
 		}
 		_, err := tx.exec(ctx, `INSERT INTO sandboxes

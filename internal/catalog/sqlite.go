@@ -82,6 +82,8 @@ func (e sqliteEngine) transact(ctx context.Context, _ string, fn func(session) e
 
 func (sqliteEngine) argument(value any) any { return value }
 
+func (sqliteEngine) text(stored string) string { return stored }
+
 func (sqliteEngine) now() string { return `CAST(unixepoch('subsec') * 1e9 AS BIGINT)` }
 
 func (sqliteEngine) explain(err error) error {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -24,18 +25,51 @@ const nobody = 65534
 
 // Server is a PostgreSQL process and its data.
 type Server struct {
-	t                 testing.TB
+	t                 owner
 	address, dir, bin string
 	cmd               *exec.Cmd
 	databases         atomic.Int32
+}
+
+// owner is the part of [testing.TB] that a server needs.
+type owner interface {
+	Helper()
+	Cleanup(func())
+	Fatalf(format string, args ...any)
+}
+
+// process is the owner of a server that outlasts any one test.
+type process struct{ cleanups []func() }
+
+func (*process) Helper()                           {}
+func (p *process) Cleanup(cleanup func())          { p.cleanups = append(p.cleanups, cleanup) }
+func (*process) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
+
+// Main seals the process as [testenv.Main] does, gives run a server on loopback, and exits with run's result.
+func Main(run func(*Server) int) {
+	testenv.Seal()
+	os.Exit(func() int {
+		p := &process{}
+		defer func() {
+			for _, cleanup := range slices.Backward(p.cleanups) {
+				cleanup()
+			}
+		}()
+		return run(start(p, "127.0.0.1"))
+	}())
 }
 
 // Start runs a server on an IP address of the caller's namespace until the test
 // ends. It trusts every client. Commits are synced, as in production.
 func Start(t testing.TB, address string) *Server {
 	t.Helper()
+	return start(t, address)
+}
+
+func start(t owner, address string) *Server {
+	t.Helper()
 	if os.Getenv("BRIG_TEST_SEALED") == "" {
-		t.Fatal("PostgreSQL runs only in a sealed network namespace")
+		t.Fatalf("PostgreSQL runs only in a sealed network namespace")
 	}
 	s := &Server{t: t, address: address}
 	var err error
@@ -100,6 +134,9 @@ func (s *Server) exec(statement string) error {
 	return errors.Join(err, conn.Close(ctx))
 }
 
+// PID is the id of the server's first process, which starts the others.
+func (s *Server) PID() int { return s.cmd.Process.Pid }
+
 // Kill ends the server at once, as a crash would. It may be repeated.
 func (s *Server) Kill() {
 	if s.cmd != nil {
@@ -133,6 +170,6 @@ func (s *Server) Restart() {
 func (s *Server) check(err error) {
 	s.t.Helper()
 	if err != nil {
-		s.t.Fatal(err)
+		s.t.Fatalf("%v", err)
 	}
 }
