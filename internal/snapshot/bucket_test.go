@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -79,17 +80,72 @@ func TestBucket(t *testing.T) {
 		wantObject(t, s, "early", []byte("early"))
 	})
 
-	t.Run("another's objects go only with a shared catalog, after a grace", func(t *testing.T) {
-		url := s3.URL("others")
-		put(t, open(t, Config{URL: url}), "theirs", noise(1, mib))
-		for _, cfg := range []Config{{URL: url, Now: after(2 * grace)}, {URL: url, Cluster: "c"}} {
+	t.Run("another's objects go only in a cluster, after a grace", func(t *testing.T) {
+		for cluster, clock := range map[string]time.Duration{"": 2 * grace, "c": 0} {
+			cfg := Config{URL: s3.URL("others" + cluster), Cluster: cluster, Now: after(clock)}
+			put(t, open(t, cfg), "theirs", noise(1, mib))
 			must(t, open(t, cfg).Collect(t.Context(), only()))
-			wantObject(t, open(t, Config{URL: url}), "theirs", noise(1, mib))
+			wantObject(t, open(t, cfg), "theirs", noise(1, mib))
 		}
-		must(t, open(t, Config{URL: url, Cluster: "c", Now: after(2 * grace)}).Collect(t.Context(), only()))
-		if size := s3.Size("others/"); size > 100 {
+		must(t, open(t, Config{URL: s3.URL("othersc"), Cluster: "c", Now: after(2 * grace)}).Collect(t.Context(), only()))
+		if size := s3.Size("othersc/"); size > 100 {
 			t.Errorf("%d bytes are left in the bucket", size)
 		}
+	})
+
+	t.Run("another installation's bucket is refused", func(t *testing.T) {
+		for _, clusters := range [][2]string{{"", "a"}, {"a", ""}, {"b", "a"}} {
+			url := s3.URL("owned-" + clusters[0])
+			put(t, open(t, Config{URL: url, Cluster: clusters[0]}), "theirs", []byte("theirs"))
+			_, err := Open(t.Context(), Config{Dir: t.TempDir(), URL: url, Cluster: clusters[1]})
+			wantError(t, err, sandbox.CodeInvalid, "belongs to another installation")
+		}
+	})
+
+	t.Run("nothing is written or removed without a permit", func(t *testing.T) {
+		var lapsed atomic.Bool
+		s := open(t, Config{URL: s3.URL("permit"), Cluster: "c", Permit: func() error {
+			if lapsed.Load() {
+				return sandbox.ErrNotHere
+			}
+			return nil
+		}})
+		put(t, s, "before", noise(1, mib))
+		size := s3.Size("permit/")
+		lapsed.Store(true)
+		_, err := s.Put(t.Context(), "during", dirWith(t, noise(2, mib)))
+		for _, err := range []error{err, s.Collect(t.Context(), only())} {
+			if !errors.Is(err, sandbox.ErrNotHere) || s3.Size("permit/") != size {
+				t.Errorf("the bucket went from %d bytes to %d: %v", size, s3.Size("permit/"), err)
+			}
+		}
+		wantObject(t, s, "before", noise(1, mib))
+		lapsed.Store(false)
+		must(t, s.Collect(t.Context(), only()))
+		if size := s3.Size("permit/"); size > 100 {
+			t.Errorf("%d bytes are left in the bucket", size)
+		}
+	})
+
+	t.Run("a copy takes sound chunks from wherever they are, once", func(t *testing.T) {
+		from, data := open(t, Config{URL: s3.URL("copy-from")}), noise(1, mib)
+		cfg := Config{URL: s3.URL("copy-to"), Cluster: "c"}
+		put(t, from, "object", data)
+		damage(t, from)
+		for range 2 {
+			must(t, from.CopyTo(t.Context(), open(t, cfg), "object"))
+		}
+		wantObject(t, open(t, cfg), "object", data)
+		if size := s3.Size("copy-to/"); size > mib+mib/8 {
+			t.Errorf("the bucket has %d bytes", size)
+		}
+
+		from = open(t, Config{})
+		put(t, from, "damaged", noise(2, mib))
+		damage(t, from)
+		wantError(t, from.CopyTo(t.Context(), open(t, cfg), "damaged"), sandbox.CodeSnapshotDamaged, "checksum")
+		encrypted := open(t, Config{URL: s3.URL("copy-key"), KeyFile: keyFile(t, strings.Repeat("1", 64))})
+		wantError(t, from.CopyTo(t.Context(), encrypted, "damaged"), sandbox.CodeInternal, "same encryption key")
 	})
 
 	t.Run("stores race with no grace for each other's packs", func(t *testing.T) {
