@@ -9,3 +9,10 @@ kubernetes:
 		command -v micromamba >/dev/null || { echo "The tests need Kubernetes: put $$program or micromamba on PATH."; exit 1; }; \
 		exec micromamba create --quiet --yes --prefix '$(TOOLS)/kubernetes' --override-channels --channel conda-forge $(KUBERNETES_PACKAGES); \
 	done
+
+# The chart on a real kubelet. It needs containerd and CNI plugins, which `make test` does not install.
+.PHONY: test-kubelet
+test-kubelet: image seed seaweedfs postgresql kubernetes
+	go build -o bin/image/pack ./deploy/image
+	BRIG_TEST_IMAGE='$(abspath $(IMAGE_ARCHIVE))' CGO_ENABLED=0 go test -trimpath -count=1 -timeout 30m -v -tags kubelet \
+		-exec '$(subst ",,$(SUDO)) $(CURDIR)/e2e/kubelet/confine' ./e2e/kubelet
