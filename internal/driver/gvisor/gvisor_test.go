@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/brig-sandbox/brig/internal/agent"
@@ -269,4 +270,31 @@ func TestSnapshotsHoldOddFiles(t *testing.T) {
 		spec.Cold = cold
 		rig.Ready(t, spec).Expect(t, describeOddFiles, want)
 	}
+}
+
+func TestNoMachineStartsWithoutItsFiles(t *testing.T) {
+	rig := drivertest.NewRig(t, Open)
+	disk := filepath.Dir(rig.Driver.(*Driver).machineDir("any"))
+	testenv.SmallDisk(t, disk, 64<<20)
+	g := rig.Ready(t, rig.Spec(t, ""))
+	want := g.Sh(t, "head -c 24M /dev/urandom | tee /root/file | cksum")
+	snapshot := g.Save(t)
+	must(t, g.Destroy(rig.Context(t)))
+
+	// This leaves room for a machine's own files, and not for its guest's.
+	ballast := filepath.Join(disk, "ballast")
+	must(t, os.WriteFile(ballast, make([]byte, 56<<20), 0o600))
+	for _, cold := range []bool{false, true} {
+		spec := rig.Spec(t, snapshot)
+		spec.Cold = cold
+		m, err := rig.Start(rig.Context(t), spec)
+		if err == nil {
+			must(t, m.Destroy(rig.Context(t)))
+		}
+		if !errors.Is(err, syscall.ENOSPC) {
+			t.Errorf("cold %t: got %v, want a full disk", cold, err)
+		}
+	}
+	must(t, os.Remove(ballast))
+	rig.Ready(t, rig.Spec(t, snapshot)).Expect(t, "cksum </root/file", want)
 }

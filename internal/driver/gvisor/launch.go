@@ -105,6 +105,9 @@ func (m *machine) start(ctx context.Context, spec driver.Spec, from *origin) (er
 	} else if err == nil {
 		err = m.call(ctx, "StartRoot", containerID)
 	}
+	if err == nil && len(from.disk) > 0 {
+		err = m.awaitFiles(ctx, from)
+	}
 	if err != nil && ctx.Err() == nil && !errors.Is(err, errRefused) {
 		// The connection broke because the sentry is dying, and its ending says more.
 		select {

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/driver"
@@ -75,7 +76,7 @@ func (m *machine) Snapshot(ctx context.Context, dir string) (driver.Snapshot, er
 	return taken, os.WriteFile(filepath.Join(dir, manifestFile), record, 0o600)
 }
 
-// restore returns once the guest runs. Pages load in the background, and first when they are touched.
+// restore returns once the guest runs. Its memory loads in the background, and first where it is touched.
 func (m *machine) restore(ctx context.Context, from *origin) error {
 	options := map[string]any{"HavePagesFile": true, "Background": true, "split_fsrestore": true}
 	err := m.call(ctx, "Restore", options, from.memory...)
@@ -83,6 +84,22 @@ func (m *machine) restore(ctx context.Context, from *origin) error {
 		return fmt.Errorf("%w: %w", driver.ErrIncompatible, err)
 	}
 	return err
+}
+
+// awaitFiles waits until the guest's changed files are in its overlay. A sentry
+// that fails to put them there runs on, but can neither read them nor take a snapshot.
+func (m *machine) awaitFiles(ctx context.Context, from *origin) error {
+	err := m.call(ctx, "WaitFSRestore", map[string]string{"CID": containerID})
+	if !errors.Is(err, errRefused) {
+		return err
+	}
+	// It writes them through a mapping, so it reports a full disk as an I/O error.
+	var room syscall.Statfs_t
+	pages, statErr := from.disk[len(from.disk)-1].Stat()
+	if statErr == nil && syscall.Statfs(m.dir, &room) == nil && int64(room.Bavail)*room.Bsize < pages.Size() {
+		return fmt.Errorf("%w: %w", syscall.ENOSPC, err)
+	}
+	return fmt.Errorf("%w: %w", driver.ErrDied, err)
 }
 
 // origin is what a machine starts from. Its files are open, so their directory may go.
