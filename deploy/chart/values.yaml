@@ -81,6 +81,8 @@ node:
     maxNodes: 20
     # The value of the external metric brig_cluster_load_ratio to aim for.
     loadPercent: 70
+    # Gives hosts up too. The autoscaler must leave a node time to hand its sandboxes over.
+    scaleDown: false
   nodeSelector: {}
   tolerations: []
   affinity: {}

@@ -125,7 +125,7 @@ func testOptions(_ *testing.T, r release) {
 
 	r.expect("ingress/brig", "{.spec.rules[*].host}", "brig.example.com *.sandboxes.example.com")
 	r.expect("hpa/brig-control", "{.spec.scaleTargetRef.name}", "brig-control")
-	r.expect("hpa/brig-placeholder", "{.spec.minReplicas} {.spec.metrics[0].external.target.value}", "3 700m")
+	r.expect("hpa/brig-placeholder", "{.spec.minReplicas} {.spec.metrics[0].external.target.value} {..scaleDown.selectPolicy}", "3 700m Disabled")
 	const placement = "{.spec.template.spec['nodeSelector', 'tolerations']} {.spec.template.spec.affinity.nodeAffinity}"
 	r.expect("deployment/brig-placeholder", placement, r.field("daemonset/brig-node", placement))
 	r.expect("daemonset/brig-node", "{.spec.template.spec.nodeSelector.pool}", "sandboxes")

@@ -18,6 +18,9 @@ spec:
     metadata:
       labels:
         {{- include "brig.labels" $placeholder | nindent 8 }}
+      annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+        karpenter.sh/do-not-disrupt: "true"
     spec:
       automountServiceAccountToken: false
       {{- include "brig.placement" (list . "node") | nindent 6 }}
@@ -63,6 +66,7 @@ spec:
   behavior:
     # Removing a host moves its sandboxes, so it is done slowly.
     scaleDown:
+      selectPolicy: {{ ternary "Max" "Disabled" .Values.node.autoscaling.scaleDown }}
       stabilizationWindowSeconds: 900
       policies: [{type: Pods, value: 1, periodSeconds: 300}]
 {{- end }}
