@@ -56,18 +56,20 @@ func prepareIdentity(k kernel) error {
 	return at(kernelBootID, unix.Mount(bootIDFile, kernelBootID, "", unix.MS_BIND, ""))
 }
 
-func (a *agent) activate(s *session, args wire.Activate) (none, error) {
+// activate answers before it writes the identity's files, so that the host
+// stores the sandbox meanwhile. Every later call waits for them.
+func (a *agent) activate(s *session, args wire.Activate) error {
 	if len(args.Entropy) < 32 {
-		return none{}, wire.Errorf(wire.CodeInvalid, "activation needs 32 bytes of entropy")
+		return wire.Errorf(wire.CodeInvalid, "activation needs 32 bytes of entropy")
 	}
 	bootID, seed := args.Entropy[:16], args.Entropy[16:]
 	if a.kernel == linux {
 		if err := reseed(seed); err != nil {
-			return none{}, fmt.Errorf("reseed the kernel: %w", err)
+			return fmt.Errorf("reseed the kernel: %w", err)
 		}
 	}
 	if _, err := a.setClock(s, args.Clock); err != nil {
-		return none{}, err
+		return err
 	}
 	a.sessions.dropRestored(s)
 	// What came before is in the snapshot or the template.
@@ -77,16 +79,17 @@ func (a *agent) activate(s *session, args wire.Activate) (none, error) {
 	defer a.mu.Unlock()
 	renamed := args.SandboxID != a.sandboxID
 	if !renamed && maps.Equal(args.Env, a.sandboxEnv) {
-		return none{}, nil
+		return s.reply(none{})
 	}
 	if renamed {
 		if err := unix.Sethostname([]byte(args.SandboxID)); err != nil {
-			return none{}, fmt.Errorf("set the host name: %w", err)
+			return fmt.Errorf("set the host name: %w", err)
 		}
 		// The readers that the parent's commands had will never come here.
 		a.commands.forgetReaders()
 	}
 	a.sandboxID, a.sandboxEnv = args.SandboxID, args.Env
+	answered := s.reply(none{})
 	// A sandbox with a full disk must still wake.
 	err := swapFile(activationFile, activationRecord(args))
 	if renamed {
@@ -95,7 +98,13 @@ func (a *agent) activate(s *session, args wire.Activate) (none, error) {
 	if err != nil {
 		log.Printf("activate: %v", err)
 	}
-	return none{}, nil
+	return answered
+}
+
+// awaitIdentity returns once no activation is writing files.
+func (a *agent) awaitIdentity() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
 }
 
 func activationRecord(args wire.Activate) []byte {

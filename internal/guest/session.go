@@ -107,7 +107,7 @@ type none = struct{}
 var handlers = map[wire.Op]handler{
 	wire.OpPing:     unary(reads, func(*agent, *session, none) (none, error) { return none{}, nil }),
 	wire.OpBoot:     unary(changes, (*agent).boot),
-	wire.OpActivate: unary(reads, (*agent).activate),
+	wire.OpActivate: streaming(reads, (*agent).activate),
 	wire.OpClock:    unary(reads, (*agent).setClock),
 	wire.OpFlush:    unary(reads, (*agent).flush),
 	wire.OpRehearse: unary(reads, (*agent).rehearse),
@@ -191,6 +191,7 @@ func (a *agent) dispatch(s *session, req wire.Request) error {
 	if req.Version != wire.Version || !known {
 		return wire.Errorf(wire.CodeUnsupported, "this sandbox's agent speaks protocol %d, which has no %q of protocol %d", wire.Version, req.Op, req.Version)
 	}
+	a.awaitIdentity()
 	if h.changes {
 		// Counted at both ends, so that a snapshot in between does not pass for current.
 		a.changes.Add(1)
