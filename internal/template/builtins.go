@@ -147,6 +147,9 @@ func (s *Store) system(ctx context.Context, recipe builtin.Recipe, progress io.W
 	if layers, err = s.bootstrap(ctx, recipe, progress); err != nil {
 		return nil, err
 	}
+	if s.config.Shared != nil {
+		fmt.Fprintf(progress, "Storing the template %s for the cluster\n", recipe.Name)
+	}
 	return layers, s.Cache(ctx, "", source, layers...)
 }
 
