@@ -31,4 +31,8 @@ func TestCluster(t *testing.T) {
 	for _, name := range []string{"moves", "sharing", "restarts", "outages", "loss", "partition"} {
 		t.Run(name, func(t *testing.T) { l.front.RunNode(t, name+".test.js", faults) })
 	}
+	for _, h := range l.hosts {
+		h.Stop()
+	}
+	t.Run("move", services.testMove)
 }

@@ -81,10 +81,14 @@ func (s *services) newLab(t *testing.T, name string, keys *harness.Server) *lab 
 	return l
 }
 
+func (l *lab) secret(name string) (data map[string][]byte) {
+	must(0, json.Unmarshal([]byte(l.kube.Kubectl("get", "secret", name, "--namespace", l.name, "--output", "jsonpath={.data}")), &data))
+	return data
+}
+
 // peerFiles writes out the authority, certificate and key that the chart made for a role.
 func (l *lab) peerFiles(role string) (paths []string) {
-	var secret map[string][]byte
-	must(0, json.Unmarshal([]byte(l.kube.Kubectl("get", "secret", "brig-"+role+"-tls", "--namespace", l.name, "--output", "jsonpath={.data}")), &secret))
+	secret := l.secret("brig-" + role + "-tls")
 	for _, name := range []string{"ca.crt", "tls.crt", "tls.key"} {
 		paths = append(paths, writeFile(l.t, name, secret[name]))
 	}
@@ -103,7 +107,7 @@ func (l *lab) add(name, role string) *host {
 	s.URL, s.Key, s.Network, s.Env = "http://"+w.address+":7070", l.keys.Key, w.path, []string{"BRIG_API_KEY=" + l.keys.Key}
 	if role == "node" {
 		must(0, os.Remove(filepath.Join(s.DataDir, "catalog.db")))
-		s.Env = s3Credentials
+		s.Env = slices.Clone(s3Credentials)
 		s.Flags = append(s.Flags, "--node-name", name, "--peer-address", w.address, "--snapshot-store", l.storeURL,
 			"--egress-authority", filepath.Join(l.keys.DataDir, "authority", "authority.pem"),
 			"--egress-allow-private", outsideAddress+"/32", "--dns", outsideAddress, "--egress-ca", l.witnessCAFile,

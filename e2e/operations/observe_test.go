@@ -87,7 +87,7 @@ func TestEventsReachStreamsAndWebhooksAcrossARestart(t *testing.T) {
 	})
 	harness.Eventually(t, func() error {
 		got := must(client.Collect(c.Webhooks(ctx)))[1]
-		if got.ID != closed.ID || !strings.Contains(got.LastError, "loopback") || got.Secret != "" {
+		if got.ID != closed.ID || !strings.Contains(got.LastError, "the address is closed") || got.Secret != "" {
 			return fmt.Errorf("the webhook to a closed address is %+v", got)
 		}
 		return nil

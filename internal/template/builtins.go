@@ -137,14 +137,16 @@ func (s *Store) make(ctx context.Context, recipe builtin.Recipe, progress io.Wri
 }
 
 // system returns the layers with a recipe's packages. Two bootstraps never give
-// the same bytes, so the catalog says which is meant.
+// the same bytes, so in a cluster the catalog says which is meant.
 func (s *Store) system(ctx context.Context, recipe builtin.Recipe, progress io.Writer) ([]sandbox.Layer, error) {
 	source := "system:" + recipe.PackagesKey()
-	layers, found, err := s.Cached(ctx, "", source)
-	if err != nil || found {
-		return layers, err
+	if s.catalog.Shared() {
+		if layers, found, err := s.Cached(ctx, "", source); err != nil || found {
+			return layers, err
+		}
 	}
-	if layers, err = s.bootstrap(ctx, recipe, progress); err != nil {
+	layers, err := s.bootstrap(ctx, recipe, progress)
+	if err != nil {
 		return nil, err
 	}
 	if s.config.Shared != nil {

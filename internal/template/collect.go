@@ -95,10 +95,11 @@ func (s *Store) pruneImages(ctx context.Context, idleSince time.Time) (layers, r
 	for _, digest := range s.usedSince(idleSince) {
 		keep[digest] = true
 	}
+	markedBefore := time.Now()
 	if s.catalog.Shared() {
-		idleSince = idleSince.Add(-sharedGrace)
+		markedBefore = idleSince.Add(-sharedGrace)
 	}
-	images, err := s.catalog.PruneImages(ctx, keep, idleSince)
+	images, err := s.catalog.PruneImages(ctx, keep, markedBefore)
 	layers = map[string]bool{}
 	for _, image := range images {
 		roots[s.roots.Digest(image.Layers)] = true
