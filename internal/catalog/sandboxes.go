@@ -45,10 +45,10 @@ func (c *Catalog) InsertSandbox(ctx context.Context, sb sandbox.Sandbox, with Ch
 			return err
 		}
 		_, err := tx.exec(ctx, `INSERT INTO sandboxes
-			(id, team, name, idempotency_key, state, node, template_id, image, cpus, memory_mib, created_at, due_at, record, lease)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)`,
+			(id, team, name, idempotency_key, state, node, template_id, image, cpus, memory_mib, created_at, due_at, record, lease, root)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)`,
 			sb.ID, sb.Team, liveName(sb), orNull(sb.IdempotencyKey), sb.State, sb.Node, sb.TemplateID, sb.Image,
-			sb.Resources.CPUs, sb.Resources.MemoryMiB, sb.CreatedAt.UnixNano(), dueAt(sb), record(sb), orNull(sb.Lease))
+			sb.Resources.CPUs, sb.Resources.MemoryMiB, sb.CreatedAt.UnixNano(), dueAt(sb), record(sb), orNull(sb.Lease), rootOf(sb))
 		if isDuplicate(err) {
 			return NameTaken(sb.Name)
 		}
@@ -112,8 +112,9 @@ func (c *Catalog) update(
 			awaited = 1
 		}
 		_, err := tx.exec(ctx, `UPDATE sandboxes
-			SET name = $2, state = $3, node = $4, image = $5, cpus = $6, memory_mib = $7, due_at = $8, record = $9, awaited = $10 WHERE id = $1`,
-			id, liveName(sb), sb.State, sb.Node, sb.Image, sb.Resources.CPUs, sb.Resources.MemoryMiB, dueAt(sb), record(sb), awaited)
+			SET name = $2, state = $3, node = $4, image = $5, cpus = $6, memory_mib = $7, due_at = $8, record = $9, awaited = $10, root = $11
+			WHERE id = $1`,
+			id, liveName(sb), sb.State, sb.Node, sb.Image, sb.Resources.CPUs, sb.Resources.MemoryMiB, dueAt(sb), record(sb), awaited, rootOf(sb))
 		if isDuplicate(err) {
 			return NameTaken(sb.Name)
 		}
@@ -197,21 +198,31 @@ func (c *Catalog) AwaitedSandboxes(ctx context.Context, node string) ([]string, 
 
 // ImagesInUse returns the digests of the images that sandboxes and snapshots were made from.
 func (c *Catalog) ImagesInUse(ctx context.Context) (map[string]bool, error) {
-	return textSet(ctx, c.reader, `SELECT image FROM sandboxes UNION SELECT image FROM snapshots`)
+	return textSet(ctx, c.reader, `SELECT DISTINCT image FROM sandboxes UNION SELECT DISTINCT image FROM snapshots`)
 }
 
 // RootsInUse returns the digests of the root images that machines run on and snapshots need.
 func (c *Catalog) RootsInUse(ctx context.Context) (map[string]bool, error) {
-	// Machines first: one that is suspended meanwhile then shows as a snapshot.
-	resident, err := c.Sandboxes(ctx, sandbox.Query{States: []sandbox.State{sandbox.Running, sandbox.Frozen}})
+	// In this order, so that a record that is written or suspended meanwhile shows in the second.
+	older, err := records[sandbox.Sandbox](ctx, c.reader, `SELECT record FROM sandboxes WHERE root IS NULL AND state IN ($1, $2)`,
+		sandbox.Running, sandbox.Frozen)
 	if err != nil {
 		return nil, err
 	}
-	roots, err := textSet(ctx, c.reader, `SELECT DISTINCT root FROM snapshots`)
-	for _, sb := range resident.Items {
-		roots[sb.Placement.Root] = true
+	roots, err := textSet(ctx, c.reader, `SELECT DISTINCT root FROM sandboxes WHERE root <> '' UNION SELECT DISTINCT root FROM snapshots`)
+	for _, sb := range older {
+		if root := rootOf(sb); root != "" {
+			roots[root] = true
+		}
 	}
 	return roots, err
+}
+
+func rootOf(sb sandbox.Sandbox) string {
+	if sb.Placement == nil || !sb.State.Resident() {
+		return ""
+	}
+	return sb.Placement.Root
 }
 
 func sandboxByID(ctx context.Context, q session, id string) (sandbox.Sandbox, error) {

@@ -91,8 +91,8 @@ func (c *Catalog) SandboxesWithHistory(ctx context.Context) ([]string, error) {
 
 // ObjectsInUse returns the keys in the snapshot store that records refer to.
 func (c *Catalog) ObjectsInUse(ctx context.Context) (map[string]bool, error) {
-	return textSet(ctx, c.reader, `SELECT object FROM snapshots UNION SELECT object FROM shared_files
-		UNION SELECT object FROM volumes WHERE object IS NOT NULL`)
+	return textSet(ctx, c.reader, `SELECT object FROM snapshots UNION ALL SELECT object FROM shared_files
+		UNION ALL SELECT object FROM volumes WHERE object IS NOT NULL`)
 }
 
 // BuildsInUse returns the runtime builds that snapshots need.
