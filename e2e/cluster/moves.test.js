@@ -2,7 +2,7 @@ import assert from 'node:assert/strict'
 import { beforeEach, test } from 'node:test'
 import { Sandbox } from 'e2b'
 import { output } from '../support.js'
-import { createWorker, lab, nodeOf, nodes, onlyOn, recall, record, runsElsewhere, trail, whole } from './lab.js'
+import { createWorker, drain, lab, nodeOf, nodes, onlyOn, recall, record, runsElsewhere, trail, undrain, whole } from './lab.js'
 
 beforeEach(whole)
 

@@ -35,6 +35,7 @@ test('without the database, sandboxes and streams go on, and requests are told t
   await paused.sandbox.pause()
   let lines = 0
   const stream = await sandbox.commands.run('while :; do echo; sleep 0.1; done', { background: true, timeoutMs: 0, onStdout: () => lines++ })
+  const build = await native('POST', '/templates/interrupted/builds', { from: { template: 'base' }, dockerfile: 'FROM base\nRUN sleep 5' })
   const lease = await native('POST', '/leases', { ttl_seconds: 8 })
   const since = Date.now()
   await lab('kill', 'postgres')
@@ -51,6 +52,7 @@ test('without the database, sandboxes and streams go on, and requests are told t
   // Its holder could not renew it, so it has not been reclaimed.
   await sleep(2000)
   await native('POST', `/leases/${lease.id}/renew`)
+  await eventually('the end of the build', async () => (await native('GET', `/builds/${build.id}`)).status !== 'building')
   await stream.kill()
   await paused.sandbox.connect()
   assert.deepEqual([await recall(sandbox), await recall(paused.sandbox), (await record(sandbox)).generation], [word, paused.word, 1])

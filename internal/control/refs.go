@@ -13,7 +13,7 @@ func (s *Service) TemplateID(ctx context.Context, caller sandbox.Caller, ref str
 		return "", err
 	}
 	resolved, err := s.config.Templates.Resolve(ctx, caller.Team, ref)
-	if err != nil && sandbox.CodeOf(err) != sandbox.CodeInternal {
+	if err != nil && !sandbox.IsServerFault(err) {
 		return ref, nil
 	}
 	return resolved.ID, err

@@ -81,6 +81,8 @@ func (s *Service) Snapshots(ctx context.Context, caller sandbox.Caller, q sandbo
 	if q.SandboxID != "" {
 		if sb, err := s.Get(ctx, caller, q.SandboxID); err == nil {
 			q.SandboxID = sb.ID
+		} else if sandbox.IsServerFault(err) {
+			return page, err
 		}
 	}
 	q.Team = caller.Team

@@ -30,7 +30,7 @@ func (g *Gateway) injectionFor(ctx context.Context, r *rules, host string) (inje
 	values := map[string]string{}
 	for _, name := range result.secrets {
 		value, err := g.Secrets.Reveal(ctx, r.team, name, host)
-		if problem, ok := errors.AsType[*sandbox.Error](err); ok {
+		if problem, ok := errors.AsType[*sandbox.Error](err); ok && !sandbox.IsServerFault(err) {
 			return injection{}, &refusal{rule: "secrets", reason: problem.Message}
 		}
 		if err != nil {

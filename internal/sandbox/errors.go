@@ -119,6 +119,12 @@ func CodeOf(err error) Code {
 	return CodeInternal
 }
 
+// IsServerFault reports whether err says nothing of the request, because the server or a service of its failed.
+func IsServerFault(err error) bool {
+	code := CodeOf(err)
+	return code == CodeInternal || code == CodeUnavailable
+}
+
 // ErrNotHere is a node's refusal of what belongs to another, or of anything
 // while it is cut off from its cluster. Nothing was done.
 var ErrNotHere error = Errorf(CodeUnavailable, "the node that holds this is away, or is handing it over").

@@ -77,7 +77,7 @@ func (x *Index) selectBuild(ctx context.Context, t sandbox.Template, ref Ref) (s
 	if err == nil && build.TemplateID == t.ID && build.Status == sandbox.BuildReady {
 		return build.Tag("", build.FinishedAt), nil
 	}
-	if sandbox.CodeOf(err) == sandbox.CodeInternal {
+	if sandbox.IsServerFault(err) {
 		return sandbox.Tag{}, err
 	}
 	if len(t.Tags) == 0 {

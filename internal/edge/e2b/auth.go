@@ -73,7 +73,7 @@ func (e *edge) authenticate(auth Auth, r *request) (err error) {
 	}
 	if r.caller, err = e.service.Authenticate(r.Context(), apiKey(r)); err == nil && r.caller.KeyID != "" {
 		return nil
-	} else if code := sandbox.CodeOf(err); code == sandbox.CodeInternal || code == sandbox.CodeRateLimited {
+	} else if sandbox.IsServerFault(err) || sandbox.CodeOf(err) == sandbox.CodeRateLimited {
 		return err
 	}
 	return unauthenticated("the API key is missing or not valid").WithHint("Set E2B_API_KEY: `brig env` on the server prints it.")

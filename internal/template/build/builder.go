@@ -236,12 +236,25 @@ func (b *Builder) run(ctx context.Context, build sandbox.Build, plan Plan) {
 		log.printf(sandbox.LogError, "%s", build.Failure.Message)
 	}
 	log.close()
-	// A build whose template was deleted meanwhile has no record.
-	if err := b.config.Catalog.AdvanceBuild(record, build, sandbox.BuildRunning); sandbox.CodeOf(err) == sandbox.CodeInternal {
-		b.config.Log.Error("recording the end of a build", "build", build.ID, "error", err)
-	}
+	b.recordEnd(record, build)
 	if build.Status == sandbox.BuildReady {
 		b.SyncPools(record)
+	}
+}
+
+// recordEnd outlasts an outage of the catalog. A build whose template was deleted meanwhile has no record.
+func (b *Builder) recordEnd(ctx context.Context, build sandbox.Build) {
+	for {
+		err := b.config.Catalog.AdvanceBuild(ctx, build, sandbox.BuildRunning)
+		if !sandbox.IsServerFault(err) {
+			return
+		}
+		b.config.Log.Error("recording the end of a build", "build", build.ID, "error", err)
+		select {
+		case <-time.After(5 * time.Second):
+		case <-b.life.Done():
+			return
+		}
 	}
 }
 
