@@ -46,18 +46,22 @@ func (r *DataReader) Read(p []byte) (int, error) {
 	return n, unexpected(err)
 }
 
-type chunk [HeaderSize + ChunkSize]byte
+// bulkSize is the most that a [DataWriter] puts in one frame. Each frame costs
+// a guest a dozen system calls, most of them the Go runtime's.
+const bulkSize = 1 << 20
+
+type chunk [HeaderSize + bulkSize]byte
 
 var chunks = sync.Pool{New: func() any { return new(chunk) }}
 
 // WriteTo copies the stream to w through a buffer large enough for bulk speed.
 func (r *DataReader) WriteTo(w io.Writer) (int64, error) { return Copy(w, r) }
 
-// Copy is io.Copy through a pooled buffer of [ChunkSize] bytes.
+// Copy is io.Copy through a pooled buffer as large as a frame.
 func Copy(w io.Writer, r io.Reader) (int64, error) {
 	buf := chunks.Get().(*chunk)
 	defer chunks.Put(buf)
-	return io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{r}, buf[:ChunkSize])
+	return io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{r}, buf[:bulkSize])
 }
 
 // DataWriter gathers bytes into [KindData] frames.
@@ -82,7 +86,7 @@ func (w *DataWriter) Write(p []byte) (int, error) {
 	for written < len(p) {
 		n := copy(w.space(), p[written:])
 		w.n += n
-		if w.n == ChunkSize {
+		if w.n == bulkSize {
 			if err := w.Flush(); err != nil {
 				return written, err
 			}
@@ -99,7 +103,7 @@ func (w *DataWriter) ReadFrom(r io.Reader) (total int64, err error) {
 		n, readErr := r.Read(w.space())
 		w.n += n
 		total += int64(n)
-		if readErr == nil && w.n < ChunkSize {
+		if readErr == nil && w.n < bulkSize {
 			continue
 		}
 		if err := w.Flush(); err != nil {

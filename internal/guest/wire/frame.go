@@ -27,7 +27,7 @@ const Port = 49982
 const (
 	// MaxFrame bounds the payload of every frame.
 	MaxFrame = 4 << 20
-	// ChunkSize is the most that a sender puts in one frame of bulk bytes.
+	// ChunkSize is the most that a sender puts in one frame of input or output.
 	ChunkSize = 256 << 10
 	// HeaderSize is the length of a frame's header: its kind, then the length
 	// of its payload in four big-endian bytes.
