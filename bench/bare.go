@@ -60,7 +60,7 @@ func (h *host) newBundle(ctx context.Context, args []string, adjust func(*specs.
 	spec.Root.Readonly = false
 	spec.Process.Args, spec.Process.Terminal = args, false
 	spec.Process.User, spec.Process.Cwd = specs.User{UID: 1000, GID: 1000}, "/home/user"
-	spec.Process.Env = append(spec.Process.Env, "HOME=/home/user")
+	spec.Process.Env = append(spec.Process.Env, "HOME=/home/user", "SHELL=/bin/bash")
 	adjust(&spec)
 	if config, err = json.Marshal(spec); err != nil {
 		return "", err

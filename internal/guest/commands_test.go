@@ -35,6 +35,8 @@ func testCommands(t *testing.T, b *box) {
 		equal(t, b.output(t, sh(report)), "user user sudo /home/user /home/user")
 		equal(t, b.output(t, agent.CommandSpec{Shell: report, User: "root", Dir: "~", Env: map[string]string{"X": "é=1"}}), "root root /root /root é=1")
 		equal(t, b.output(t, agent.CommandSpec{Shell: `echo $(id -u):$(id -g)`, User: "4242:sudo", Dir: "/tmp"}), "4242:27")
+		equal(t, b.output(t, agent.CommandSpec{Args: []string{"printenv", "SHELL"}}), "/bin/bash")
+		equal(t, b.output(t, agent.CommandSpec{Args: []string{"sh", "-c", "echo ${SHELL-none}"}, User: "nobody"}), "none")
 		equal(t, b.output(t, sh(`echo $BRIG_SANDBOX_ID $PIP_CERT`)), b.ID+" /etc/ssl/certs/ca-certificates.crt")
 		equal(t, b.output(t, agent.CommandSpec{Args: []string{"ls", "/proc/self/fd"}}), "0\n1\n2\n3")
 	})

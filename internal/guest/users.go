@@ -14,8 +14,8 @@ import (
 
 // user is who a command runs as, and who owns new files.
 type user struct {
-	name, home string
-	uid, gid   int
+	name, home, shell string
+	uid, gid          int
 }
 
 // readSmallFile returns the start of a file, or nothing if it can't be read.
@@ -83,6 +83,10 @@ func lookupUser(spec string) (user, error) {
 	}
 	u := user{name: found.name, uid: found.id, home: filepath.Join("/", found.rest[2])}
 	u.gid, _ = parseID(found.rest[0])
+	// Not nologin or false, which would fail every program that starts $SHELL.
+	if len(found.rest) > 3 && strings.HasSuffix(found.rest[3], "sh") {
+		u.shell = found.rest[3]
+	}
 	if group != "" {
 		if found, ok = findAccount("/etc/group", group); !ok {
 			return user{}, wire.Errorf(wire.CodeUnknownUser, "the sandbox has no group %q", group)
@@ -147,6 +151,9 @@ var bundleVariables = []string{
 // those to the sandbox's, and those to the command's.
 func (a *agent) environment(u user, spec wire.CommandSpec) map[string]string {
 	env := map[string]string{"PATH": defaultPath, "HOME": u.home, "USER": u.name, "LOGNAME": u.name}
+	if u.shell != "" {
+		env["SHELL"] = u.shell // Without it bash looks the user up, in twenty system calls.
+	}
 	if spec.Terminal != nil {
 		env["TERM"] = "xterm-256color"
 	}
