@@ -93,12 +93,14 @@ func withTeams(t *testing.T, c *Catalog) *Catalog {
 }
 
 func onBoth(t *testing.T, test func(*testing.T, *Catalog)) {
+	t.Parallel()
 	t.Run("sqlite", func(t *testing.T) { test(t, withTeams(t, openSQLite(t))) })
 	t.Run("postgres", func(t *testing.T) { test(t, withTeams(t, connect(t, postgres.NewDatabase()))) })
 }
 
 // twoProcesses returns two catalogs that share nothing but a database.
 func twoProcesses(t *testing.T) (a, b *Catalog) {
+	t.Parallel()
 	url := postgres.NewDatabase()
 	return withTeams(t, connect(t, url)), connect(t, url)
 }

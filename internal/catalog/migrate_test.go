@@ -31,6 +31,7 @@ VALUES ('s1', 'default', 'i1', 'suspend', 'o1', 'sha256:a', 'r', 'b', 1, '{"id":
 "object":"o1","stamp":{"runtime":"gvisor","format":1,"build":"b","cpu":"c"}}');`
 
 func TestEverySchemaMigratesWithItsRecords(t *testing.T) {
+	t.Parallel()
 	t.Run("sqlite", func(t *testing.T) {
 		migrateFromEach(t, "sqlite", func() string { return filepath.Join(t.TempDir(), "catalog.db") }, sqliteMigrations, Open)
 	})
@@ -83,6 +84,7 @@ func TestNewerCatalogIsRefusedUntouched(t *testing.T) {
 }
 
 func TestNewerPostgresCatalogIsRefused(t *testing.T) {
+	t.Parallel()
 	url := postgres.NewDatabase()
 	must(connect(t, url).exec(t.Context(), `INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, true)`))
 	if _, err := OpenPostgres(t.Context(), url); err == nil || !strings.Contains(err.Error(), "version 9999") {
@@ -91,6 +93,7 @@ func TestNewerPostgresCatalogIsRefused(t *testing.T) {
 }
 
 func TestProcessesThatStartTogetherMigrateOnce(t *testing.T) {
+	t.Parallel()
 	url := postgres.NewDatabase()
 	start := func() error {
 		c, err := OpenPostgres(t.Context(), url)

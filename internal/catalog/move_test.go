@@ -53,6 +53,7 @@ func servedHost(t *testing.T) *Catalog {
 }
 
 func TestAMoveCopiesEveryTable(t *testing.T) {
+	t.Parallel()
 	from, url, ctx := servedHost(t), postgres.NewDatabase(), t.Context()
 	interrupted := must(BeginMove(ctx, from, url))
 	id := must(interrupted.Setting(ctx, clusterSetting, ""))
@@ -93,6 +94,7 @@ func TestAMoveCopiesEveryTable(t *testing.T) {
 }
 
 func TestEitherAMoveOrAClusterGetsAnEmptyDatabase(t *testing.T) {
+	t.Parallel()
 	from, ctx := servedHost(t), t.Context()
 	used := postgres.NewDatabase()
 	connect(t, used)

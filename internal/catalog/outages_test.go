@@ -1,10 +1,12 @@
 package catalog
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
@@ -12,8 +14,21 @@ import (
 // commitMessage is the end of the query that commits.
 const commitMessage = "commit\x00"
 
-func TestACommitWhoseAnswerIsLostIsReportedTruthfully(t *testing.T) {
+// These mostly wait for timeouts, so they run at once, whatever -parallel allows.
+func TestConnectionsThatAreCut(t *testing.T) {
 	t.Parallel()
+	var group sync.WaitGroup
+	for name, test := range map[string]func(*testing.T){
+		"a commit whose answer is lost is reported truthfully": testLostAnswer,
+		"a writer that is cut off lets its team go on":         testStrandedWriter,
+		"a leader that is cut off stops, and another leads":    testStrandedLeader,
+	} {
+		group.Go(func() { t.Run(name, test) })
+	}
+	group.Wait()
+}
+
+func testLostAnswer(t *testing.T) {
 	url := postgres.NewDatabase()
 	wire := newWire(t, url)
 	c, witness := withTeams(t, connect(t, wire.url)), connect(t, url)
@@ -42,8 +57,7 @@ func TestACommitWhoseAnswerIsLostIsReportedTruthfully(t *testing.T) {
 	same(t, marks(), before-2)
 }
 
-func TestAWriterThatIsCutOffLetsItsTeamGoOn(t *testing.T) {
-	t.Parallel()
+func testStrandedWriter(t *testing.T) {
 	url := postgres.NewDatabase()
 	wire := newWire(t, url)
 	cutOff, other := withTeams(t, connect(t, wire.url)), connect(t, url)
@@ -59,6 +73,38 @@ func TestAWriterThatIsCutOffLetsItsTeamGoOn(t *testing.T) {
 	// Each one that waited in the database would hold up the team in its turn, if this process were cut off too.
 	same(t, waitingForLocks(other), 1)
 	group.Wait()
+}
+
+func testStrandedLeader(t *testing.T) {
+	url := postgres.NewDatabase()
+	wire := newWire(t, url)
+	a, b := connect(t, wire.url), connect(t, url)
+	ctx, cancel := context.WithCancel(t.Context())
+	var group sync.WaitGroup
+	defer group.Wait()
+	defer cancel()
+	steps := make(chan string, 4)
+	lead := func(c *Catalog, name string) {
+		c.Lead(ctx, "job", func(held context.Context) {
+			steps <- name + " leads"
+			<-held.Done()
+			steps <- name + " stops"
+		})
+	}
+	group.Go(func() { lead(a, "a") })
+	same(t, <-steps, "a leads")
+	group.Go(func() { lead(b, "b") })
+	left := func() (d time.Duration) {
+		check(b.reader.row(ctx, `SELECT expires_at - `+b.engine.now()+` FROM locks`).Scan(&d))
+		return d
+	}
+	wire.close()
+	same(t, <-steps, "a stops")
+	if left() <= 0 {
+		t.Error("the leader outlasted its lock")
+	}
+	must(b.direct.exec(ctx, `UPDATE locks SET expires_at = expires_at - $1`, int64(lockLife)))
+	same(t, <-steps, "b leads")
 }
 
 func wantOutage(t *testing.T, err error) {
@@ -99,6 +145,7 @@ func TestADatabaseThatIsDownIsUnavailable(t *testing.T) {
 	}
 }
 
+// It is not parallel, since every test shares the server.
 func TestWorkGoesOnAfterACrashOfTheDatabase(t *testing.T) {
 	c := withTeams(t, connect(t, postgres.NewDatabase()))
 	sb := insert(t, c, "a")

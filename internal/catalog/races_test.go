@@ -241,36 +241,3 @@ func TestLocksAndTurnsSpanProcesses(t *testing.T) {
 		return nil
 	})
 }
-
-func TestALeaderThatIsCutOffStopsAndAnotherLeads(t *testing.T) {
-	t.Parallel()
-	url := postgres.NewDatabase()
-	wire := newWire(t, url)
-	a, b := connect(t, wire.url), connect(t, url)
-	ctx, cancel := context.WithCancel(t.Context())
-	var group sync.WaitGroup
-	defer group.Wait()
-	defer cancel()
-	steps := make(chan string, 4)
-	lead := func(c *Catalog, name string) {
-		c.Lead(ctx, "job", func(held context.Context) {
-			steps <- name + " leads"
-			<-held.Done()
-			steps <- name + " stops"
-		})
-	}
-	group.Go(func() { lead(a, "a") })
-	same(t, <-steps, "a leads")
-	group.Go(func() { lead(b, "b") })
-	left := func() (d time.Duration) {
-		check(b.reader.row(ctx, `SELECT expires_at - `+b.engine.now()+` FROM locks`).Scan(&d))
-		return d
-	}
-	wire.close()
-	same(t, <-steps, "a stops")
-	if left() <= 0 {
-		t.Error("the leader outlasted its lock")
-	}
-	must(b.direct.exec(ctx, `UPDATE locks SET expires_at = expires_at - $1`, int64(lockLife)))
-	same(t, <-steps, "b leads")
-}
