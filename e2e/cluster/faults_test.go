@@ -59,6 +59,7 @@ func (l *lab) serveFaults() (url string) {
 		h.Flags = slices.Concat(h.Flags, words[1:])
 		h.Restart()
 	})
+	ask("whole", func(string) any { return l.whole() == nil })
 	ask("seen", func(prefix string) any { return l.sightings(prefix) })
 	ask("machines", func(name string) any { return slices.AppendSeq([]string{}, maps.Keys(l.hosts[name].Machines())) })
 	asControl := l.controlClient()

@@ -44,15 +44,8 @@ export const drain = (node) => native('PUT', `/nodes/${node}/drain`)
 /** @param {string} node */
 export const undrain = (node) => native('DELETE', `/nodes/${node}/drain`)
 
-/** Waits until every node takes work. Several answers in a row cover both replicas. */
-export async function whole() {
-  for (let good = 0; good < 4; good++) {
-    await eventually('every node to take work', async () => {
-      const { body } = await api('GET', '/api/v1/nodes', undefined, { Connection: 'close' })
-      return body.items?.filter((/** @type {any} */ node) => !node.away && !node.draining).length === nodes.length
-    })
-  }
-}
+/** Waits until both replicas see every node at work. */
+export const whole = () => eventually('every node to take work', () => lab('whole', ''))
 
 /**
  * Creates a sandbox with a process that remembers a random word, and tells the

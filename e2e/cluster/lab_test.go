@@ -61,8 +61,9 @@ type lab struct {
 	t                       *testing.T
 	name, catalog, storeURL string
 	// keys is the data directory whose admin key, secrets key and egress authority the cluster has.
-	keys  *harness.Server
-	hosts map[string]*host
+	keys     *harness.Server
+	hosts    map[string]*host
+	replicas []string
 	// front is the control plane as clients see it.
 	front *harness.Server
 }
@@ -129,19 +130,30 @@ func (h *host) empty() *host {
 
 // open starts control planes, and waits until they see every node at work.
 func (l *lab) open(replicas ...string) {
-	nodes, backends := len(l.hosts), []string{}
+	var backends []string
 	for _, name := range replicas {
 		h := l.add(name, "control")
 		h.Restart()
 		backends = append(backends, strings.TrimPrefix(h.URL, "http://"))
-		harness.Eventually(l.t, func() error {
-			found, err := h.Client().Nodes(l.t.Context())
-			if err == nil && (len(found) != nodes || slices.ContainsFunc(found, func(node v1.Node) bool { return node.Away })) {
-				err = fmt.Errorf("%s sees %+v", name, found)
-			}
-			return err
-		})
 	}
+	l.replicas = replicas
+	harness.Eventually(l.t, l.whole)
 	l.front = new(*l.hosts[replicas[0]].Server)
 	l.front.URL = balance(l.t, backends...)
+}
+
+// whole fails unless every replica sees every node at work.
+func (l *lab) whole() error {
+	for _, name := range l.replicas {
+		c := l.hosts[name].Client()
+		defer c.Close()
+		nodes, err := c.Nodes(l.t.Context())
+		if err != nil {
+			return err
+		}
+		if len(nodes) != len(l.hosts)-len(l.replicas) || slices.ContainsFunc(nodes, func(node v1.Node) bool { return node.Away || node.Draining }) {
+			return fmt.Errorf("%s sees %+v", name, nodes)
+		}
+	}
+	return nil
 }

@@ -29,7 +29,7 @@ func shell(t *testing.T, c *client.Client, id, line string) string {
 	if err != nil || result.ExitCode != 0 {
 		t.Fatalf("%s: %+v, %v", line, result, err)
 	}
-	return strings.TrimSpace(string(result.Stdout))
+	return strings.TrimSpace(result.Stdout)
 }
 
 func create(t *testing.T, c *client.Client, req v1.CreateSandboxRequest) *v1.Sandbox {
@@ -155,6 +155,7 @@ RUN echo built >/note`}))
 func (l *lab) testRefusals(t *testing.T) {
 	h := l.hosts["node-c"]
 	h.Stop()
+	defer harness.Eventually(t, l.whole)
 	defer h.Restart()
 	otherAuthority := t.TempDir()
 	must(egress.OpenAuthority(otherAuthority))

@@ -86,10 +86,9 @@ func (r *Roster) Place(d Demand) (peer.Target, error) {
 }
 
 func (l *listing) standing(d *Demand, now time.Time) (standing int) {
-	info, warmMiB := &l.Info, 0
+	info := &l.Info
 	for i := range info.Pools {
 		pool := &info.Pools[i]
-		warmMiB += pool.Ready * pool.Resources.MemoryMiB
 		if pool.Image == d.Image {
 			standing |= hasImage
 		}
@@ -98,7 +97,7 @@ func (l *listing) standing(d *Demand, now time.Time) (standing int) {
 		}
 	}
 	// Warm machines make way for a sandbox.
-	if !info.Full && info.Sandboxes < info.MaxSandboxes && info.ReservedMiB-warmMiB+d.Resources.MemoryMiB <= info.MaxReservedMiB {
+	if !info.Full && info.Sandboxes < info.MaxSandboxes && info.ResidentMiB+d.Resources.MemoryMiB <= info.MaxReservedMiB {
 		standing |= hasRoom
 	}
 	if info.ID == d.Near {
@@ -127,11 +126,11 @@ func (l *listing) count(d *Demand) {
 		return
 	}
 	l.Info.Sandboxes++
+	l.Info.ResidentMiB += d.Resources.MemoryMiB
 	for i := range l.Info.Pools {
 		if pool := &l.Info.Pools[i]; d.takesFrom(pool) {
 			pool.Ready--
 			return
 		}
 	}
-	l.Info.ReservedMiB += d.Resources.MemoryMiB
 }

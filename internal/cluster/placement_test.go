@@ -47,7 +47,7 @@ func TestPlace(t *testing.T) {
 	var (
 		busy       trait = func(l *listing) { l.Info.Sandboxes = 8 }
 		crowded    trait = func(l *listing) { l.Info.Sandboxes = 10 }
-		promised   trait = func(l *listing) { l.Info.ReservedMiB += 8192 - 511 }
+		promised   trait = func(l *listing) { l.Info.ResidentMiB += 8192 - 511 }
 		full       trait = func(l *listing) { l.Info.Full = true }
 		small      trait = func(l *listing) { l.Info.MemoryMiB = 511 }
 		silent     trait = func(l *listing) { l.heard = time.Now().Add(-time.Hour / 2) }

@@ -67,7 +67,8 @@ func (w *watch) look(ctx context.Context) error {
 			heard, lease.Timeout = cmp.Or(w.unleased[node], time.Now()), w.timeout
 			unleased[node] = heard
 		}
-		if err == nil && !(node.Lost && lease.Version == "") && min(time.Since(heard), time.Since(w.since)) > lease.Timeout {
+		settled := node.Lost && lease.Version == ""
+		if err == nil && !settled && min(time.Since(heard), time.Since(w.since)) > lease.Timeout {
 			err = w.lose(ctx, node, lease)
 		}
 	}

@@ -180,13 +180,14 @@ func (n *Node) spawn(task func(context.Context)) {
 
 // Info describes the node as it is now.
 func (n *Node) Info() sandbox.NodeInfo {
-	n.mu.Lock()
-	resident := len(n.residents)
-	n.mu.Unlock()
+	residents, residentMiB := n.allResidents(), 0
+	for _, r := range residents {
+		residentMiB += r.machine.resources.MemoryMiB
+	}
 	return sandbox.NodeInfo{
 		ID: n.config.ID, Runtime: n.config.Runtime, Isolation: n.primary.info.Isolation, Stamp: n.primary.info.Stamp,
 		CPUs: runtime.NumCPU(), MemoryMiB: n.ledger.capacity.MemoryMiB,
-		Sandboxes: resident, ReservedMiB: n.ledger.reserved(), Pools: n.pools.describe(),
+		Sandboxes: len(residents), ResidentMiB: residentMiB, ReservedMiB: n.ledger.reserved(), Pools: n.pools.describe(),
 		MaxSandboxes: n.ledger.capacity.Sandboxes, MaxReservedMiB: n.ledger.promisable(), Full: n.ledger.checkHost() != nil,
 		Queued: n.queue.length(), Draining: n.ledger.draining.Load(),
 	}

@@ -10,9 +10,8 @@ type NodeInfo struct {
 	// CPUs and MemoryMiB are what the node has for sandboxes.
 	CPUs      int
 	MemoryMiB int
-	// Sandboxes counts the resident ones, and ReservedMiB the memory set aside for all machines.
-	Sandboxes   int
-	ReservedMiB int
+	// Sandboxes counts the resident ones, and ResidentMiB is their memory. ReservedMiB is that of all machines.
+	Sandboxes, ResidentMiB, ReservedMiB int
 	// MaxSandboxes and MaxReservedMiB bound those.
 	MaxSandboxes, MaxReservedMiB int
 	// Full is set while the host is short of real memory or disk.
@@ -44,5 +43,5 @@ func NodeNotFound(id string) *Error { return Errorf(CodeNotFound, "node %.140q w
 
 // Load is the larger of the shares of the node's sandboxes and of its memory that are promised.
 func (n *NodeInfo) Load() float64 {
-	return max(float64(n.Sandboxes)/float64(max(n.MaxSandboxes, 1)), float64(n.ReservedMiB)/float64(max(n.MaxReservedMiB, 1)))
+	return max(float64(n.Sandboxes)/float64(max(n.MaxSandboxes, 1)), float64(n.ResidentMiB)/float64(max(n.MaxReservedMiB, 1)))
 }
