@@ -40,7 +40,7 @@ test('without the database, sandboxes and streams go on, and requests are told t
   const since = Date.now()
   await lab('kill', 'postgres')
   try {
-    await assert.rejects(Sandbox.create(), /503.*database does not answer/)
+    await assert.rejects(Sandbox.create(), /ServiceBusyError.*database does not answer/)
     await longOutage()
     const before = lines
     await eventually('more output', () => lines > before)
