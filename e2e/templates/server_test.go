@@ -75,11 +75,11 @@ func TestAPoolFollowsItsTag(t *testing.T) {
 	}
 }
 
-// Neither Debian's image nor its mirror can be reached from here, so scripts stand in for apt-get and useradd.
+// Neither Debian's image nor its mirror can be reached from here, so scripts stand in for Debian's programs.
 func TestBaseFromAnImageOnAHostThatCannotBootstrap(t *testing.T) {
 	script := func(name, body string) tt.Entry { return tt.File("usr/bin/"+name, "#!/bin/sh\n"+body).WithMode(0o755) }
 	push(registry+"/debian", withLayer(busybox(), tt.Dir("etc/dpkg/dpkg.cfg.d"), script("apt-get", `echo "$@" >> /apt-get.log`),
-		script("useradd", "echo user:x:1000:1000::/home/user:/bin/sh >> /etc/passwd; mkdir /home/user")))
+		script("localedef", ""), script("useradd", "echo user:x:1000:1000::/home/user:/bin/sh >> /etc/passwd; mkdir /home/user")))
 	public := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
 		r.SetURL(&url.URL{Scheme: "http", Host: registry})
 		r.Out.SetBasicAuth(registryUser, registryPassword)
