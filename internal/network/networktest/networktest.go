@@ -12,6 +12,7 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
+	"golang.org/x/sys/unix"
 
 	"github.com/brig-sandbox/brig/internal/network"
 )
@@ -57,6 +58,7 @@ func Configure(name string, addresses ...string) error {
 	for _, text := range addresses {
 		address, err := netlink.ParseAddr(text)
 		if err == nil {
+			address.Flags = unix.IFA_F_NODAD // Otherwise an IPv6 address drops packets for its first seconds.
 			err = netlink.AddrAdd(link, address)
 		}
 		if err != nil {
