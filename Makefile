@@ -7,7 +7,7 @@ MODULE := github.com/brig-sandbox/brig
 # The programs that brig starts. It looks for them beside itself, or in ../libexec/brig.
 HELPERS := bin/libexec
 GO_BUILD := CGO_ENABLED=0 go build -trimpath
-BRIG_LDFLAGS = -s -w -X $(MODULE)/internal/version.Version=$(VERSION)
+BRIG_LDFLAGS = -s -w -X $(MODULE)/internal/lib/version.Version=$(VERSION)
 # Prefixes the commands that need root.
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env env PATH="$(PATH)")
 

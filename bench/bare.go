@@ -14,7 +14,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
-	"github.com/brig-sandbox/brig/internal/bench"
+	"github.com/brig-sandbox/brig/internal/cli/bench"
 )
 
 // The baselines are runc and runsc with nothing around them. Where there is a

@@ -3,7 +3,7 @@ package main
 import (
 	"context"
 
-	"github.com/brig-sandbox/brig/internal/bench"
+	"github.com/brig-sandbox/brig/internal/cli/bench"
 )
 
 var commandRows = []row{

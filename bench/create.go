@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/bench"
+	"github.com/brig-sandbox/brig/internal/cli/bench"
 	"github.com/brig-sandbox/brig/internal/testenv"
 )
 

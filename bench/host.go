@@ -17,7 +17,7 @@ import (
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/client"
-	"github.com/brig-sandbox/brig/internal/bench"
+	"github.com/brig-sandbox/brig/internal/cli/bench"
 	"github.com/brig-sandbox/brig/internal/testenv"
 )
 

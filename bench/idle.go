@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
-	"github.com/brig-sandbox/brig/internal/bench"
+	"github.com/brig-sandbox/brig/internal/cli/bench"
 )
 
 var idleRows = []row{{name: "idle", samples: 100, run: idle}}

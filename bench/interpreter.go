@@ -9,7 +9,7 @@ import (
 	"time"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
-	"github.com/brig-sandbox/brig/internal/bench"
+	"github.com/brig-sandbox/brig/internal/cli/bench"
 	"github.com/brig-sandbox/brig/internal/template/builtin"
 )
 

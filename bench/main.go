@@ -16,9 +16,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/bench"
+	"github.com/brig-sandbox/brig/internal/cli/bench"
+	"github.com/brig-sandbox/brig/internal/lib/units"
 	"github.com/brig-sandbox/brig/internal/testenv"
-	"github.com/brig-sandbox/brig/internal/units"
 )
 
 // row is a benchmark that has the host to itself.

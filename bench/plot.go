@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/brig-sandbox/brig/internal/bench"
+	"github.com/brig-sandbox/brig/internal/cli/bench"
 )
 
 // curve is one line of the latency plot.

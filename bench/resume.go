@@ -5,7 +5,7 @@ import (
 	"errors"
 	"os"
 
-	"github.com/brig-sandbox/brig/internal/bench"
+	"github.com/brig-sandbox/brig/internal/cli/bench"
 )
 
 var resumeRows = []row{

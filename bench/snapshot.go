@@ -7,7 +7,7 @@ import (
 	"time"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
-	"github.com/brig-sandbox/brig/internal/bench"
+	"github.com/brig-sandbox/brig/internal/cli/bench"
 )
 
 var snapshotRows = []row{{name: "snapshot", samples: 5, run: snapshot}}

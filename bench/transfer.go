@@ -18,7 +18,7 @@ import (
 	"github.com/vishvananda/netns"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
-	"github.com/brig-sandbox/brig/internal/bench"
+	"github.com/brig-sandbox/brig/internal/cli/bench"
 	"github.com/brig-sandbox/brig/internal/network"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
-	"github.com/brig-sandbox/brig/internal/relay"
+	"github.com/brig-sandbox/brig/internal/lib/relay"
 )
 
 // Network returns a sandbox's network settings.

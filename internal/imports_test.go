@@ -2,6 +2,7 @@ package internal
 
 import (
 	"os/exec"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -10,15 +11,15 @@ import (
 const module = "github.com/brig-sandbox/brig/"
 
 // rings lists the parts of brig from the inside out. A part may import its own
-// ring and those before it.
+// ring and those before it. A package belongs to the longest part that contains it.
 var rings = [][]string{
-	{"sandbox", "api", "cgroup", "dirlock", "durable", "failpoint", "gnutar", "keyed", "relay", "textfile", "units", "version"},
-	{"client", "guest", "network", "catalog", "kube", "peer", "snapshot", "telemetry", "transcript"},
-	{"agent", "archive", "bench", "driver", "egress", "filestore", "webhook"},
-	{"layer", "template", "secrets", "volume"},
-	{"interpreter", "node", "transfer"},
+	{"sandbox", "api", "lib", "driver/cgroup", "guest/wire"},
+	{"client", "guest", "network", "store/catalog", "store/snapshot", "cluster/kube", "cluster/peer", "node/telemetry", "edge/transcript"},
+	{"guest/agent", "store/archive", "store/filestore", "cli/bench", "driver", "network/egress", "control/webhook"},
+	{"guest/layer", "template", "control/secrets", "store/volume"},
+	{"guest/interpreter", "node"},
 	{"control"},
-	{"local"},
+	{"node/local"},
 	{"cluster", "edge"},
 	{"cli", "server"},
 }
@@ -29,7 +30,7 @@ var apart = map[string][]string{
 	"api/v1":           {module},
 	"client":           {module + "internal/sandbox"},
 	"internal/control": {module + "internal/node", module + "internal/driver"},
-	"cmd/brig-guest":   {"net/http", module + "internal/agent"},
+	"cmd/brig-guest":   {"net/http", module + "internal/guest/agent"},
 }
 
 func goList(t *testing.T, format string, patterns ...string) []string {
@@ -41,14 +42,16 @@ func goList(t *testing.T, format string, patterns ...string) []string {
 	return strings.Split(strings.TrimSpace(string(output)), "\n")
 }
 
-func ringOf(t *testing.T, path string) int {
+func ringOf(t *testing.T, pkg string) int {
 	t.Helper()
-	part, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(path, module), "internal/"), "/")
-	ring := slices.IndexFunc(rings, func(parts []string) bool { return slices.Contains(parts, part) })
-	if ring < 0 {
-		t.Errorf("%s is in no ring", path)
+	part := strings.TrimPrefix(strings.TrimPrefix(pkg, module), "internal/")
+	for ; part != "."; part = path.Dir(part) {
+		if ring := slices.IndexFunc(rings, func(parts []string) bool { return slices.Contains(parts, part) }); ring >= 0 {
+			return ring
+		}
 	}
-	return ring
+	t.Errorf("%s is in no ring", pkg)
+	return -1
 }
 
 func TestImportsPointInward(t *testing.T) {
@@ -58,8 +61,7 @@ func TestImportsPointInward(t *testing.T) {
 			continue
 		}
 		for imported := range strings.FieldsSeq(imports) {
-			// The two ends of the volumes' protocol share its definition.
-			if strings.HasPrefix(imported, module) && !strings.HasSuffix(imported, "/volumewire") && ringOf(t, imported) > ringOf(t, importer) {
+			if strings.HasPrefix(imported, module) && ringOf(t, imported) > ringOf(t, importer) {
 				t.Errorf("%s imports %s, which is further out", importer, imported)
 			}
 		}

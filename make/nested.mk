@@ -1,4 +1,4 @@
-# make test-nested [FIRECRACKER=path] [PACKAGES='./internal/cgroup ...'] [RUN=pattern]
+# make test-nested [FIRECRACKER=path] [PACKAGES='./internal/driver/cgroup ...'] [RUN=pattern]
 # runs tests inside an emulated machine, whose CPU gives it a KVM of its own.
 .PHONY: test-nested
 
@@ -6,7 +6,7 @@
 REAL_FIRECRACKER = $(shell grep -qwE 'vmx|svm' /proc/cpuinfo && command -v firecracker >/dev/null && echo firecracker)
 
 MICROVM := ./internal/driver/microvm
-test-nested: PACKAGES ?= $(MICROVM)/$(if $(FIRECRACKER),firecracker,qemu) ./internal/cgroup ./e2e/microvm
+test-nested: PACKAGES ?= $(MICROVM)/$(if $(FIRECRACKER),firecracker,qemu) ./internal/driver/cgroup ./e2e/microvm
 test-nested: seed
 	rm -rf bin/nested
 	CGO_ENABLED=0 go test -c -trimpath -tags firecracker -o bin/nested/ $(PACKAGES)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/brig-sandbox/brig/client"
 	"github.com/brig-sandbox/brig/e2e/harness"
-	"github.com/brig-sandbox/brig/internal/bench"
+	"github.com/brig-sandbox/brig/internal/cli/bench"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
 )

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/control"
-	"github.com/brig-sandbox/brig/internal/egress"
+	"github.com/brig-sandbox/brig/internal/network/egress"
 )
 
 func testGeneratedKeys(t *testing.T, r release) {

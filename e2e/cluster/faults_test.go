@@ -16,8 +16,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/cluster/peer"
 	"github.com/brig-sandbox/brig/internal/network"
-	"github.com/brig-sandbox/brig/internal/peer"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 

@@ -20,7 +20,7 @@ import (
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/client"
 	"github.com/brig-sandbox/brig/e2e/harness"
-	"github.com/brig-sandbox/brig/internal/egress"
+	"github.com/brig-sandbox/brig/internal/network/egress"
 )
 
 func shell(t *testing.T, c *client.Client, id, line string) string {

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/brig-sandbox/brig/internal/lib/relay"
 	"github.com/brig-sandbox/brig/internal/network/networktest"
-	"github.com/brig-sandbox/brig/internal/relay"
 )
 
 // The test's own namespace has two addresses on the bridge, so that a host can be cut off from one.

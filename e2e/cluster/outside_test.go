@@ -19,7 +19,7 @@ import (
 	"github.com/felixge/httpsnoop"
 	"github.com/miekg/dns"
 
-	"github.com/brig-sandbox/brig/internal/egress"
+	"github.com/brig-sandbox/brig/internal/network/egress"
 	"github.com/brig-sandbox/brig/internal/testenv/s3test"
 )
 

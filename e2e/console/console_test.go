@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/brig-sandbox/brig/e2e/harness"
-	"github.com/brig-sandbox/brig/internal/egress/egresstest"
+	"github.com/brig-sandbox/brig/internal/network/egress/egresstest"
 	"github.com/brig-sandbox/brig/internal/testenv"
 )
 

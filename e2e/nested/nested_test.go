@@ -16,12 +16,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/brig-sandbox/brig/internal/agent"
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/driver/drivertest"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/hostfile"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/microvmtest"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/qemu"
+	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/template/builtin"
 	"github.com/brig-sandbox/brig/internal/testenv"

@@ -17,8 +17,8 @@ import (
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/e2e/harness"
-	"github.com/brig-sandbox/brig/internal/egress/egresstest"
 	"github.com/brig-sandbox/brig/internal/network"
+	"github.com/brig-sandbox/brig/internal/network/egress/egresstest"
 )
 
 //go:embed testdata/attempts.py

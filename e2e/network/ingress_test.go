@@ -23,7 +23,7 @@ import (
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/client"
 	"github.com/brig-sandbox/brig/e2e/harness"
-	"github.com/brig-sandbox/brig/internal/egress/egresstest"
+	"github.com/brig-sandbox/brig/internal/network/egress/egresstest"
 )
 
 //go:embed testdata/server.cjs

@@ -13,10 +13,10 @@ import (
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/e2e/harness"
-	"github.com/brig-sandbox/brig/internal/catalog"
-	"github.com/brig-sandbox/brig/internal/filestore"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/snapshot"
+	"github.com/brig-sandbox/brig/internal/store/catalog"
+	"github.com/brig-sandbox/brig/internal/store/filestore"
+	"github.com/brig-sandbox/brig/internal/store/snapshot"
 	"github.com/brig-sandbox/brig/internal/testenv/pgtest"
 	"github.com/brig-sandbox/brig/internal/testenv/s3test"
 )

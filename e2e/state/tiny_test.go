@@ -10,8 +10,8 @@ import (
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/client"
 	"github.com/brig-sandbox/brig/e2e/harness"
-	"github.com/brig-sandbox/brig/internal/archive"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/store/archive"
 	"github.com/brig-sandbox/brig/internal/template/layerstore"
 )
 

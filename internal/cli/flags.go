@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
-	"github.com/brig-sandbox/brig/internal/units"
+	"github.com/brig-sandbox/brig/internal/lib/units"
 )
 
 // setter is a flag whose value is whatever its function does with the text.

@@ -15,7 +15,7 @@ import (
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/client"
-	"github.com/brig-sandbox/brig/internal/transcript"
+	"github.com/brig-sandbox/brig/internal/edge/transcript"
 )
 
 const (

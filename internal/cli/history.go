@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/brig-sandbox/brig/client"
-	"github.com/brig-sandbox/brig/internal/units"
+	"github.com/brig-sandbox/brig/internal/lib/units"
 )
 
 func eventsCommand() *cobra.Command {

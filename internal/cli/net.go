@@ -18,9 +18,9 @@ import (
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/client"
-	"github.com/brig-sandbox/brig/internal/egress/policy"
+	"github.com/brig-sandbox/brig/internal/lib/textfile"
+	"github.com/brig-sandbox/brig/internal/network/egress/policy"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/textfile"
 )
 
 const logPollInterval = 500 * time.Millisecond

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
-	"github.com/brig-sandbox/brig/internal/egress/policy"
+	"github.com/brig-sandbox/brig/internal/network/egress/policy"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 

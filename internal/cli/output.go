@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/brig-sandbox/brig/internal/units"
+	"github.com/brig-sandbox/brig/internal/lib/units"
 )
 
 // JSON reports whether cmd was given --json.

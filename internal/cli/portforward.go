@@ -14,7 +14,7 @@ import (
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/client"
-	"github.com/brig-sandbox/brig/internal/relay"
+	"github.com/brig-sandbox/brig/internal/lib/relay"
 )
 
 func portForwardCommand() *cobra.Command {

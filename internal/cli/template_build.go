@@ -17,7 +17,7 @@ import (
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/client"
-	"github.com/brig-sandbox/brig/internal/textfile"
+	"github.com/brig-sandbox/brig/internal/lib/textfile"
 )
 
 const (

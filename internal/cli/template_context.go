@@ -16,7 +16,7 @@ import (
 	"github.com/moby/patternmatcher"
 	"github.com/moby/patternmatcher/ignorefile"
 
-	"github.com/brig-sandbox/brig/internal/textfile"
+	"github.com/brig-sandbox/brig/internal/lib/textfile"
 )
 
 // readIgnore returns the patterns of the first of files that exists.

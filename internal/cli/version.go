@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/brig-sandbox/brig/internal/version"
+	"github.com/brig-sandbox/brig/internal/lib/version"
 )
 
 func versionCommand() *cobra.Command {

@@ -14,7 +14,7 @@ import (
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/client"
-	"github.com/brig-sandbox/brig/internal/units"
+	"github.com/brig-sandbox/brig/internal/lib/units"
 )
 
 func volumeCommand() *cobra.Command {

@@ -9,12 +9,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/catalog"
-	"github.com/brig-sandbox/brig/internal/kube"
+	"github.com/brig-sandbox/brig/internal/cluster/kube"
+	"github.com/brig-sandbox/brig/internal/cluster/peer"
 	"github.com/brig-sandbox/brig/internal/node"
-	"github.com/brig-sandbox/brig/internal/peer"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/volume"
+	"github.com/brig-sandbox/brig/internal/store/catalog"
+	"github.com/brig-sandbox/brig/internal/store/volume"
 )
 
 // reportedPools bounds the pools in a lease.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/peer"
+	"github.com/brig-sandbox/brig/internal/cluster/peer"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 

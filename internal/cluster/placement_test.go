@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/kube"
+	"github.com/brig-sandbox/brig/internal/cluster/kube"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 

@@ -8,11 +8,11 @@
 package cluster
 
 import (
-	"github.com/brig-sandbox/brig/internal/agent"
-	"github.com/brig-sandbox/brig/internal/layer"
-	"github.com/brig-sandbox/brig/internal/peer"
+	"github.com/brig-sandbox/brig/internal/cluster/peer"
+	"github.com/brig-sandbox/brig/internal/guest/agent"
+	"github.com/brig-sandbox/brig/internal/guest/layer"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/volume"
+	"github.com/brig-sandbox/brig/internal/store/volume"
 )
 
 // Report is what a node says of itself in its lease.

@@ -7,11 +7,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/agent"
+	"github.com/brig-sandbox/brig/internal/cluster/peer"
 	"github.com/brig-sandbox/brig/internal/control"
-	"github.com/brig-sandbox/brig/internal/local"
-	"github.com/brig-sandbox/brig/internal/peer"
-	"github.com/brig-sandbox/brig/internal/relay"
+	"github.com/brig-sandbox/brig/internal/guest/agent"
+	"github.com/brig-sandbox/brig/internal/lib/relay"
+	"github.com/brig-sandbox/brig/internal/node/local"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/template"
 )

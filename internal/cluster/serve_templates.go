@@ -4,8 +4,8 @@ import (
 	"context"
 	"io"
 
-	"github.com/brig-sandbox/brig/internal/layer"
-	"github.com/brig-sandbox/brig/internal/peer"
+	"github.com/brig-sandbox/brig/internal/cluster/peer"
+	"github.com/brig-sandbox/brig/internal/guest/layer"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 

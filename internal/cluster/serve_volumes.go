@@ -8,10 +8,10 @@ import (
 	"errors"
 	"io"
 
-	"github.com/brig-sandbox/brig/internal/peer"
-	"github.com/brig-sandbox/brig/internal/relay"
+	"github.com/brig-sandbox/brig/internal/cluster/peer"
+	"github.com/brig-sandbox/brig/internal/lib/relay"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/volume"
+	"github.com/brig-sandbox/brig/internal/store/volume"
 )
 
 // onVolume adapts a function of a volume that this node has or can take.

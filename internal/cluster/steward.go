@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/catalog"
-	"github.com/brig-sandbox/brig/internal/kube"
-	"github.com/brig-sandbox/brig/internal/peer"
+	"github.com/brig-sandbox/brig/internal/cluster/kube"
+	"github.com/brig-sandbox/brig/internal/cluster/peer"
+	"github.com/brig-sandbox/brig/internal/store/catalog"
 	"github.com/brig-sandbox/brig/internal/template/build"
 )
 

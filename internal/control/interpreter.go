@@ -3,7 +3,7 @@ package control
 import (
 	"context"
 
-	"github.com/brig-sandbox/brig/internal/interpreter"
+	"github.com/brig-sandbox/brig/internal/guest/interpreter"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 

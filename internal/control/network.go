@@ -8,10 +8,10 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/brig-sandbox/brig/internal/egress/policy"
+	"github.com/brig-sandbox/brig/internal/control/secrets"
 	"github.com/brig-sandbox/brig/internal/guest/wire"
+	"github.com/brig-sandbox/brig/internal/network/egress/policy"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/secrets"
 )
 
 // NetworkConfig is the part of a [Config] that is about the network.

@@ -3,8 +3,8 @@ package control
 import (
 	"context"
 
+	"github.com/brig-sandbox/brig/internal/control/secrets"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/secrets"
 )
 
 // CreateSecret stores a new secret of the caller's team. No method returns its value.

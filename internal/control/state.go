@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/brig-sandbox/brig/internal/catalog"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/store/catalog"
 )
 
 // Pause freezes or suspends a sandbox. changed is false if it was paused that deeply already.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/catalog"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/store/catalog"
 )
 
 const maxTeamKeys = 1000

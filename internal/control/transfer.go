@@ -8,10 +8,10 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/brig-sandbox/brig/internal/agent"
-	"github.com/brig-sandbox/brig/internal/archive"
-	"github.com/brig-sandbox/brig/internal/layer"
+	"github.com/brig-sandbox/brig/internal/guest/agent"
+	"github.com/brig-sandbox/brig/internal/guest/layer"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/store/archive"
 )
 
 // maxTemplateName bounds the name that an archive gives its template.

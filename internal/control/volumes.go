@@ -13,7 +13,7 @@ import (
 	"unicode"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/volume"
+	"github.com/brig-sandbox/brig/internal/store/volume"
 )
 
 // Limits on volumes.

@@ -11,11 +11,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/brig-sandbox/brig/internal/agent"
 	"github.com/brig-sandbox/brig/internal/driver/drivertest"
 	"github.com/brig-sandbox/brig/internal/driver/gvisor"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/microvmtest"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/qemu"
+	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/guest/wire"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/testenv"

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/node/telemetry"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/telemetry"
 )
 
 const (

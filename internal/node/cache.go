@@ -7,8 +7,8 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/brig-sandbox/brig/internal/keyed"
-	"github.com/brig-sandbox/brig/internal/snapshot"
+	"github.com/brig-sandbox/brig/internal/lib/keyed"
+	"github.com/brig-sandbox/brig/internal/store/snapshot"
 )
 
 // snapshotCache keeps recent snapshots unpacked, as a driver restores them.

@@ -8,11 +8,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/catalog"
-	"github.com/brig-sandbox/brig/internal/failpoint"
+	"github.com/brig-sandbox/brig/internal/lib/failpoint"
+	"github.com/brig-sandbox/brig/internal/node/telemetry"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/snapshot"
-	"github.com/brig-sandbox/brig/internal/telemetry"
+	"github.com/brig-sandbox/brig/internal/store/catalog"
+	"github.com/brig-sandbox/brig/internal/store/snapshot"
 )
 
 // flushPatience bounds the wait for a VM to write its cached changes.

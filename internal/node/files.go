@@ -8,11 +8,11 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/brig-sandbox/brig/internal/agent"
 	"github.com/brig-sandbox/brig/internal/driver"
-	"github.com/brig-sandbox/brig/internal/layer"
+	"github.com/brig-sandbox/brig/internal/guest/agent"
+	"github.com/brig-sandbox/brig/internal/guest/layer"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/snapshot"
+	"github.com/brig-sandbox/brig/internal/store/snapshot"
 )
 
 // WorkDir makes an empty directory, which remove or the next start removes.

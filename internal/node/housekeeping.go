@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/snapshot"
+	"github.com/brig-sandbox/brig/internal/store/snapshot"
 )
 
 const (

@@ -5,9 +5,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/catalog"
+	"github.com/brig-sandbox/brig/internal/node/telemetry"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/telemetry"
+	"github.com/brig-sandbox/brig/internal/store/catalog"
 )
 
 // retryDelay spaces the tries at something that the node must do unasked.

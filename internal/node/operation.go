@@ -3,9 +3,9 @@ package node
 import (
 	"context"
 
-	"github.com/brig-sandbox/brig/internal/catalog"
-	"github.com/brig-sandbox/brig/internal/failpoint"
+	"github.com/brig-sandbox/brig/internal/lib/failpoint"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/store/catalog"
 )
 
 // operation is one change to a sandbox, made under its lock.

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/node/telemetry"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/telemetry"
 )
 
 // Pause freezes or suspends a sandbox. changed is false if it was paused that deeply already.

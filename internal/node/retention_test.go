@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/catalog"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/snapshot"
+	"github.com/brig-sandbox/brig/internal/store/catalog"
+	"github.com/brig-sandbox/brig/internal/store/snapshot"
 )
 
 // TestAWeekOfRetention runs the real catalog and store under a fake clock.

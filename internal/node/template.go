@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/driver"
-	"github.com/brig-sandbox/brig/internal/durable"
+	"github.com/brig-sandbox/brig/internal/lib/durable"
+	"github.com/brig-sandbox/brig/internal/node/telemetry"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/telemetry"
 )
 
 // A template's snapshot is a cache. One unused for templateRest may go: after

@@ -14,11 +14,11 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sys/unix"
 
-	"github.com/brig-sandbox/brig/internal/catalog"
-	"github.com/brig-sandbox/brig/internal/dirlock"
-	"github.com/brig-sandbox/brig/internal/durable"
-	"github.com/brig-sandbox/brig/internal/gnutar"
+	"github.com/brig-sandbox/brig/internal/lib/dirlock"
+	"github.com/brig-sandbox/brig/internal/lib/durable"
+	"github.com/brig-sandbox/brig/internal/lib/gnutar"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/store/catalog"
 	"github.com/brig-sandbox/brig/internal/template/layerstore"
 )
 

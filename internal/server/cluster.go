@@ -14,18 +14,18 @@ import (
 	"strings"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/catalog"
 	"github.com/brig-sandbox/brig/internal/cluster"
+	"github.com/brig-sandbox/brig/internal/cluster/kube"
+	"github.com/brig-sandbox/brig/internal/cluster/peer"
 	"github.com/brig-sandbox/brig/internal/control"
-	"github.com/brig-sandbox/brig/internal/durable"
-	"github.com/brig-sandbox/brig/internal/egress"
-	"github.com/brig-sandbox/brig/internal/filestore"
-	"github.com/brig-sandbox/brig/internal/kube"
-	"github.com/brig-sandbox/brig/internal/peer"
+	"github.com/brig-sandbox/brig/internal/lib/durable"
+	"github.com/brig-sandbox/brig/internal/lib/textfile"
+	"github.com/brig-sandbox/brig/internal/network/egress"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/store/catalog"
+	"github.com/brig-sandbox/brig/internal/store/filestore"
+	"github.com/brig-sandbox/brig/internal/store/volume"
 	"github.com/brig-sandbox/brig/internal/template"
-	"github.com/brig-sandbox/brig/internal/textfile"
-	"github.com/brig-sandbox/brig/internal/volume"
 )
 
 // memberFile marks the data directory of a cluster's node, which has no catalog.

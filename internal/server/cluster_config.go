@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/brig-sandbox/brig/internal/kube"
-	"github.com/brig-sandbox/brig/internal/peer"
-	"github.com/brig-sandbox/brig/internal/units"
+	"github.com/brig-sandbox/brig/internal/cluster/kube"
+	"github.com/brig-sandbox/brig/internal/cluster/peer"
+	"github.com/brig-sandbox/brig/internal/lib/units"
 )
 
 // The roles of a process in a cluster.

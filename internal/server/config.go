@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/brig-sandbox/brig/internal/driver/runtimes"
+	"github.com/brig-sandbox/brig/internal/lib/units"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/snapshot"
+	"github.com/brig-sandbox/brig/internal/store/snapshot"
 	"github.com/brig-sandbox/brig/internal/template/build"
-	"github.com/brig-sandbox/brig/internal/units"
 )
 
 // Config is the server's settings.

@@ -15,7 +15,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/control"
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/driver/runtimes"
-	"github.com/brig-sandbox/brig/internal/durable"
+	"github.com/brig-sandbox/brig/internal/lib/durable"
 )
 
 // What a data directory holds, besides the template store's layers and roots.

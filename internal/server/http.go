@@ -17,8 +17,8 @@ import (
 	"github.com/brig-sandbox/brig/internal/edge/e2b"
 	"github.com/brig-sandbox/brig/internal/edge/mcp"
 	"github.com/brig-sandbox/brig/internal/edge/native"
+	"github.com/brig-sandbox/brig/internal/lib/version"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/version"
 )
 
 const (

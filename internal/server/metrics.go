@@ -16,8 +16,8 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/brig-sandbox/brig/internal/edge/native"
+	"github.com/brig-sandbox/brig/internal/lib/version"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/version"
 )
 
 // metricsHandler serves Prometheus, to admins.

@@ -13,11 +13,11 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/brig-sandbox/brig/internal/catalog"
-	"github.com/brig-sandbox/brig/internal/egress"
+	"github.com/brig-sandbox/brig/internal/control/secrets"
+	"github.com/brig-sandbox/brig/internal/network/egress"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/secrets"
-	"github.com/brig-sandbox/brig/internal/snapshot"
+	"github.com/brig-sandbox/brig/internal/store/catalog"
+	"github.com/brig-sandbox/brig/internal/store/snapshot"
 	"github.com/brig-sandbox/brig/internal/template/build"
 )
 

@@ -12,10 +12,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/filestore"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/store/filestore"
+	"github.com/brig-sandbox/brig/internal/store/volume"
 	"github.com/brig-sandbox/brig/internal/template/layerstore"
-	"github.com/brig-sandbox/brig/internal/volume"
 )
 
 // progressEvery is the least time between two lines about one kind of upload.

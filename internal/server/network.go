@@ -17,13 +17,13 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/brig-sandbox/brig/internal/control"
-	"github.com/brig-sandbox/brig/internal/egress"
-	"github.com/brig-sandbox/brig/internal/egress/policy"
+	"github.com/brig-sandbox/brig/internal/control/secrets"
+	"github.com/brig-sandbox/brig/internal/lib/textfile"
 	"github.com/brig-sandbox/brig/internal/network"
+	"github.com/brig-sandbox/brig/internal/network/egress"
+	"github.com/brig-sandbox/brig/internal/network/egress/policy"
 	"github.com/brig-sandbox/brig/internal/node"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/secrets"
-	"github.com/brig-sandbox/brig/internal/textfile"
 )
 
 const secretsKeyFile = "secrets.key"

@@ -12,19 +12,19 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/control"
+	"github.com/brig-sandbox/brig/internal/control/webhook"
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/driver/runtimes"
 	"github.com/brig-sandbox/brig/internal/edge/ingress"
 	"github.com/brig-sandbox/brig/internal/edge/native"
-	"github.com/brig-sandbox/brig/internal/egress"
-	"github.com/brig-sandbox/brig/internal/local"
 	"github.com/brig-sandbox/brig/internal/network"
+	"github.com/brig-sandbox/brig/internal/network/egress"
 	"github.com/brig-sandbox/brig/internal/node"
+	"github.com/brig-sandbox/brig/internal/node/local"
+	"github.com/brig-sandbox/brig/internal/node/transfer"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/store/volume"
 	"github.com/brig-sandbox/brig/internal/template/build"
-	"github.com/brig-sandbox/brig/internal/transfer"
-	"github.com/brig-sandbox/brig/internal/volume"
-	"github.com/brig-sandbox/brig/internal/webhook"
 )
 
 // server is a host at work, a control plane, or both. A control plane alone has only its host's settings, catalog and cluster.

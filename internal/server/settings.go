@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/brig-sandbox/brig/internal/textfile"
+	"github.com/brig-sandbox/brig/internal/lib/textfile"
 )
 
 const maxConfigFile = 1 << 20

@@ -10,11 +10,11 @@ import (
 	"os"
 	"slices"
 
-	"github.com/brig-sandbox/brig/internal/catalog"
 	"github.com/brig-sandbox/brig/internal/driver/runtimes"
-	"github.com/brig-sandbox/brig/internal/egress"
-	"github.com/brig-sandbox/brig/internal/filestore"
-	"github.com/brig-sandbox/brig/internal/snapshot"
+	"github.com/brig-sandbox/brig/internal/network/egress"
+	"github.com/brig-sandbox/brig/internal/store/catalog"
+	"github.com/brig-sandbox/brig/internal/store/filestore"
+	"github.com/brig-sandbox/brig/internal/store/snapshot"
 	"github.com/brig-sandbox/brig/internal/template"
 )
 

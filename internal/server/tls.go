@@ -9,7 +9,7 @@ import (
 	"os"
 	"sync"
 
-	"github.com/brig-sandbox/brig/internal/textfile"
+	"github.com/brig-sandbox/brig/internal/lib/textfile"
 )
 
 // secure returns listener with TLS, if the operator has given a certificate.

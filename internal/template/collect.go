@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/filestore"
+	"github.com/brig-sandbox/brig/internal/store/filestore"
 	"github.com/brig-sandbox/brig/internal/template/builtin"
 
-	"github.com/brig-sandbox/brig/internal/dirlock"
+	"github.com/brig-sandbox/brig/internal/lib/dirlock"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/catalog"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/store/catalog"
 )
 
 // markEvery is how often the use of an image is told to the other processes that share the catalog.

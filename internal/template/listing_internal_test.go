@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/brig-sandbox/brig/internal/layer"
+	"github.com/brig-sandbox/brig/internal/guest/layer"
 )
 
 func TestStoredListingIsWholeOrRefused(t *testing.T) {

@@ -15,11 +15,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/catalog"
-	"github.com/brig-sandbox/brig/internal/durable"
-	"github.com/brig-sandbox/brig/internal/filestore"
+	"github.com/brig-sandbox/brig/internal/lib/durable"
 	"github.com/brig-sandbox/brig/internal/network/linkaddr"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/store/catalog"
+	"github.com/brig-sandbox/brig/internal/store/filestore"
 	"github.com/brig-sandbox/brig/internal/template/layerstore"
 	"github.com/brig-sandbox/brig/internal/template/rootfs"
 )

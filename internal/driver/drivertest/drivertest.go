@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/brig-sandbox/brig/internal/cgroup"
+	"github.com/brig-sandbox/brig/internal/driver/cgroup"
 )
 
 // suite is a rig and a snapshot from which most cases start, since a boot may be slow.

@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/agent"
-	"github.com/brig-sandbox/brig/internal/cgroup"
 	"github.com/brig-sandbox/brig/internal/driver"
+	"github.com/brig-sandbox/brig/internal/driver/cgroup"
+	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/guest/wire"
 	"github.com/brig-sandbox/brig/internal/network"
 	"github.com/brig-sandbox/brig/internal/sandbox"

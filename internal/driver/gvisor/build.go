@@ -11,7 +11,7 @@ import (
 
 	"github.com/erofs/go-erofs"
 
-	"github.com/brig-sandbox/brig/internal/durable"
+	"github.com/brig-sandbox/brig/internal/lib/durable"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 

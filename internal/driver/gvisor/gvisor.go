@@ -21,8 +21,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/brig-sandbox/brig/internal/cgroup"
 	"github.com/brig-sandbox/brig/internal/driver"
+	"github.com/brig-sandbox/brig/internal/driver/cgroup"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/driver/microvm/hostfile"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/kernel"
-	"github.com/brig-sandbox/brig/internal/durable"
+	"github.com/brig-sandbox/brig/internal/lib/durable"
 )
 
 // keepBuild stores all that a machine needs apart from its root and disk in a

@@ -27,8 +27,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/brig-sandbox/brig/internal/cgroup"
 	"github.com/brig-sandbox/brig/internal/driver"
+	"github.com/brig-sandbox/brig/internal/driver/cgroup"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/kernel"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/brig-sandbox/brig/internal/driver/microvm/hostfile"
-	"github.com/brig-sandbox/brig/internal/durable"
+	"github.com/brig-sandbox/brig/internal/lib/durable"
 )
 
 // pool is the directory that holds disks and snapshots. Where the file system

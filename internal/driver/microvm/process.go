@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/brig-sandbox/brig/internal/cgroup"
+	"github.com/brig-sandbox/brig/internal/driver/cgroup"
 )
 
 // process is a hold on a process that need not be a child of this one.

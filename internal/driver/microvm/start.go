@@ -11,8 +11,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/brig-sandbox/brig/internal/cgroup"
 	"github.com/brig-sandbox/brig/internal/driver"
+	"github.com/brig-sandbox/brig/internal/driver/cgroup"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/hostfile"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )

@@ -11,7 +11,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/brig-sandbox/brig/internal/interpreter"
+	"github.com/brig-sandbox/brig/internal/guest/interpreter"
 )
 
 const executionKeepalive = 5 * time.Second

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/brig-sandbox/brig/internal/egress/policy"
+	"github.com/brig-sandbox/brig/internal/network/egress/policy"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 

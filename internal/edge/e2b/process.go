@@ -10,7 +10,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/brig-sandbox/brig/api/envd/processpb"
-	"github.com/brig-sandbox/brig/internal/agent"
+	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 

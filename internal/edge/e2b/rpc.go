@@ -11,7 +11,7 @@ import (
 
 	"github.com/brig-sandbox/brig/api/envd/filesystempb/filesystempbconnect"
 	"github.com/brig-sandbox/brig/api/envd/processpb/processpbconnect"
-	"github.com/brig-sandbox/brig/internal/agent"
+	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 

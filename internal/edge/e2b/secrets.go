@@ -4,8 +4,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/control/secrets"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/secrets"
 )
 
 func secretRoutes() []Route {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/volume"
+	"github.com/brig-sandbox/brig/internal/store/volume"
 )
 
 func volumeRoutes() []Route {

@@ -8,7 +8,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/brig-sandbox/brig/api/envd/filesystempb"
-	"github.com/brig-sandbox/brig/internal/agent"
+	"github.com/brig-sandbox/brig/internal/guest/agent"
 )
 
 // watchRequest is what the streaming and the polling form both ask for.

@@ -21,7 +21,7 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/control"
-	"github.com/brig-sandbox/brig/internal/relay"
+	"github.com/brig-sandbox/brig/internal/lib/relay"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 

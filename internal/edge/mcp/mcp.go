@@ -11,7 +11,7 @@ import (
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/client"
-	"github.com/brig-sandbox/brig/internal/version"
+	"github.com/brig-sandbox/brig/internal/lib/version"
 )
 
 const instructions = `brig gives you Linux sandboxes. Create one, then pass its id or name to the other tools.

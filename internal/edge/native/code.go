@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
-	"github.com/brig-sandbox/brig/internal/interpreter"
+	"github.com/brig-sandbox/brig/internal/guest/interpreter"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 

@@ -7,7 +7,7 @@ import (
 	"net/http"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
-	"github.com/brig-sandbox/brig/internal/agent"
+	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 

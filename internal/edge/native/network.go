@@ -10,8 +10,8 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
-	"github.com/brig-sandbox/brig/internal/egress/policy"
-	bytestream "github.com/brig-sandbox/brig/internal/relay"
+	bytestream "github.com/brig-sandbox/brig/internal/lib/relay"
+	"github.com/brig-sandbox/brig/internal/network/egress/policy"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/volume"
+	"github.com/brig-sandbox/brig/internal/store/volume"
 )
 
 func (a *api) volumeRoutes() {

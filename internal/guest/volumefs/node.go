@@ -9,7 +9,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
-	"github.com/brig-sandbox/brig/internal/volume/volumewire"
+	"github.com/brig-sandbox/brig/internal/guest/wire/volumewire"
 )
 
 const blockSize = 4096

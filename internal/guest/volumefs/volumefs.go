@@ -18,7 +18,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
-	"github.com/brig-sandbox/brig/internal/volume/volumewire"
+	"github.com/brig-sandbox/brig/internal/guest/wire/volumewire"
 )
 
 // Command is the argument that makes the agent's program call [Main].

@@ -13,9 +13,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/agent"
-	"github.com/brig-sandbox/brig/internal/catalog"
+	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/store/catalog"
 	"github.com/brig-sandbox/brig/internal/template"
 )
 

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/brig-sandbox/brig/internal/agent"
+	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/template"
 	"github.com/brig-sandbox/brig/internal/template/oci"

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/brig-sandbox/brig/internal/agent"
+	"github.com/brig-sandbox/brig/internal/guest/agent"
+	"github.com/brig-sandbox/brig/internal/guest/layer"
 	"github.com/brig-sandbox/brig/internal/guest/wire"
-	"github.com/brig-sandbox/brig/internal/layer"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/agent"
+	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/template/fstree"
 	"github.com/brig-sandbox/brig/internal/template/layerstore"

@@ -14,9 +14,9 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/brig-sandbox/brig/internal/durable"
-	"github.com/brig-sandbox/brig/internal/filestore"
+	"github.com/brig-sandbox/brig/internal/lib/durable"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/store/filestore"
 	"github.com/brig-sandbox/brig/internal/template/fstree"
 )
 

@@ -3,7 +3,7 @@ package rootfs
 import (
 	"io"
 
-	"github.com/brig-sandbox/brig/internal/durable"
+	"github.com/brig-sandbox/brig/internal/lib/durable"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 

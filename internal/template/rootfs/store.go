@@ -11,9 +11,9 @@ import (
 	"os"
 	"sync"
 
-	"github.com/brig-sandbox/brig/internal/durable"
-	"github.com/brig-sandbox/brig/internal/filestore"
+	"github.com/brig-sandbox/brig/internal/lib/durable"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/store/filestore"
 	"github.com/brig-sandbox/brig/internal/template/erofs"
 	"github.com/brig-sandbox/brig/internal/template/layerstore"
 )

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/driver/microvm/hostfile"
-	"github.com/brig-sandbox/brig/internal/durable"
+	"github.com/brig-sandbox/brig/internal/lib/durable"
 )
 
 // Release is the version that is downloaded.

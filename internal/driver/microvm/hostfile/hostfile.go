@@ -15,7 +15,7 @@ import (
 	"os/exec"
 	"path/filepath"
 
-	"github.com/brig-sandbox/brig/internal/durable"
+	"github.com/brig-sandbox/brig/internal/lib/durable"
 )
 
 // Digest returns the SHA-256 of the files' contents, one after another, in hex.

@@ -15,7 +15,7 @@ import (
 	"github.com/erofs/go-erofs"
 
 	"github.com/brig-sandbox/brig/internal/driver/microvm/hostfile"
-	"github.com/brig-sandbox/brig/internal/durable"
+	"github.com/brig-sandbox/brig/internal/lib/durable"
 )
 
 // The files of a prepared kernel.

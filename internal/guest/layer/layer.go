@@ -1,0 +1,168 @@
+// Package layer finds the files that changed in a sandbox, and exports them as
+// an OCI layer. It works through the agent, so it is the same on every runtime.
+package layer
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"io"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/brig-sandbox/brig/internal/guest/agent"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/template/fstree"
+)
+
+// Entry is the metadata of one file.
+type Entry = agent.ScanEntry
+
+// Listing is the files of a root file system, each directory before what it holds.
+type Listing []Entry
+
+// Scan lists a sandbox's root file system.
+func Scan(ctx context.Context, client *agent.Client) (Listing, error) {
+	var listing Listing
+	err := client.Scan(ctx, func(entry Entry) error {
+		listing = append(listing, entry)
+		return nil
+	})
+	return listing, err
+}
+
+// FromTree lists a tree as Scan would find it in an EROFS root, which keeps one time for each file.
+func FromTree(tree *fstree.Tree) Listing {
+	var listing Listing
+	for name, node := range tree.Root.Walk() {
+		at := max(node.ModTime.Unix(), 0)*1e9 + int64(node.ModTime.Nanosecond())
+		listing = append(listing, Entry{
+			Path: "/" + name, LinkTarget: node.Target, Mode: node.Mode(), UID: node.UID, GID: node.GID,
+			Size: node.Size, ModTime: at, ChangeTime: at,
+		})
+	}
+	return listing
+}
+
+// Without returns the listing less the given paths and all below them.
+func (l Listing) Without(paths ...string) Listing {
+	return slices.DeleteFunc(slices.Clone(l), func(entry Entry) bool {
+		return slices.ContainsFunc(paths, func(dir string) bool {
+			rest, ok := strings.CutPrefix(entry.Path, strings.TrimSuffix(dir, "/"))
+			return ok && (rest == "" || rest[0] == '/')
+		})
+	})
+}
+
+// Kind is what happened to a file.
+type Kind string
+
+// The kinds of change.
+const (
+	Added    Kind = "added"
+	Modified Kind = "modified"
+	Deleted  Kind = "deleted"
+)
+
+// Change is one file that differs between two listings.
+type Change struct {
+	Path string
+	Kind Kind
+	// Before is zero for an added file, and After for a deleted one.
+	Before, After Entry
+}
+
+// Diff returns every file that differs, sorted by path. A directory counts as
+// modified when its times have changed, as they do when it gains or loses an entry.
+func Diff(before, after Listing) []Change {
+	gone := make(map[string]*Entry, len(before))
+	for i := range before {
+		gone[before[i].Path] = &before[i]
+	}
+	var changes []Change
+	for _, entry := range after {
+		switch old := gone[entry.Path]; {
+		case old == nil:
+			changes = append(changes, Change{Path: entry.Path, Kind: Added, After: entry})
+		case differ(*old, entry):
+			changes = append(changes, Change{Path: entry.Path, Kind: Modified, Before: *old, After: entry})
+		}
+		delete(gone, entry.Path)
+	}
+	for name, old := range gone {
+		changes = append(changes, Change{Path: name, Kind: Deleted, Before: *old})
+	}
+	slices.SortFunc(changes, func(a, b Change) int { return strings.Compare(a.Path, b.Path) })
+	return changes
+}
+
+// differ leaves out inode numbers and link counts, which an overlay changes by itself.
+func differ(a, b Entry) bool {
+	return a.Mode != b.Mode || a.UID != b.UID || a.GID != b.GID || a.LinkTarget != b.LinkTarget ||
+		a.ModTime != b.ModTime || a.ChangeTime != b.ChangeTime || a.Mode.IsRegular() && a.Size != b.Size
+}
+
+// Export writes changes as an uncompressed OCI layer, with the contents that the sandbox has now.
+func Export(ctx context.Context, client *agent.Client, changes []Change, w io.Writer) error {
+	out := tar.NewWriter(w)
+	var present []string
+	noLongerDir := map[string]bool{}
+	for _, change := range changes {
+		if change.Before.Mode.IsDir() && !change.After.Mode.IsDir() {
+			noLongerDir[change.Path] = true
+		}
+	}
+	for _, change := range changes {
+		dir, base := path.Dir(change.Path), path.Base(change.Path)
+		switch {
+		case strings.HasPrefix(base, fstree.WhiteoutPrefix):
+			return sandbox.Errorf(sandbox.CodeUnsupported, "a layer can't hold %.200q: its name marks a deletion", change.Path).
+				WithHint("Rename or remove the file.")
+		case change.Kind != Deleted:
+			present = append(present, change.Path)
+		case !noLongerDir[dir]:
+			whiteout := path.Join(dir, fstree.WhiteoutPrefix+base)[1:]
+			if err := out.WriteHeader(&tar.Header{Typeflag: tar.TypeReg, Name: whiteout, Format: tar.FormatPAX}); err != nil {
+				return err
+			}
+		}
+	}
+	if len(present) > 0 {
+		packed, err := client.Pack(ctx, present)
+		if err != nil {
+			return err
+		}
+		defer packed.Close()
+		if err := copyPacked(out, tar.NewReader(packed), present); err != nil {
+			return err
+		}
+	}
+	return out.Close()
+}
+
+// copyPacked passes on a guest's tar, which may hold only the paths asked for, in their order.
+func copyPacked(out *tar.Writer, packed *tar.Reader, asked []string) error {
+	buffer := make([]byte, 256<<10)
+	for {
+		header, err := packed.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		at := slices.Index(asked, "/"+strings.TrimSuffix(header.Name, "/"))
+		if at < 0 {
+			return sandbox.Errorf(sandbox.CodeInternal, "the sandbox sent %.200q, which was not asked for", header.Name)
+		}
+		asked = asked[at+1:]
+		header.Format = tar.FormatPAX
+		if err := out.WriteHeader(header); err != nil {
+			return err
+		}
+		if _, err := io.CopyBuffer(out, packed, buffer); err != nil {
+			return err
+		}
+	}
+}

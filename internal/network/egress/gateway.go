@@ -1,0 +1,136 @@
+package egress
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"sync"
+
+	"golang.org/x/net/ipv4"
+
+	"github.com/brig-sandbox/brig/internal/network"
+	"github.com/brig-sandbox/brig/internal/network/egress/policy"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+// Secrets gives the gateway the values that it puts into requests.
+type Secrets interface {
+	// Reveal returns the current value of a team's secret, if host may receive it.
+	Reveal(ctx context.Context, team, name, host string) (string, error)
+}
+
+// Config is what a gateway is made with. All but Ceiling is required.
+type Config struct {
+	Dialer    *Dialer
+	Authority *Authority
+	Secrets   Secrets
+	// Ceiling is the operator's policy, which traffic must pass as well as its sandbox's.
+	Ceiling sandbox.Egress
+	Log     *slog.Logger
+}
+
+// Gateway is the only way out of the sandboxes of one host.
+type Gateway struct {
+	Config
+	ceiling  *policy.Policy
+	resolver *resolver
+	budget   budget
+
+	mu sync.Mutex
+	// logs holds decisions by sandbox, and resting lists the sandboxes among
+	// them that have no port, oldest first. Both are guarded by mu.
+	logs    map[string]*decisionLog
+	resting []string
+}
+
+// NewGateway returns a gateway with no sandboxes.
+func NewGateway(config Config) (*Gateway, error) {
+	ceiling, err := policy.Compile(config.Ceiling)
+	if err != nil {
+		return nil, fmt.Errorf("the egress ceiling: %w", err)
+	}
+	limit, err := connectionBudget()
+	if err != nil {
+		return nil, err
+	}
+	return &Gateway{
+		budget:   budget{limit: limit},
+		Config:   config,
+		ceiling:  ceiling,
+		resolver: &resolver{servers: config.Dialer.config.DNS, permit: config.Dialer.permit, cache: map[string]cachedAddrs{}},
+		logs:     map[string]*decisionLog{},
+	}, nil
+}
+
+// Attach starts to serve a link. Nothing leaves it before the first [Port.Apply].
+func (g *Gateway) Attach(link *network.Link) (*Port, error) {
+	listener, udp, err := link.Listen()
+	if err != nil {
+		return nil, fmt.Errorf("attach the gateway: %w", err)
+	}
+	datagrams := ipv4.NewPacketConn(udp)
+	if err := datagrams.SetControlMessage(ipv4.FlagDst, true); err != nil {
+		return nil, errors.Join(err, listener.Close(), udp.Close())
+	}
+	p := newPort(g)
+	p.sockets = append(p.sockets, listener, udp)
+	p.spawn(func() { p.accept(listener) })
+	p.spawn(func() { p.serveDatagrams(datagrams) })
+	return p, nil
+}
+
+// Decisions returns what a sandbox's log holds after the entry numbered seq.
+func (g *Gateway) Decisions(sandboxID string, seq int64) []sandbox.Decision {
+	g.mu.Lock()
+	log := g.logs[sandboxID]
+	g.mu.Unlock()
+	if log == nil {
+		return nil
+	}
+	return log.after(seq)
+}
+
+// openLog returns a sandbox's log, which carries on from its earlier machines.
+func (g *Gateway) openLog(sandboxID string) *decisionLog {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	log := g.logs[sandboxID]
+	if log == nil {
+		log = &decisionLog{}
+		g.logs[sandboxID] = log
+	} else {
+		g.resting = slices.DeleteFunc(g.resting, func(id string) bool { return id == sandboxID })
+	}
+	log.ports++
+	return log
+}
+
+func (g *Gateway) closeLog(sandboxID string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	log := g.logs[sandboxID]
+	if log.ports--; log.ports > 0 {
+		return
+	}
+	// With no port left, nothing writes to the log.
+	if log.last == 0 {
+		delete(g.logs, sandboxID)
+		return
+	}
+	if g.resting = append(g.resting, sandboxID); len(g.resting) > maxRestingLogs {
+		delete(g.logs, g.resting[0])
+		g.resting = g.resting[1:]
+	}
+}
+
+// guard returns a [refusal] if an address is closed to all sandboxes.
+func (g *Gateway) guard(addr netip.Addr, port uint16) error {
+	err := g.Dialer.checkSandbox(netip.AddrPortFrom(addr, port))
+	if closed, ok := errors.AsType[*sandbox.Error](err); ok {
+		return &refusal{rule: "closed addresses", reason: closed.Message, hint: closed.Hint}
+	}
+	return err
+}

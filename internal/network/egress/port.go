@@ -1,0 +1,213 @@
+package egress
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"reflect"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/brig-sandbox/brig/internal/lib/relay"
+	"github.com/brig-sandbox/brig/internal/network/egress/policy"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+const (
+	// The gateway remembers this many of the addresses that it gave a guest, with their latest names.
+	maxLearnedAddrs = 4096
+	maxNamesPerAddr = 8
+	acceptRetry     = 100 * time.Millisecond
+)
+
+// Port is the gateway's service to one machine.
+type Port struct {
+	gateway *Gateway
+	// ctx ends with Close, and every connection with it.
+	ctx     context.Context
+	cancel  context.CancelFunc
+	sockets []io.Closer
+	tasks   sync.WaitGroup
+
+	// rules is nil until the first Apply. It is written under mu.
+	rules                            atomic.Pointer[rules]
+	connections, requests, upstreams counter
+
+	mu sync.Mutex
+	// flows, learned and closed are guarded by mu.
+	flows   map[*flow]bool
+	learned map[netip.Addr][]string
+	closed  bool
+}
+
+// flow is traffic in progress that a change of policy may end.
+type flow struct {
+	// check returns the reason why the flow can't go on under new rules, or nil.
+	check func(*rules) error
+	entry sandbox.Decision
+	cut   func()
+}
+
+func newPort(g *Gateway) *Port {
+	p := &Port{gateway: g, flows: map[*flow]bool{}, learned: map[netip.Addr][]string{}}
+	p.connections.shared, p.requests.shared, p.upstreams.shared = &g.budget, &g.budget, &g.budget
+	p.ctx, p.cancel = context.WithCancel(context.Background())
+	return p
+}
+
+// Apply puts a sandbox's policy in force. By the time it returns, whatever the
+// policy does not allow has been told to end. A port serves only one sandbox.
+func (p *Port) Apply(sb sandbox.Sandbox) error {
+	if old := p.rules.Load(); old != nil && old.sandboxID == sb.ID && reflect.DeepEqual(old.source, sb.Network.Egress) {
+		return nil
+	}
+	own, err := policy.Compile(sb.Network.Egress)
+	if err != nil {
+		return err
+	}
+	next := &rules{sandboxID: sb.ID, team: sb.Team, source: sb.Network.Egress, own: own, ceiling: p.gateway.ceiling}
+
+	p.mu.Lock()
+	switch old := p.rules.Load(); {
+	case p.closed:
+		err = net.ErrClosed
+	case old == nil:
+		next.log = p.gateway.openLog(sb.ID)
+	case old.sandboxID == sb.ID:
+		next.log = old.log
+	default:
+		err = fmt.Errorf("the gateway's port serves %s, not %s", old.sandboxID, sb.ID)
+	}
+	if err != nil {
+		p.mu.Unlock()
+		return err
+	}
+	p.rules.Store(next)
+	flows := make([]*flow, 0, len(p.flows))
+	for f := range p.flows {
+		flows = append(flows, f)
+	}
+	p.mu.Unlock()
+
+	for _, f := range flows {
+		f.review(next)
+	}
+	return nil
+}
+
+// track keeps a flow that was allowed by decidedBy under review, until done is called.
+func (p *Port) track(decidedBy *rules, f *flow) (done func()) {
+	p.mu.Lock()
+	p.flows[f] = true
+	current := p.rules.Load()
+	p.mu.Unlock()
+	if current != decidedBy {
+		f.review(current)
+	}
+	return func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.flows, f)
+	}
+}
+
+func (f *flow) review(current *rules) {
+	if refused, ok := errors.AsType[*refusal](f.check(current)); ok {
+		f.cut()
+		current.log.record(f.entry, &refusal{rule: refused.rule, reason: "ended by a change of policy"})
+	}
+}
+
+// Busy reports whether the guest has a connection open.
+func (p *Port) Busy() bool { return p.connections.n.Load() > 0 }
+
+// Close ends every connection, after which the guest is refused. It may be repeated.
+func (p *Port) Close() error {
+	p.mu.Lock()
+	wasClosed := p.closed
+	p.closed = true
+	p.mu.Unlock()
+	if wasClosed {
+		return nil
+	}
+	p.cancel()
+	var err error
+	for _, socket := range p.sockets {
+		err = errors.Join(err, socket.Close())
+	}
+	p.tasks.Wait()
+	if r := p.rules.Load(); r != nil {
+		p.gateway.closeLog(r.sandboxID)
+	}
+	return err
+}
+
+// spawn runs a task that Close waits for. A guest that finds a way to make it
+// panic loses a connection, and does not stop the server.
+func (p *Port) spawn(task func()) {
+	p.tasks.Go(func() {
+		defer func() {
+			if cause := recover(); cause != nil {
+				p.gateway.Log.Error("the egress gateway panicked", "cause", cause, "stack", string(debug.Stack()))
+			}
+		}()
+		task()
+	})
+}
+
+func (p *Port) accept(listener *net.TCPListener) {
+	for p.ctx.Err() == nil {
+		guest, err := listener.AcceptTCP()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			p.gateway.Log.Warn("the egress gateway can't accept a connection", "error", err)
+			time.Sleep(acceptRetry)
+			continue
+		}
+		rules := p.rules.Load()
+		if rules == nil {
+			relay.Abort(guest)
+			continue
+		}
+		target := targetOf(guest)
+		if err := p.connections.acquire(); err != nil {
+			rules.log.record(entryFor(sandbox.ProtocolTCP, target), err)
+			relay.Abort(guest)
+			continue
+		}
+		p.spawn(func() {
+			defer p.connections.release()
+			p.serve(guest, target)
+		})
+	}
+}
+
+// learn remembers that the gateway told the guest these addresses for a name.
+func (p *Port) learn(name string, addrs []netip.Addr) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, addr := range addrs {
+		names := []string{name}
+		for _, older := range p.learned[addr] {
+			if older != name && len(names) < maxNamesPerAddr {
+				names = append(names, older)
+			}
+		}
+		putBounded(p.learned, addr, names, maxLearnedAddrs)
+	}
+}
+
+// namesOf returns the names for which the guest was given an address, latest first.
+func (p *Port) namesOf(addr netip.Addr) []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.learned[addr])
+}
