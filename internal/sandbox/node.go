@@ -30,6 +30,8 @@ type PoolInfo struct {
 	Resources     Resources
 	Ready, Target int
 	Hits, Misses  int64
+	// Waiting says why the pool is not being filled. It is empty if nothing is in the way.
+	Waiting string
 }
 
 // NoVM reports a demand for a virtual machine that no node can meet.

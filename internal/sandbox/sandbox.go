@@ -1,30 +1,11 @@
 // Package sandbox holds the types, states and errors that the rest of brig
-// shares. It imports nothing of brig's. Types with JSON tags are stored in the
-// catalog, so a field may be added but never renamed or given a new meaning.
+// shares, and the rules of a sandbox's life as pure functions: see [Phase],
+// [Next] and [Sandbox.PlanDeath]. It imports nothing of brig's. Types with JSON
+// tags are stored in the catalog, so a field may be added but never renamed or
+// given a new meaning.
 package sandbox
 
 import "time"
-
-// State is where a sandbox is in its life.
-type State string
-
-// The states of a sandbox.
-const (
-	// Running sandboxes take work.
-	Running State = "running"
-	// Frozen sandboxes keep their memory and use no CPU.
-	Frozen State = "frozen"
-	// Suspended sandboxes exist only in the snapshot store.
-	Suspended State = "suspended"
-	// Ended sandboxes remain as a record of why they ended.
-	Ended State = "ended"
-)
-
-// Paused reports whether s is one of the two depths of pause.
-func (s State) Paused() bool { return s == Frozen || s == Suspended }
-
-// Resident reports whether a sandbox in state s has a machine on a node.
-func (s State) Resident() bool { return s == Running || s == Frozen }
 
 // Isolation is the boundary between a sandbox and its host.
 type Isolation string
@@ -137,7 +118,10 @@ type Sandbox struct {
 	Lifecycle Lifecycle         `json:"lifecycle"`
 	Network   Network           `json:"network"`
 	Volumes   []VolumeMount     `json:"volumes,omitempty"`
+	// RequireVM keeps the sandbox and its forks on hardware virtual machines.
+	RequireVM bool `json:"require_vm,omitempty"`
 
+	// State, Recovering and Displaced are the stored form of [Sandbox.Phase].
 	State State `json:"state"`
 	// Generation starts at 1 and grows with every rewind.
 	Generation int64 `json:"generation"`
@@ -155,14 +139,16 @@ type Sandbox struct {
 	Rewind     *Rewind `json:"rewind,omitempty"`
 	Ending     *Ending `json:"ending,omitempty"`
 	// Recovering is set from the death of a running sandbox's machine until it
-	// runs again. Any request resumes it, whatever its lifecycle says.
+	// runs again.
 	Recovering bool `json:"recovering,omitempty"`
 	// Displaced is why the node suspended a running sandbox for its own sake.
-	// Any request resumes such a sandbox too.
 	Displaced Cause `json:"displaced,omitempty"`
+	// RebootOnResume is set if only the sandbox's files were to be suspended,
+	// but the snapshot that it was already in has its memory too.
+	RebootOnResume bool `json:"reboot_on_resume,omitempty"`
 
 	CreatedAt time.Time `json:"created_at"`
-	// StateSince is when State last changed.
+	// StateSince is when the phase last changed.
 	StateSince time.Time `json:"state_since"`
 	// Deadline is when Lifecycle.OnTimeout applies. Zero is never.
 	Deadline time.Time `json:"deadline,omitzero"`
@@ -176,16 +162,6 @@ func (s Sandbox) VolumePaths() (paths []string) {
 	return paths
 }
 
-// WakesOnRequest reports whether a request may resume s while it is paused.
-func (s Sandbox) WakesOnRequest() bool {
-	return s.Lifecycle.AutoWake || s.Recovering || s.Displaced != ""
-}
-
-// Awaited reports whether s is to run again as soon as its node can, unasked.
-func (s Sandbox) Awaited() bool {
-	return s.State == Suspended && (s.Recovering || s.Displaced == CauseDrain)
-}
-
 // Metric is one reading of what a sandbox uses.
 type Metric struct {
 	At time.Time
@@ -193,45 +169,4 @@ type Metric struct {
 	CPUPercent                           float64
 	MemoryUsed, MemoryCache, MemoryTotal int64
 	DiskUsed, DiskTotal                  int64
-}
-
-// EndedRetention is how long the record of an ended sandbox is kept.
-const EndedRetention = 7 * 24 * time.Hour
-
-// DueAt returns when a sandbox with no machine must be ended or deleted, or
-// zero if never. A resident sandbox's deadline is its node's to watch.
-func (s Sandbox) DueAt() time.Time {
-	var due time.Time
-	switch s.State {
-	case Ended:
-		due = s.StateSince.Add(EndedRetention)
-	case Suspended:
-		if s.Lifecycle.OnTimeout == TimeoutEnd {
-			due = s.Deadline
-		}
-		if expiry := s.StateSince.Add(s.Lifecycle.Retention); s.Lifecycle.Retention > 0 && (due.IsZero() || expiry.Before(due)) {
-			due = expiry
-		}
-	}
-	return due
-}
-
-// RecoversFrom reports whether s comes back from its newest snapshot, or else
-// its template, when its machine ends with no disk left. A copy has no template of its own.
-func (s Sandbox) RecoversFrom(cause Cause) bool {
-	return s.Lifecycle.AutoRecover && cause.PlatformFault() && (s.SnapshotID != "" || s.ParentID == "")
-}
-
-// RewindTo records that s lost its machine, and is to come back from a snapshot.
-// One with no id stands for its template.
-func (s *Sandbox) RewindTo(from Snapshot, cause Cause, now time.Time) {
-	s.Rewind = &Rewind{At: now, Cause: cause, To: from.CreatedAt, SnapshotID: from.ID, ProcessesLost: from.ID == "" || !from.HasMemory()}
-	s.Recovering, s.SnapshotID = s.State == Running, from.ID
-	s.State, s.StateSince, s.Placement = Suspended, now, nil
-	s.Generation++
-}
-
-// End records that s has ended.
-func (s *Sandbox) End(ending Ending, now time.Time) {
-	s.State, s.StateSince, s.Placement, s.Ending, s.Deadline = Ended, now, nil, &ending, time.Time{}
 }
