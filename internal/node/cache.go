@@ -57,7 +57,7 @@ func (c *snapshotCache) insert(object, dir string) (*cacheEntry, error) {
 }
 
 // get returns an object's entry, unpacking it into d's storage if need be. The caller calls put.
-func (c *snapshotCache) get(ctx context.Context, store *snapshot.Store, d *runtimeDriver, object string) (*cacheEntry, error) {
+func (c *snapshotCache) get(ctx context.Context, store Store, d *runtimeDriver, object string) (*cacheEntry, error) {
 	unlock, err := c.fetching.Lock(ctx, object)
 	if err != nil {
 		return nil, err

@@ -1,15 +1,9 @@
 package node
 
 import (
-	"bytes"
-	"errors"
-	"fmt"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
@@ -37,6 +31,7 @@ type Capacity struct {
 type ledger struct {
 	capacity Capacity
 	storage  string
+	host     Host
 	// No machine starts while the node is draining, or pressed for memory.
 	draining, pressed atomic.Bool
 
@@ -47,7 +42,7 @@ type ledger struct {
 
 func (l *ledger) init(capacity Capacity, storage string) (err error) {
 	if capacity.MemoryMiB == 0 {
-		capacity.MemoryMiB, err = hostMemoryMiB("MemTotal")
+		capacity.MemoryMiB, _, err = l.host.Memory()
 	}
 	l.capacity, l.storage = capacity, storage
 	return err
@@ -119,18 +114,18 @@ func (l *ledger) checkHost() error {
 	if l.pressed.Load() {
 		return hostFull("its sandboxes use nearly all of its memory")
 	}
-	available, err := hostMemoryMiB("MemAvailable")
+	_, available, err := l.host.Memory()
 	if err != nil {
 		return err
 	}
 	if available < spareMemoryMiB {
 		return hostFull("only %d MiB of its memory are free", available)
 	}
-	var disk unix.Statfs_t
-	if err := unix.Statfs(l.storage, &disk); err != nil {
-		return fmt.Errorf("measure %s: %w", l.storage, err)
+	free, err := l.host.FreeDiskMiB(l.storage)
+	if err != nil {
+		return err
 	}
-	if free := disk.Bavail * uint64(disk.Bsize) >> 20; free < spareDiskMiB {
+	if free < spareDiskMiB {
 		return hostFull("only %d MiB of its disk are free", free)
 	}
 	return nil
@@ -139,19 +134,4 @@ func (l *ledger) checkHost() error {
 func hostFull(format string, args ...any) error {
 	return sandbox.Errorf(sandbox.CodeNoCapacity, "the host is full: "+format, args...).
 		WithHint("Delete or suspend a sandbox, or try again later.").WithRetryAfter(2 * time.Second)
-}
-
-// hostMemoryMiB reads one line of /proc/meminfo.
-func hostMemoryMiB(field string) (int, error) {
-	info, err := os.ReadFile("/proc/meminfo")
-	if err != nil {
-		return 0, err
-	}
-	_, rest, found := bytes.Cut(info, []byte(field+":"))
-	if !found {
-		return 0, errors.New("/proc/meminfo has no " + field)
-	}
-	var kib int
-	_, err = fmt.Fscan(bytes.NewReader(rest), &kib)
-	return kib >> 10, err
 }

@@ -94,9 +94,8 @@ func (n *Node) relievePressure(ctx context.Context) {
 
 // shortOfMemory looks at the host, and at the machines if they have a budget of their own.
 func (n *Node) shortOfMemory() bool {
-	total, err := hostMemoryMiB("MemTotal")
-	available, failure := hostMemoryMiB("MemAvailable")
-	if err == nil && failure == nil && float64(available) < pressureShare*float64(total) {
+	total, available, err := n.config.Host.Memory()
+	if err == nil && float64(available) < pressureShare*float64(total) {
 		return true
 	}
 	budgetMiB := (1 - pressureShare) * float64(n.config.Capacity.MemoryMiB)

@@ -11,7 +11,6 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/guest/agent"
-	"github.com/brig-sandbox/brig/internal/guest/wire"
 	"github.com/brig-sandbox/brig/internal/network"
 	"github.com/brig-sandbox/brig/internal/node/telemetry"
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -127,7 +126,7 @@ func (n *Node) connect(m *machine, link *network.Link) (err error) {
 		}
 		ctx, cancel := m.whileAlive(ctx)
 		defer cancel()
-		return link.Dial(ctx, wire.Port)
+		return n.config.Dial(ctx, link)
 	}, 0)
 	m.agent = agent.NewClient(m.conns).WithPatience(m.runtime.scale(agent.DefaultPatience))
 	if link == nil || n.config.Gateway == nil {

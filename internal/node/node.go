@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net"
 	"runtime"
 	"sync"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/guest/layer"
+	"github.com/brig-sandbox/brig/internal/guest/wire"
 	"github.com/brig-sandbox/brig/internal/lib/keyed"
 	"github.com/brig-sandbox/brig/internal/network"
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -32,6 +34,30 @@ type Images interface {
 	FindRoot(ctx context.Context, rootDigest string) (sandbox.Root, error)
 	ShareRoot(ctx context.Context, rootDigest string) error
 	Listing(ctx context.Context, imageDigest string) (layer.Listing, error)
+}
+
+// Store is a [snapshot.Store].
+type Store interface {
+	Hold(key string) (release func())
+	Put(ctx context.Context, key, dir string) (snapshot.Stats, error)
+	Get(ctx context.Context, key, dir string) error
+	Collect(ctx context.Context, live func(context.Context) (map[string]bool, error)) error
+	CollectCache(ctx context.Context, live func(context.Context) (map[string]bool, error)) error
+	OffHost() bool
+}
+
+// Links is a [network.Manager].
+type Links interface {
+	Create(id string) (*network.Link, error)
+	Open(id string) (*network.Link, error)
+	Remove(id string) error
+	Sweep(keep map[string]bool) error
+}
+
+// Host measures what is left of the host's memory and disk.
+type Host interface {
+	Memory() (totalMiB, availableMiB int, err error)
+	FreeDiskMiB(dir string) (int, error)
 }
 
 // GatewayPort is one machine's way out. It lets nothing out until the first Apply.
@@ -53,8 +79,12 @@ type Config struct {
 	ID      string
 	Catalog *catalog.Catalog
 	Images  Images
-	Store   *snapshot.Store
-	Links   *network.Manager
+	Store   Store
+	Links   Links
+	// Dial connects to the agent at the end of a link. It defaults to TCP.
+	Dial func(context.Context, *network.Link) (net.Conn, error)
+	// Host defaults to the one that this process runs on.
+	Host Host
 	// Shared has the runtime builds of a cluster. Permit fails while the node is
 	// cut off from that cluster. Both are nil on a single host.
 	Shared *filestore.Store
@@ -73,9 +103,9 @@ type Config struct {
 	// PoolSize is the most warm machines kept for a template that has no setting of its own.
 	PoolSize  int
 	Snapshots SnapshotPolicy
-	// HangPatience is how long an agent may take over its status. A guest that
+	// StatusTimeout is how long an agent may take over its status. A guest that
 	// misses four in a row is ended.
-	HangPatience time.Duration
+	StatusTimeout time.Duration
 
 	Log *slog.Logger
 	// Now defaults to [time.Now].
@@ -127,6 +157,13 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	if config.Permit == nil {
 		n.config.Permit = func() error { return nil }
 	}
+	if config.Dial == nil {
+		n.config.Dial = func(ctx context.Context, link *network.Link) (net.Conn, error) { return link.Dial(ctx, wire.Port) }
+	}
+	if config.Host == nil {
+		n.config.Host = thisHost{}
+	}
+	n.ledger.host = n.config.Host
 	n.ctx, n.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	n.runtimes.open = config.OpenDriver
 	n.pools.init(config.PoolSize)

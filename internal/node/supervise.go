@@ -117,7 +117,7 @@ func (n *Node) takePulse(ctx context.Context, r *resident) {
 
 // askStatus asks the agent now, and gives up if the machine dies.
 func (n *Node) askStatus(ctx context.Context, r *resident) (agent.Status, error) {
-	asking, cancel := context.WithTimeout(ctx, r.machine.runtime.scale(n.config.HangPatience))
+	asking, cancel := context.WithTimeout(ctx, r.machine.runtime.scale(n.config.StatusTimeout))
 	defer cancel()
 	began := n.now()
 	status, err := r.machine.agent.Status(asking)
