@@ -95,7 +95,8 @@ func pack(w io.Writer, root *os.Root) error {
 		if err := archive.WriteHeader(header); err != nil {
 			return err
 		}
-		if _, err = io.CopyN(archive, file, header.Size); errors.Is(err, io.EOF) {
+		_, err = io.CopyN(archive, file, header.Size)
+		if errors.Is(err, io.EOF) {
 			return fmt.Errorf("%s shrank while it was being copied", name)
 		}
 		return err

@@ -91,8 +91,10 @@ func (c *Client) WaitBuild(ctx context.Context, build string, onLine func(v1.Bui
 			} else if err != nil {
 				return err
 			}
-			if done = event.Build; event.Log != nil {
-				if r.query.Set("offset", strconv.Itoa(event.Log.Offset+1)); onLine != nil {
+			done = event.Build
+			if event.Log != nil {
+				r.query.Set("offset", strconv.Itoa(event.Log.Offset+1))
+				if onLine != nil {
 					onLine(*event.Log)
 				}
 			}

@@ -32,7 +32,8 @@ func (c *Client) FollowEvents(ctx context.Context, after int64) iter.Seq2[v1.Eve
 				if event, err = stream.next(ctx); err != nil {
 					break
 				}
-				if after = event.Seq; !yield(event, nil) {
+				after = event.Seq
+				if !yield(event, nil) {
 					stream.close()
 					return
 				}

@@ -93,7 +93,8 @@ func execCommand() *cobra.Command {
 			if !detach {
 				return flags.run(cmd, c, args[0])
 			}
-			if flags.request.OpenStdin = flags.interactive; flags.tty {
+			flags.request.OpenStdin = flags.interactive
+			if flags.tty {
 				prepareTerminal(&flags.request)
 			}
 			command, err := c.StartCommand(cmd.Context(), args[0], flags.request)

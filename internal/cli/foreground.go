@@ -45,7 +45,8 @@ func runInForeground(cmd *cobra.Command, c *client.Client, sandbox string, reque
 	defer abandon(nil)
 	starting := context.AfterFunc(cmd.Context(), func() { abandon(context.Canceled) })
 	output, err := c.Stream(ctx, sandbox, request)
-	if starting(); err != nil {
+	starting()
+	if err != nil {
 		return err
 	}
 	defer output.Close()
@@ -134,7 +135,8 @@ func printResult(cmd *cobra.Command, output *client.Output) error {
 		if err != nil {
 			return err
 		}
-		if record.Add(event); event.Exit != nil {
+		record.Add(event)
+		if event.Exit != nil {
 			return cmp.Or(Print(cmd, record.Result(), nil), exitCodeOf(*event.Exit))
 		}
 	}

@@ -166,7 +166,8 @@ func readNetwork(cmd *cobra.Command, path string) (n v1.Network, err error) {
 	}
 	decoder := json.NewDecoder(strings.NewReader(data))
 	decoder.DisallowUnknownFields()
-	if err = decoder.Decode(&n); err == nil && decoder.More() {
+	err = decoder.Decode(&n)
+	if err == nil && decoder.More() {
 		err = errors.New("more follows the first value")
 	}
 	if err != nil {
@@ -220,7 +221,8 @@ func netLogCommand() *cobra.Command {
 					return err
 				}
 				for _, d := range decisions {
-					if seen = d.Seq; denied && d.Action != v1.Deny {
+					seen = d.Seq
+					if denied && d.Action != v1.Deny {
 						continue
 					}
 					if err := Print(cmd, d, func(w io.Writer) { Row(w, formatDecision(d)) }); err != nil {

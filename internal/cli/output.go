@@ -38,7 +38,8 @@ func Print(cmd *cobra.Command, value any, human func(w io.Writer)) error {
 func Row(w io.Writer, cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		if texts[i] = printable(fmt.Sprint(cell)); texts[i] == "" {
+		texts[i] = printable(fmt.Sprint(cell))
+		if texts[i] == "" {
 			texts[i] = "-"
 		}
 	}

@@ -163,7 +163,8 @@ func teamAuditCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if entries = append(entries, entry); len(entries) == *last {
+			entries = append(entries, entry)
+			if len(entries) == *last {
 				break
 			}
 		}

@@ -157,7 +157,8 @@ func (f *buildFlags) gatherDockerfile(cmd *cobra.Command, c *client.Client, dir 
 	if err != nil {
 		return err
 	}
-	if f.request.Dockerfile = textfile.Decode(data); strings.TrimSpace(f.request.Dockerfile) == "" {
+	f.request.Dockerfile = textfile.Decode(data)
+	if strings.TrimSpace(f.request.Dockerfile) == "" {
 		return fmt.Errorf("the Dockerfile %s is empty", f.dockerfile)
 	}
 	for i, line := range strings.Split(f.request.Dockerfile, "\n") {

@@ -54,7 +54,13 @@ func (s *Service) Build(ctx context.Context, caller sandbox.Caller, req BuildReq
 func (s *Service) CreateBuild(ctx context.Context, caller sandbox.Caller, req BuildRequest) (sandbox.Build, error) {
 	ref := template.ParseRef(caller.Team, req.Template)
 	name, err := foldName("template", ref.Template)
-	if err := cmp.Or(requireScope(caller, sandbox.ScopeTemplates), err, s.checkResources(s.TemplateSize(req.Resources))); err != nil {
+	if err := requireScope(caller, sandbox.ScopeTemplates); err != nil {
+		return sandbox.Build{}, err
+	}
+	if err != nil {
+		return sandbox.Build{}, err
+	}
+	if err := s.checkResources(s.TemplateSize(req.Resources)); err != nil {
 		return sandbox.Build{}, err
 	}
 	if ref.Digest != "" {
@@ -100,7 +106,10 @@ func (s *Service) checkBuild(ctx context.Context, caller sandbox.Caller, spec sa
 	if err := requireScope(caller, sandbox.ScopeTemplates); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(s.checkNetwork(ctx, caller, spec.Network, sandbox.Network{}), s.catalog.CheckStorage(ctx, caller.Team, 1)); err != nil {
+	if err := s.checkNetwork(ctx, caller, spec.Network, sandbox.Network{}); err != nil {
+		return nil, err
+	}
+	if err := s.catalog.CheckStorage(ctx, caller.Team, 1); err != nil {
 		return nil, err
 	}
 	if spec.FromTemplate != "" {
@@ -178,7 +187,10 @@ func (s *Service) BuildLog(ctx context.Context, caller sandbox.Caller, id string
 
 // Upload stores a build context or an image archive for the caller's builds, and returns its id.
 func (s *Service) Upload(ctx context.Context, caller sandbox.Caller, archive io.Reader) (string, error) {
-	if err := cmp.Or(requireScope(caller, sandbox.ScopeTemplates), s.catalog.CheckStorage(ctx, caller.Team, 1)); err != nil {
+	if err := requireScope(caller, sandbox.ScopeTemplates); err != nil {
+		return "", err
+	}
+	if err := s.catalog.CheckStorage(ctx, caller.Team, 1); err != nil {
 		return "", err
 	}
 	return s.config.Builder.Upload(ctx, caller.Team, "", archive)
@@ -192,7 +204,13 @@ type uploadGrant struct {
 // GrantUpload returns a secret that lets whoever has it store the upload that the
 // caller calls id, for a few hours. present says that there is one already.
 func (s *Service) GrantUpload(ctx context.Context, caller sandbox.Caller, id string) (grant string, present bool, err error) {
-	if err := cmp.Or(requireScope(caller, sandbox.ScopeTemplates), checkName("upload", id), s.catalog.CheckStorage(ctx, caller.Team, 1)); err != nil {
+	if err := requireScope(caller, sandbox.ScopeTemplates); err != nil {
+		return "", false, err
+	}
+	if err := checkName("upload", id); err != nil {
+		return "", false, err
+	}
+	if err := s.catalog.CheckStorage(ctx, caller.Team, 1); err != nil {
 		return "", false, err
 	}
 	claims, _ := json.Marshal(uploadGrant{caller.Team, id, time.Now().Add(uploadGrantLife).Unix()})

@@ -57,7 +57,10 @@ func (s *Service) DefaultLifecycle() sandbox.Lifecycle {
 // Create returns a sandbox that can take a command. created is false if req
 // named one that already existed.
 func (s *Service) Create(ctx context.Context, caller sandbox.Caller, req CreateRequest) (sb sandbox.Sandbox, created bool, err error) {
-	if err := cmp.Or(requireScope(caller, sandbox.ScopeSandboxes), req.check()); err != nil {
+	if err := requireScope(caller, sandbox.ScopeSandboxes); err != nil {
+		return sb, false, err
+	}
+	if err := req.check(); err != nil {
 		return sb, false, err
 	}
 	for _, key := range []struct{ kind, value string }{{"key", req.IdempotencyKey}, {"name", req.Name}} {
@@ -70,7 +73,8 @@ func (s *Service) Create(ctx context.Context, caller sandbox.Caller, req CreateR
 		}
 		defer unlock()
 	}
-	if sb, err = s.existing(ctx, caller.Team, req); sandbox.CodeOf(err) != sandbox.CodeSandboxNotFound {
+	sb, err = s.existing(ctx, caller.Team, req)
+	if sandbox.CodeOf(err) != sandbox.CodeSandboxNotFound {
 		return sb, false, err
 	}
 	launch, err := s.plan(ctx, caller, req)
@@ -78,7 +82,8 @@ func (s *Service) Create(ctx context.Context, caller sandbox.Caller, req CreateR
 		return sandbox.Sandbox{}, false, err
 	}
 	noteSubject(ctx, launch.Sandbox.ID)
-	if sb, err = s.node.Create(ctx, launch); sandbox.CodeOf(err) == sandbox.CodeAlreadyExists {
+	sb, err = s.node.Create(ctx, launch)
+	if sandbox.CodeOf(err) == sandbox.CodeAlreadyExists {
 		if first, failure := s.existing(ctx, caller.Team, req); sandbox.CodeOf(failure) != sandbox.CodeSandboxNotFound {
 			return first, false, failure
 		}

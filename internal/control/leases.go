@@ -1,7 +1,6 @@
 package control
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,7 +78,10 @@ func (s *Service) reclaimExpired(ctx context.Context) error {
 // CreateBatch makes count sandboxes from one request. They fail one by one.
 // A repeat with the same idempotency key makes only the missing ones.
 func (s *Service) CreateBatch(ctx context.Context, caller sandbox.Caller, req CreateRequest, count int) ([]sandbox.Forked, error) {
-	if err := cmp.Or(requireScope(caller, sandbox.ScopeSandboxes), req.check()); err != nil {
+	if err := requireScope(caller, sandbox.ScopeSandboxes); err != nil {
+		return nil, err
+	}
+	if err := req.check(); err != nil {
 		return nil, err
 	}
 	switch {

@@ -1,7 +1,6 @@
 package control
 
 import (
-	"cmp"
 	"context"
 	"net"
 
@@ -17,7 +16,10 @@ const parallelDeletes = 8
 // List returns one page of the caller's sandboxes, whatever team q names.
 // q.TemplateID may be a template's name.
 func (s *Service) List(ctx context.Context, caller sandbox.Caller, q sandbox.Query) (page sandbox.Page[sandbox.Sandbox], err error) {
-	if err := cmp.Or(requireScope(caller, sandbox.ScopeSandboxes), checkLabels(q.Labels)); err != nil {
+	if err := requireScope(caller, sandbox.ScopeSandboxes); err != nil {
+		return page, err
+	}
+	if err := checkLabels(q.Labels); err != nil {
 		return page, err
 	}
 	if q.Limit, err = pageSize(q.Limit); err != nil {
@@ -41,7 +43,13 @@ func (s *Service) Update(ctx context.Context, caller sandbox.Caller, ref string,
 	if err == nil && update.Timeout != nil {
 		err = checkDuration("timeout", *update.Timeout)
 	}
-	if err := cmp.Or(err, checkLabels(update.Labels), checkLifecycle(update.Lifecycle)); err != nil {
+	if err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	if err := checkLabels(update.Labels); err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	if err := checkLifecycle(update.Lifecycle); err != nil {
 		return sandbox.Sandbox{}, err
 	}
 	return s.node.Update(ctx, sb.ID, update)
@@ -58,7 +66,10 @@ func (s *Service) Delete(ctx context.Context, caller sandbox.Caller, ref string)
 
 // DeleteByLabels deletes the sandboxes that have all of labels, and returns their ids.
 func (s *Service) DeleteByLabels(ctx context.Context, caller sandbox.Caller, labels map[string]string) ([]string, error) {
-	if err := cmp.Or(requireScope(caller, sandbox.ScopeSandboxes), checkLabels(labels)); err != nil {
+	if err := requireScope(caller, sandbox.ScopeSandboxes); err != nil {
+		return nil, err
+	}
+	if err := checkLabels(labels); err != nil {
 		return nil, err
 	}
 	if len(labels) == 0 {
@@ -98,7 +109,10 @@ func (s *Service) Agent(ctx context.Context, caller sandbox.Caller, ref string) 
 // DialPort connects to a TCP port of a sandbox, waking it where its lifecycle allows.
 func (s *Service) DialPort(ctx context.Context, caller sandbox.Caller, ref string, port int) (net.Conn, error) {
 	client, err := s.Agent(ctx, caller, ref)
-	if err := cmp.Or(err, checkPort(port)); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	if err := checkPort(port); err != nil {
 		return nil, err
 	}
 	return client.Dial(ctx, port)

@@ -31,7 +31,10 @@ func (s *Service) Resume(ctx context.Context, caller sandbox.Caller, ref string,
 		}
 		err = s.checkResources(size)
 	}
-	if err := cmp.Or(err, checkDuration("timeout", resume.Timeout)); err != nil {
+	if err != nil {
+		return sb, false, err
+	}
+	if err := checkDuration("timeout", resume.Timeout); err != nil {
 		return sb, false, err
 	}
 	return s.node.Resume(ctx, sb.ID, resume)
@@ -41,7 +44,10 @@ func (s *Service) Resume(ctx context.Context, caller sandbox.Caller, ref string,
 // name is also deleted with its sandbox.
 func (s *Service) Checkpoint(ctx context.Context, caller sandbox.Caller, ref, name string) (sandbox.Snapshot, error) {
 	sb, err := s.manage(ctx, caller, ref)
-	if err := cmp.Or(err, s.checkSnapshotName(ctx, caller.Team, name)); err != nil {
+	if err != nil {
+		return sandbox.Snapshot{}, err
+	}
+	if err := s.checkSnapshotName(ctx, caller.Team, name); err != nil {
 		return sandbox.Snapshot{}, err
 	}
 	if err := s.catalog.CheckStorage(ctx, caller.Team, 1); err != nil {
@@ -126,7 +132,13 @@ func (s *Service) Fork(ctx context.Context, caller sandbox.Caller, ref string, f
 		return nil, invalid("a fork makes 1 to %d copies", maxForks)
 	}
 	labels := merged(parent.Labels, fork.Labels)
-	if err := cmp.Or(checkLabels(labels), s.catalog.CheckStorage(ctx, caller.Team, 0), checkDuration("timeout", fork.Timeout)); err != nil {
+	if err := checkLabels(labels); err != nil {
+		return nil, err
+	}
+	if err := s.catalog.CheckStorage(ctx, caller.Team, 0); err != nil {
+		return nil, err
+	}
+	if err := checkDuration("timeout", fork.Timeout); err != nil {
 		return nil, err
 	}
 	copies := make([]sandbox.Launch, max(fork.Count, 1))

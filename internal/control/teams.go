@@ -17,7 +17,10 @@ var teamPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,62}$`)
 
 // CreateTeam makes a team, for an admin.
 func (s *Service) CreateTeam(ctx context.Context, caller sandbox.Caller, name string, quota sandbox.Quota) (sandbox.Team, error) {
-	if err := cmp.Or(RequireAdmin(caller), checkTeamQuota(quota)); err != nil {
+	if err := RequireAdmin(caller); err != nil {
+		return sandbox.Team{}, err
+	}
+	if err := checkTeamQuota(quota); err != nil {
 		return sandbox.Team{}, err
 	}
 	if !teamPattern.MatchString(name) {
@@ -31,7 +34,10 @@ func (s *Service) CreateTeam(ctx context.Context, caller sandbox.Caller, name st
 
 // SetQuota replaces a team's quota, for an admin. What the team holds already is left alone.
 func (s *Service) SetQuota(ctx context.Context, caller sandbox.Caller, name string, quota sandbox.Quota) (sandbox.Team, error) {
-	if err := cmp.Or(RequireAdmin(caller), checkTeamQuota(quota)); err != nil {
+	if err := RequireAdmin(caller); err != nil {
+		return sandbox.Team{}, err
+	}
+	if err := checkTeamQuota(quota); err != nil {
 		return sandbox.Team{}, err
 	}
 	defer s.limits.forgetRate(name)
@@ -59,7 +65,8 @@ func (s *Service) Team(ctx context.Context, caller sandbox.Caller, name string) 
 	if err := requireScope(caller, sandbox.ScopeTeam); err != nil {
 		return sandbox.Team{}, err
 	}
-	if name = cmp.Or(name, caller.Team); name != caller.Team && !caller.Admin {
+	name = cmp.Or(name, caller.Team)
+	if name != caller.Team && !caller.Admin {
 		return sandbox.Team{}, catalog.TeamNotFound(name)
 	}
 	return s.catalog.Team(ctx, name)
@@ -85,7 +92,13 @@ func (s *Service) CreateKey(ctx context.Context, caller sandbox.Caller, key sand
 	if key.ExpiresAt.IsZero() || !caller.ExpiresAt.IsZero() && key.ExpiresAt.After(caller.ExpiresAt) {
 		key.ExpiresAt = caller.ExpiresAt
 	}
-	if err := cmp.Or(err, checkName("key", key.Name), mayControl(caller, key)); err != nil {
+	if err != nil {
+		return sandbox.Key{}, "", err
+	}
+	if err := checkName("key", key.Name); err != nil {
+		return sandbox.Key{}, "", err
+	}
+	if err := mayControl(caller, key); err != nil {
 		return sandbox.Key{}, "", err
 	}
 	if key.Admin && len(key.Scopes) > 0 {
@@ -144,7 +157,10 @@ func (s *Service) RevokeKey(ctx context.Context, caller sandbox.Caller, id strin
 	if err == nil && key.Team != caller.Team && !caller.Admin {
 		err = catalog.KeyNotFound()
 	}
-	if err := cmp.Or(err, mayControl(caller, key)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := mayControl(caller, key); err != nil {
 		return err
 	}
 	if id == firstKeyID {

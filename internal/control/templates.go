@@ -23,7 +23,8 @@ var templateNamePattern = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,127}$`)
 
 // foldName returns a template's or a tag's name in its stored form.
 func foldName(kind, name string) (string, error) {
-	if name = strings.ToLower(name); !templateNamePattern.MatchString(name) {
+	name = strings.ToLower(name)
+	if !templateNamePattern.MatchString(name) {
 		return "", invalid("%.140q is not a valid %s name", name, kind).
 			WithHint("Use up to 128 letters, digits, dots, hyphens and underscores, starting with a letter or digit.")
 	}
@@ -44,7 +45,8 @@ func foldTags(t sandbox.Template, tags []string) (folded []string, err error) {
 	for _, tag := range t.Tags {
 		all = append(all, tag.Name)
 	}
-	if slices.Sort(all); len(slices.Compact(all)) > maxTags {
+	slices.Sort(all)
+	if len(slices.Compact(all)) > maxTags {
 		return nil, invalid("a template can't have more than %d tags", maxTags).WithHint("Remove some.")
 	}
 	return folded, nil
@@ -53,7 +55,10 @@ func foldTags(t sandbox.Template, tags []string) (folded []string, err error) {
 // Templates returns one page of the caller's templates and the built-in ones.
 func (s *Service) Templates(ctx context.Context, caller sandbox.Caller, p sandbox.PageRequest) (page sandbox.Page[sandbox.Template], err error) {
 	p.Limit, err = pageSize(p.Limit)
-	if err := cmp.Or(requireScope(caller, sandbox.ScopeTemplates), err); err != nil {
+	if err := requireScope(caller, sandbox.ScopeTemplates); err != nil {
+		return page, err
+	}
+	if err != nil {
 		return page, err
 	}
 	return s.catalog.Templates(ctx, caller.Team, p)

@@ -95,7 +95,13 @@ func (s *Service) Export(ctx context.Context, caller sandbox.Caller, source Sour
 // Import stores an archive as a snapshot that stays until it is deleted. Its
 // name defaults to its id. The archive's memory is skipped unless asked for.
 func (s *Service) Import(ctx context.Context, caller sandbox.Caller, content io.Reader, name string, memory bool) (sandbox.Snapshot, error) {
-	if err := cmp.Or(mayMoveMemory(caller, memory), s.checkSnapshotName(ctx, caller.Team, name), s.catalog.CheckStorage(ctx, caller.Team, 1)); err != nil {
+	if err := mayMoveMemory(caller, memory); err != nil {
+		return sandbox.Snapshot{}, err
+	}
+	if err := s.checkSnapshotName(ctx, caller.Team, name); err != nil {
+		return sandbox.Snapshot{}, err
+	}
+	if err := s.catalog.CheckStorage(ctx, caller.Team, 1); err != nil {
 		return sandbox.Snapshot{}, err
 	}
 	return s.config.Transfer.Import(ctx, content, caller.Team, name, memory)

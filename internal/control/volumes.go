@@ -43,7 +43,10 @@ func (s *Service) CreateVolume(ctx context.Context, caller sandbox.Caller, name 
 		ID: sandbox.NewID("vol"), Team: caller.Team, Name: name,
 		QuotaMiB: cmp.Or(quotaMiB, defaultVolumeMiB), CreatedAt: time.Now(),
 	}
-	if err := cmp.Or(requireScope(caller, sandbox.ScopeVolumes), checkQuota(v.QuotaMiB)); err != nil {
+	if err := requireScope(caller, sandbox.ScopeVolumes); err != nil {
+		return sandbox.Volume{}, err
+	}
+	if err := checkQuota(v.QuotaMiB); err != nil {
 		return sandbox.Volume{}, err
 	}
 	if !volumeNamePattern.MatchString(name) {
@@ -74,7 +77,10 @@ func (s *Service) Volume(ctx context.Context, caller sandbox.Caller, ref string)
 // Volumes returns one page of the caller's volumes.
 func (s *Service) Volumes(ctx context.Context, caller sandbox.Caller, p sandbox.PageRequest) (page sandbox.Page[sandbox.Volume], err error) {
 	p.Limit, err = pageSize(p.Limit)
-	if err := cmp.Or(requireScope(caller, sandbox.ScopeVolumes), err); err != nil {
+	if err := requireScope(caller, sandbox.ScopeVolumes); err != nil {
+		return page, err
+	}
+	if err != nil {
 		return page, err
 	}
 	return s.catalog.Volumes(ctx, caller.Team, p)
@@ -83,7 +89,10 @@ func (s *Service) Volumes(ctx context.Context, caller sandbox.Caller, p sandbox.
 // SetVolumeQuota changes a volume's quota, also for the sandboxes that mount it.
 func (s *Service) SetVolumeQuota(ctx context.Context, caller sandbox.Caller, ref string, quotaMiB int64) (sandbox.Volume, error) {
 	v, err := s.Volume(ctx, caller, ref)
-	if err := cmp.Or(err, checkQuota(quotaMiB)); err != nil {
+	if err != nil {
+		return sandbox.Volume{}, err
+	}
+	if err := checkQuota(quotaMiB); err != nil {
 		return sandbox.Volume{}, err
 	}
 	unlock, err := s.reserveStorage(ctx, v.Team, quotaMiB-v.QuotaMiB)
@@ -114,7 +123,8 @@ func (s *Service) VolumeUsage(ctx context.Context, v sandbox.Volume) (int64, err
 // reserveStorage checks that a team's volumes may grow by moreMiB, and keeps
 // them from changing otherwise until unlock is called.
 func (s *Service) reserveStorage(ctx context.Context, team string, moreMiB int64) (unlock func(), err error) {
-	if _, unlock, err = s.catalog.Lock(ctx, "volumes of "+team); err != nil || moreMiB <= 0 {
+	_, unlock, err = s.catalog.Lock(ctx, "volumes of "+team)
+	if err != nil || moreMiB <= 0 {
 		return unlock, err
 	}
 	if err := s.catalog.CheckStorage(ctx, team, moreMiB); err != nil {

@@ -111,7 +111,8 @@ func (t *Trial) Record(name string, unit Unit, value float64, err error) {
 		t.result.Series = append(t.result.Series, s)
 	}
 	if err != nil {
-		if s.Failures++; s.FirstFailure == "" {
+		s.Failures++
+		if s.FirstFailure == "" {
 			s.FirstFailure = err.Error()
 		}
 		return

@@ -71,7 +71,8 @@ func (e *edge) authenticate(auth Auth, r *request) (err error) {
 	case auth.inside():
 		return e.enterSandbox(auth, r)
 	}
-	if r.caller, err = e.service.Authenticate(r.Context(), apiKey(r)); err == nil && r.caller.KeyID != "" {
+	r.caller, err = e.service.Authenticate(r.Context(), apiKey(r))
+	if err == nil && r.caller.KeyID != "" {
 		return nil
 	} else if sandbox.IsServerFault(err) || sandbox.CodeOf(err) == sandbox.CodeRateLimited {
 		return err
@@ -157,7 +158,8 @@ func (e *edge) signingToken(r *request, id string) (token string, err error) {
 	}
 
 	if id != "" {
-		if token = e.service.Token(id); !signedWith(token) {
+		token = e.service.Token(id)
+		if !signedWith(token) {
 			return "", unauthenticated("the signature is not valid")
 		}
 	} else {

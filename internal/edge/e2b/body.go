@@ -36,7 +36,8 @@ func readJSON(w http.ResponseWriter, r *request, v any) error {
 
 	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\ufeff"))))
 	decoder.DisallowUnknownFields()
-	switch err = decoder.Decode(v); {
+	err = decoder.Decode(v)
+	switch {
 	case err == nil && decoder.More():
 		return invalid("the request's body holds more than one JSON value")
 	case err == nil || errors.Is(err, io.EOF):
@@ -126,7 +127,8 @@ func writeAllPages[T, Out any](w http.ResponseWriter, fetch func(cursor string) 
 		if err != nil {
 			return err
 		}
-		if all.Items, all.Next = append(all.Items, page.Items...), page.Next; all.Next == "" {
+		all.Items, all.Next = append(all.Items, page.Items...), page.Next
+		if all.Next == "" {
 			return writePage(w, all, convert)
 		}
 	}

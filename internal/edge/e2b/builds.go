@@ -180,7 +180,10 @@ type buildReason struct {
 func (e *edge) getBuildStatus(w http.ResponseWriter, r *request) error {
 	offset, offsetErr := intParameter(r, "logsOffset", 0, 0, math.MaxInt32)
 	page, err := pageRequest(r)
-	if err := cmp.Or(offsetErr, err); err != nil {
+	if err := offsetErr; err != nil {
+		return err
+	}
+	if err != nil {
 		return err
 	}
 	b, entries, err := e.service.BuildLog(r.Context(), r.caller, r.PathValue("build"), int(offset), page.Limit, false)

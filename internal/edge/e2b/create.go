@@ -91,7 +91,10 @@ func (e *edge) createSandbox(w http.ResponseWriter, r *request, timeout time.Dur
 		return err
 	}
 	network, err := body.network(e.service.PublicPortsAllowed())
-	if err := cmp.Or(body.check(), err); err != nil {
+	if err := body.check(); err != nil {
+		return err
+	}
+	if err != nil {
 		return err
 	}
 	create := control.CreateRequest{

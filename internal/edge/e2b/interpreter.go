@@ -130,7 +130,8 @@ func (x *executionWriter) begin() error {
 func (x *executionWriter) close() {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.closed = true; x.keepalive != nil {
+	x.closed = true
+	if x.keepalive != nil {
 		x.keepalive.Stop()
 	}
 }

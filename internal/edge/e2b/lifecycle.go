@@ -1,7 +1,6 @@
 package e2b
 
 import (
-	"cmp"
 	"net/http"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -20,7 +19,10 @@ func (e *edge) connectSandbox(w http.ResponseWriter, r *request) error {
 		memoryOption
 	}
 	sb, err := e.find(r)
-	if err := cmp.Or(err, readJSON(w, r, &body)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := readJSON(w, r, &body); err != nil {
 		return err
 	}
 	resume := sandbox.Resume{Timeout: body.or(defaultTimeout), Reboot: body.filesOnly() && sb.State.Paused()}
@@ -42,7 +44,10 @@ func (e *edge) connectSandbox(w http.ResponseWriter, r *request) error {
 func (e *edge) setTimeout(w http.ResponseWriter, r *request) error {
 	var body seconds
 	sb, err := e.findRunning(r)
-	if err := cmp.Or(err, readJSON(w, r, &body)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := readJSON(w, r, &body); err != nil {
 		return err
 	}
 	if body.Timeout == nil {

@@ -54,7 +54,8 @@ func sandboxQuery(r *request) (q sandbox.Query, err error) {
 		q.States = append(q.States, statesByName[name]...)
 	}
 	order := cmp.Or(r.query.Get("order"), "desc")
-	if q.OldestFirst = order == "asc"; !q.OldestFirst && order != "desc" {
+	q.OldestFirst = order == "asc"
+	if !q.OldestFirst && order != "desc" {
 		return q, invalid("the order is asc or desc, not %.40q", order)
 	}
 	if since := r.query.Get("startedAfter"); since != "" {

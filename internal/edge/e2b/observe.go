@@ -1,7 +1,6 @@
 package e2b
 
 import (
-	"cmp"
 	"encoding/json"
 	"math"
 	"net/http"
@@ -28,7 +27,13 @@ func (e *edge) getMetrics(w http.ResponseWriter, r *request) error {
 	start, startErr := intParameter(r, "start", 0, 0, math.MaxInt64)
 	end, endErr := intParameter(r, "end", math.MaxInt64, 0, math.MaxInt64)
 	sb, err := e.find(r)
-	if err := cmp.Or(startErr, endErr, err); err != nil {
+	if err := startErr; err != nil {
+		return err
+	}
+	if err := endErr; err != nil {
+		return err
+	}
+	if err != nil {
 		return err
 	}
 	readings, err := e.service.Metrics(r.Context(), r.caller, sb.ID)
@@ -85,7 +90,10 @@ func lineOfEvent(event sandbox.Event) eventLine {
 func (e *edge) getLogs(w http.ResponseWriter, r *request) error {
 	start, startErr := intParameter(r, "start", 0, 0, math.MaxInt64)
 	limit, err := intParameter(r, "limit", maxLogLines, 0, maxLogLines)
-	if err := cmp.Or(startErr, err); err != nil {
+	if err := startErr; err != nil {
+		return err
+	}
+	if err != nil {
 		return err
 	}
 	var events []sandbox.Event
@@ -95,7 +103,8 @@ func (e *edge) getLogs(w http.ResponseWriter, r *request) error {
 			return err
 		}
 		for _, event := range page {
-			if after = event.Seq; event.At.UnixMilli() >= start && int64(len(events)) < limit {
+			after = event.Seq
+			if event.At.UnixMilli() >= start && int64(len(events)) < limit {
 				events = append(events, event)
 			}
 		}

@@ -108,7 +108,8 @@ func (e *edge) listAllTemplates(w http.ResponseWriter, r *request) error {
 		if err != nil {
 			return err
 		}
-		if all, request.Cursor = append(all, page.Items...), page.Next; page.Next == "" {
+		all, request.Cursor = append(all, page.Items...), page.Next
+		if page.Next == "" {
 			return writeJSON(w, http.StatusOK, convertAll(all, e.describeTemplate))
 		}
 	}

@@ -134,7 +134,8 @@ func (in *ingress) count(id string, change int) int {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	n := in.visits[id] + change
-	if in.visits[id] = n; n == 0 {
+	in.visits[id] = n
+	if n == 0 {
 		delete(in.visits, id)
 	}
 	return n

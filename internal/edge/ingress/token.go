@@ -67,7 +67,8 @@ func removeTokens(r *http.Request) {
 	}
 	r.URL.RawQuery = without(r.URL.RawQuery, "&", v1.PortTokenParameter)
 	cookies := strings.TrimSpace(without(strings.Join(r.Header.Values("Cookie"), "; "), ";", tokenCookie))
-	if r.Header.Del("Cookie"); cookies != "" {
+	r.Header.Del("Cookie")
+	if cookies != "" {
 		r.Header.Set("Cookie", cookies)
 	}
 }

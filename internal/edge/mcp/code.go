@@ -64,7 +64,8 @@ func (c *cell) add(event v1.CodeEvent) {
 func (c *cell) addResult(result v1.CodeResult) {
 	for _, kind := range imageTypes {
 		if data, err := base64.StdEncoding.DecodeString(result.Text(kind)); err == nil && len(data) > 0 {
-			if c.imagesSeen++; c.imagesSeen <= maxImages {
+			c.imagesSeen++
+			if c.imagesSeen <= maxImages {
 				c.images = append(c.images, image(kind, data)...)
 			}
 			return

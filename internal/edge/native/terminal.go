@@ -68,7 +68,8 @@ func (a *api) attachTerminal(ctx context.Context, caller sandbox.Caller, in *att
 		_ = socket.Close(websocket.StatusNormalClosure, "")
 		return nil
 	}
-	if err = cmp.Or(context.Cause(session), err); sandbox.CodeOf(err) != sandbox.CodeInternal {
+	err = cmp.Or(context.Cause(session), err)
+	if sandbox.CodeOf(err) != sandbox.CodeInternal {
 		farewell, cancel := context.WithTimeout(ctx, farewellTimeout)
 		defer cancel()
 		_ = wsjson.Write(farewell, socket, exchangeOf(ctx).failure(err))

@@ -128,7 +128,8 @@ func (c *Client) WriteStdin(ctx context.Context, ref CommandRef, at Cursor, data
 	for {
 		chunk := data[:min(len(data), wire.ChunkSize)]
 		next, err := c.stdin(ctx, wire.Stdin{Ref: ref}, at, chunk)
-		if data = data[len(chunk):]; err != nil || len(data) == 0 {
+		data = data[len(chunk):]
+		if err != nil || len(data) == 0 {
 			return next, err
 		}
 		at.Generation = next.Generation
@@ -168,7 +169,8 @@ func (c *Client) stdin(ctx context.Context, args wire.Stdin, at Cursor, data []b
 	if err := checkCursor(args.Ref, at); err != nil {
 		return Cursor{}, err
 	}
-	if args.Offset = at.Offset; at.Offset == Now {
+	args.Offset = at.Offset
+	if at.Offset == Now {
 		args.Token = sandbox.NewID("")
 	}
 	var result wire.StdinResult

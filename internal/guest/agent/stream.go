@@ -224,7 +224,8 @@ func (s *Stream) pushOutput(payload []byte) error {
 func (s *Stream) push(event Event) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.queued += len(event.Data); s.queued > wire.Window || len(s.events) > wire.Window {
+	s.queued += len(event.Data)
+	if s.queued > wire.Window || len(s.events) > wire.Window {
 		return wire.Malformed("more output than its window")
 	}
 	s.received = event.End()

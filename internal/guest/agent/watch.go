@@ -112,7 +112,8 @@ func (c *Client) PollWatcher(ctx context.Context, id string) ([]FileEvent, error
 		if err != nil && len(events) == 0 {
 			return nil, err
 		}
-		if events = append(events, result.Events...); !result.More {
+		events = append(events, result.Events...)
+		if !result.More {
 			break
 		}
 	}

@@ -154,7 +154,8 @@ func (c *Client) follow(ctx context.Context, k *connection, id string, emit func
 		}
 		if err == nil {
 			seen, breaks = seen+1, 0
-			if err = emit(a.Event); err == nil && a.End == nil {
+			err = emit(a.Event)
+			if err == nil && a.End == nil {
 				continue
 			}
 			if err == nil {
@@ -166,7 +167,8 @@ func (c *Client) follow(ctx context.Context, k *connection, id string, emit func
 			return err
 		}
 		k.close()
-		if breaks++; time.Since(since) > time.Second {
+		breaks++
+		if time.Since(since) > time.Second {
 			breaks = 1
 		}
 		if !errors.Is(err, errBroken) || breaks > maxBreaks || ctx.Err() != nil {

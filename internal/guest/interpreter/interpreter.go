@@ -126,7 +126,8 @@ func (k *connection) read(budget *int) (answer, error) {
 		if len(line)+len(part) > *budget {
 			return answer{}, wire.Malformed("more than %d bytes from the interpreter", maxAnswerBytes)
 		}
-		if line = append(line, part...); err == nil {
+		line = append(line, part...)
+		if err == nil {
 			break
 		} else if !errors.Is(err, bufio.ErrBufferFull) {
 			return answer{}, errBroken
@@ -161,7 +162,8 @@ func (c *Client) open(ctx context.Context, req request, generation int64) (*conn
 			return k, a, nil
 		}
 		k.close()
-		if generation = k.generation; !errors.Is(err, errBroken) || breaks == maxBreaks || ctx.Err() != nil {
+		generation = k.generation
+		if !errors.Is(err, errBroken) || breaks == maxBreaks || ctx.Err() != nil {
 			return nil, a, agent.Explain(ctx, err)
 		}
 	}

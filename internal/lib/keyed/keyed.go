@@ -43,7 +43,8 @@ func (m *Mutex) Lock(ctx context.Context, key string) (unlock func(), err error)
 	leave := func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		if e.users--; e.users == 0 {
+		e.users--
+		if e.users == 0 {
 			delete(m.held, key)
 		}
 	}

@@ -31,7 +31,8 @@ func (w *webSocket) Read(p []byte) (int, error) {
 			if err != nil {
 				return 0, brokenTunnel(err)
 			}
-			if w.message = message; kind == websocket.MessageText {
+			w.message = message
+			if kind == websocket.MessageText {
 				w.readEnded.Store(true)
 				_, _ = io.CopyN(io.Discard, message, 64)
 				break

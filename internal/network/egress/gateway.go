@@ -112,7 +112,8 @@ func (g *Gateway) closeLog(sandboxID string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	log := g.logs[sandboxID]
-	if log.ports--; log.ports > 0 {
+	log.ports--
+	if log.ports > 0 {
 		return
 	}
 	// With no port left, nothing writes to the log.
@@ -120,7 +121,8 @@ func (g *Gateway) closeLog(sandboxID string) {
 		delete(g.logs, sandboxID)
 		return
 	}
-	if g.resting = append(g.resting, sandboxID); len(g.resting) > maxRestingLogs {
+	g.resting = append(g.resting, sandboxID)
+	if len(g.resting) > maxRestingLogs {
 		delete(g.logs, g.resting[0])
 		g.resting = g.resting[1:]
 	}

@@ -85,7 +85,8 @@ func (p *Port) route(ctx context.Context, r *rules, t policy.Target) (route, err
 		return way, refusedBy(v)
 	}
 	var err error
-	if way.resolved = t.Name != "" && (v.ByName || !t.Addr.IsValid() || v.Inspect && !v.ByAddress); way.resolved {
+	way.resolved = t.Name != "" && (v.ByName || !t.Addr.IsValid() || v.Inspect && !v.ByAddress)
+	if way.resolved {
 		if lookup := r.decideLookup(t.Name); !lookup.Allowed {
 			return way, refusedBy(lookup)
 		}
@@ -114,7 +115,8 @@ func (way route) stillAllowed(r *rules) (v policy.Verdict, err error) {
 	t := way.target
 	for _, t.Addr = range way.addrs {
 		// An address that the guest chose can't come to be trusted for its name.
-		if v = r.decide(t); !v.Allowed || v.ByName && !way.resolved {
+		v = r.decide(t)
+		if !v.Allowed || v.ByName && !way.resolved {
 			return v, refusedBy(v)
 		}
 	}
@@ -135,7 +137,8 @@ func (p *Port) nameFor(ctx context.Context, r *rules, t policy.Target) string {
 			objection = t.Name
 		}
 	}
-	if t.Name = objection; objection != "" || len(names) > 0 || !t.Addr.IsValid() || r.decide(t).Allowed {
+	t.Name = objection
+	if objection != "" || len(names) > 0 || !t.Addr.IsValid() || r.decide(t).Allowed {
 		return objection
 	}
 	// The guest may know the address from before a resume, a fork or a restart of the server.

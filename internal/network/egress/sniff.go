@@ -69,7 +69,8 @@ func (s *stream) Read(p []byte) (int, error) {
 		return s.Conn.Read(p)
 	}
 	n := copy(p, s.head)
-	if s.head = s.head[n:]; len(s.head) == 0 {
+	s.head = s.head[n:]
+	if len(s.head) == 0 {
 		s.head = nil
 	}
 	return n, nil
@@ -84,7 +85,8 @@ func (s *stream) NetConn() net.Conn { return s.Conn }
 func (s *stream) readMore() error {
 	s.head = slices.Grow(s.head, 2048)
 	n, err := s.Conn.Read(s.head[len(s.head):cap(s.head)])
-	if s.head = s.head[:len(s.head)+n]; n > 0 {
+	s.head = s.head[:len(s.head)+n]
+	if n > 0 {
 		return nil
 	}
 	return err

@@ -129,7 +129,8 @@ func failAll(ctx context.Context, records *catalog.Catalog, status sandbox.Build
 }
 
 func failed(build sandbox.Build, cause *sandbox.Error, step string) sandbox.Build {
-	if build.Status, build.FinishedAt = sandbox.BuildFailed, time.Now(); cause == errCancelled {
+	build.Status, build.FinishedAt = sandbox.BuildFailed, time.Now()
+	if cause == errCancelled {
 		build.Status = sandbox.BuildCancelled
 	}
 	build.Failure = &sandbox.BuildFailure{Code: cause.Code, Message: cause.Message, Hint: cause.Hint, Step: step}

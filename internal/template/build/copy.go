@@ -84,7 +84,8 @@ func glob(tree *fstree.Tree, pattern string) ([]string, error) {
 			for _, name := range node.Names() {
 				ok, err := path.Match(part, name)
 				// Links can lead a pattern through the same files without end.
-				if looked++; err != nil || looked > fstree.MaxEntries {
+				looked++
+				if err != nil || looked > fstree.MaxEntries {
 					return nil, sandbox.Errorf(sandbox.CodeInvalid, "the pattern %.200q is malformed, or matches too much", pattern)
 				}
 				if ok {
@@ -165,7 +166,8 @@ func (p *copyPlan) addNode(name, to string, node *fstree.Node) error {
 	if skip, _ := p.excluded.MatchesOrParentMatches(name); skip {
 		return nil
 	}
-	if p.bytes += node.Size; len(p.entries) >= fstree.MaxEntries || p.bytes > layerstore.MaxLayerBytes {
+	p.bytes += node.Size
+	if len(p.entries) >= fstree.MaxEntries || p.bytes > layerstore.MaxLayerBytes {
 		return sandbox.Errorf(sandbox.CodeTooLarge, "a step can't copy more than %d files or %d GiB", fstree.MaxEntries, layerstore.MaxLayerBytes>>30)
 	}
 	if old := p.stage.files.Lookup(to); old != nil {

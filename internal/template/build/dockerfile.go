@@ -194,7 +194,8 @@ func (s *dockerStage) apply(ctx context.Context, instruction instructions.Comman
 		s.cmd, s.ownCmd = s.argv(c.CmdLine, c.PrependShell), true
 		s.config.StartCommand = shellJoin(slices.Concat(s.entrypoint, s.cmd))
 	case *instructions.EntrypointCommand:
-		if s.entrypoint = s.argv(c.CmdLine, c.PrependShell); !s.ownCmd {
+		s.entrypoint = s.argv(c.CmdLine, c.PrependShell)
+		if !s.ownCmd {
 			s.cmd = nil
 		}
 		s.config.StartCommand = shellJoin(slices.Concat(s.entrypoint, s.cmd))
@@ -225,7 +226,8 @@ var plainWord = regexp.MustCompile(`^[\w./:@%+,-]+$`)
 func shellJoin(args []string) string {
 	words := make([]string, len(args))
 	for i, arg := range args {
-		if words[i] = arg; !plainWord.MatchString(arg) {
+		words[i] = arg
+		if !plainWord.MatchString(arg) {
 			words[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
 		}
 	}

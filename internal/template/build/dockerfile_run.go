@@ -84,7 +84,8 @@ func newMount(target string, entries []entry) (mount, error) {
 func heredocScript(c *instructions.RunCommand) (line []string, alone bool) {
 	script := strings.Join(c.CmdLine, " ")
 	if parser.MustParseHeredoc(script) != nil {
-		if script = c.Files[0].Data; c.Files[0].Chomp {
+		script = c.Files[0].Data
+		if c.Files[0].Chomp {
 			script = parser.ChompHeredocContent(script)
 		}
 		return []string{script}, true

@@ -44,7 +44,10 @@ func NewPlan(spec sandbox.BuildSpec, running *Running) (Plan, error) {
 	case max(len(spec.StartCommand), len(spec.ReadyCommand)) > maxCommandBytes:
 		return Plan{}, sandbox.Errorf(sandbox.CodeTooLarge, "a start or ready command can't be longer than %d KiB", maxCommandBytes>>10)
 	}
-	if err := cmp.Or(checkSteps(spec.Steps), agent.ValidateEnv(spec.Args)); err != nil {
+	if err := checkSteps(spec.Steps); err != nil {
+		return Plan{}, err
+	}
+	if err := agent.ValidateEnv(spec.Args); err != nil {
 		return Plan{}, err
 	}
 	var registry string
@@ -56,7 +59,8 @@ func NewPlan(spec sandbox.BuildSpec, running *Running) (Plan, error) {
 	}
 	spec.Credentials = slices.Clone(spec.Credentials)
 	for i, credential := range spec.Credentials {
-		if spec.Credentials[i].Registry = cmp.Or(credential.Registry, registry); spec.Credentials[i].Registry == "" {
+		spec.Credentials[i].Registry = cmp.Or(credential.Registry, registry)
+		if spec.Credentials[i].Registry == "" {
 			return Plan{}, sandbox.Errorf(sandbox.CodeInvalid, "credentials must name their registry, unless the build starts from an image")
 		}
 	}

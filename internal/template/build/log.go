@@ -96,7 +96,8 @@ func (l *buildLog) addOutput(line []byte) {
 		return
 	}
 	l.addLocked(sandbox.LogInfo, string(line))
-	if l.lines, l.bytes = l.lines+1, l.bytes+len(line); l.lines >= maxOutputLines || l.bytes >= maxOutputBytes {
+	l.lines, l.bytes = l.lines+1, l.bytes+len(line)
+	if l.lines >= maxOutputLines || l.bytes >= maxOutputBytes {
 		l.addLocked(sandbox.LogWarn, "The log is full. The build goes on, without the output of its commands.")
 	}
 }
@@ -123,7 +124,8 @@ func (w *lineWriter) Write(p []byte) (int, error) {
 // flush logs the line so far as a terminal would show it: a progress bar leaves its last state.
 func (w *lineWriter) flush() {
 	line := bytes.TrimRight(w.partial, "\r")
-	if line = line[bytes.LastIndexByte(line, '\r')+1:]; len(line) > 0 {
+	line = line[bytes.LastIndexByte(line, '\r')+1:]
+	if len(line) > 0 {
 		w.log.addOutput(line)
 	}
 	w.partial = w.partial[:0]

@@ -59,7 +59,8 @@ func parseDockerfile(text, target string) (*dockerfile, error) {
 	d.target = len(d.stages) - 1
 	if target != "" {
 		var found bool
-		if d.target, found = instructions.HasStage(d.stages, target); !found {
+		d.target, found = instructions.HasStage(d.stages, target)
+		if !found {
 			return nil, sandbox.Errorf(sandbox.CodeInvalid, "the Dockerfile has no stage %.100q", target)
 		}
 	}

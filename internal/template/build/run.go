@@ -106,12 +106,14 @@ func (s *stage) prepareMachine(ctx context.Context, mounts []mount) error {
 			return err
 		}
 		err = s.machine.Agent().ApplyLayer(ctx, file)
-		if file.Close(); err != nil {
+		file.Close()
+		if err != nil {
 			return err
 		}
 	}
 	var err error
-	if s.machine.layers = len(s.layers); len(missing) > 0 || s.machine.listing == nil {
+	s.machine.layers = len(s.layers)
+	if len(missing) > 0 || s.machine.listing == nil {
 		s.machine.listing, err = layer.Scan(ctx, s.machine.Agent())
 	}
 	return err

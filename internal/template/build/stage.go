@@ -95,7 +95,8 @@ func (s *stage) step(ctx context.Context, inputs any, do func() ([]sandbox.Layer
 }
 
 func (s *stage) push(ctx context.Context, layers []sandbox.Layer) error {
-	if s.layers = append(s.layers, layers...); len(s.layers) > maxLayers {
+	s.layers = append(s.layers, layers...)
+	if len(s.layers) > maxLayers {
 		return tooManyLayers()
 	}
 	for _, layer := range layers {

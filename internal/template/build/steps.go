@@ -99,7 +99,8 @@ func (s *stage) runStep(ctx context.Context, step sandbox.BuildStep) error {
 		room := maxWordBytes
 		value := variableReference.ReplaceAllStringFunc(step.Args[i+1], func(reference string) string {
 			known := s.config.Env[strings.Trim(reference, "${}")]
-			if room -= len(known); room < 0 {
+			room -= len(known)
+			if room < 0 {
 				return ""
 			}
 			return known

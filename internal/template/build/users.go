@@ -74,7 +74,8 @@ func (s *stage) account(spec string) (account, error) {
 			break
 		}
 	}
-	if found.gid, ok = parseID(group); !ok && group != "root" {
+	found.gid, ok = parseID(group)
+	if !ok && group != "root" {
 		return account{}, sandbox.Errorf(sandbox.CodeUnknownUser, "the image has no group %.100q", group)
 	}
 	return found, nil
@@ -91,7 +92,8 @@ func (s *stage) ensureUser(ctx context.Context, name string) error {
 		taken[fields[2]] = true
 	}
 	for fields := range s.records("/etc/group") {
-		if taken[fields[2]] = true; fields[0] == name {
+		taken[fields[2]] = true
+		if fields[0] == name {
 			groupID = fields[2]
 		}
 	}

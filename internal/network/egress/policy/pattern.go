@@ -101,7 +101,8 @@ func matchGlob(pattern, text string) bool {
 	text, found := strings.CutPrefix(text, head)
 	for found {
 		var part string
-		if part, rest, wild = strings.Cut(rest, "*"); !wild {
+		part, rest, wild = strings.Cut(rest, "*")
+		if !wild {
 			return strings.HasSuffix(text, part)
 		}
 		_, text, found = strings.Cut(text, part)

@@ -62,7 +62,8 @@ func Compile(e sandbox.Egress) (*Policy, error) {
 	}
 	entries := 0
 	for i, source := range e.Rules {
-		if entries += len(source.Hosts) + len(source.Ports) + len(source.Methods) + len(source.Paths); entries > maxEntries {
+		entries += len(source.Hosts) + len(source.Ports) + len(source.Methods) + len(source.Paths)
+		if entries > maxEntries {
 			return nil, invalid("the egress rules list more than %d hosts, ports, methods and paths", maxEntries)
 		}
 		r, err := compileRule(i+1, source)
