@@ -16,8 +16,7 @@ import (
 const (
 	maxJSONBody     = 8 << 20
 	jsonBodyTimeout = time.Minute
-	// uploadStall is how long an upload may send nothing.
-	uploadStall = 5 * time.Minute
+
 	maxPageSize = 100
 )
 
@@ -50,25 +49,6 @@ func readJSON(w http.ResponseWriter, r *request, v any) error {
 		return invalid("%s can't be the %.80s that the request gives", mismatch.Field, mismatch.Value)
 	}
 	return invalid("the request's body is not the JSON that this route takes: %.200s", err)
-}
-
-// uploadOf returns r's body, which fails if the client stalls.
-func uploadOf(w http.ResponseWriter, r *request) io.Reader {
-	return stallingBody{r.Body, http.NewResponseController(w)}
-}
-
-type stallingBody struct {
-	body io.Reader
-	conn *http.ResponseController
-}
-
-func (s stallingBody) Read(p []byte) (int, error) {
-	_ = s.conn.SetReadDeadline(time.Now().Add(uploadStall))
-	n, err := s.body.Read(p)
-	if err == nil || errors.Is(err, io.EOF) {
-		_ = s.conn.SetReadDeadline(time.Time{})
-	}
-	return n, err
 }
 
 // writeJSON answers with v. It fails only if v can't be encoded, and has then written nothing.

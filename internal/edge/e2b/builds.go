@@ -2,8 +2,6 @@ package e2b
 
 import (
 	"cmp"
-	"errors"
-	"io"
 	"math"
 	"net/http"
 	"net/url"
@@ -11,15 +9,12 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/control"
+	"github.com/brig-sandbox/brig/internal/edge/httpx"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
-const (
-	// defaultImage is what E2B's clients name when the user names none. base stands in for it.
-	defaultImage = "e2bdev/base"
-	// buildUploadStall is how long an upload may send nothing.
-	buildUploadStall = 5 * time.Minute
-)
+// defaultImage is what E2B's clients name when the user names none. base stands in for it.
+const defaultImage = "e2bdev/base"
 
 func (e *edge) createBuild(w http.ResponseWriter, r *request) error {
 	var body struct {
@@ -57,7 +52,7 @@ func (e *edge) grantUpload(w http.ResponseWriter, r *request) error {
 		return err
 	}
 	address := url.URL{Scheme: "http", Host: r.Host, Path: "/templates/uploads", RawQuery: "grant=" + url.QueryEscape(grant)}
-	if r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https" {
+	if httpx.OverTLS(r.Request) {
 		address.Scheme = "https"
 	}
 	return writeJSON(w, http.StatusCreated, struct {
@@ -67,27 +62,11 @@ func (e *edge) grantUpload(w http.ResponseWriter, r *request) error {
 }
 
 func (e *edge) uploadBuildFiles(w http.ResponseWriter, r *request) error {
-	if err := e.service.UploadWithGrant(r.Context(), r.query.Get("grant"), buildUpload{r.Body, http.NewResponseController(w)}); err != nil {
+	if err := e.service.UploadWithGrant(r.Context(), r.query.Get("grant"), httpx.Upload(w, r.Request)); err != nil {
 		return err
 	}
 	w.WriteHeader(http.StatusOK)
 	return nil
-}
-
-// buildUpload fails if its client stalls.
-type buildUpload struct {
-	body io.Reader
-	conn *http.ResponseController
-}
-
-func (u buildUpload) Read(p []byte) (int, error) {
-	_ = u.conn.SetReadDeadline(time.Now().Add(buildUploadStall))
-	n, err := u.body.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return n, invalid("the upload broke off: %v", err)
-	}
-	_ = u.conn.SetReadDeadline(time.Time{})
-	return n, err
 }
 
 type registryBody struct {
@@ -178,11 +157,11 @@ type buildReason struct {
 }
 
 func (e *edge) getBuildStatus(w http.ResponseWriter, r *request) error {
-	offset, offsetErr := intParameter(r, "logsOffset", 0, 0, math.MaxInt32)
-	page, err := pageRequest(r)
-	if err := offsetErr; err != nil {
+	offset, err := intParameter(r, "logsOffset", 0, 0, math.MaxInt32)
+	if err != nil {
 		return err
 	}
+	page, err := pageRequest(r)
 	if err != nil {
 		return err
 	}

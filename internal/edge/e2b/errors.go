@@ -1,13 +1,10 @@
 package e2b
 
 import (
-	"errors"
-	"log/slog"
-	"math"
 	"net/http"
-	"strconv"
 	"strings"
 
+	"github.com/brig-sandbox/brig/internal/edge/httpx"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -36,11 +33,8 @@ func notRunning(err error) bool {
 
 // visible returns what a user may see of err, and logs what they may not.
 func visible(route string, err error) *sandbox.Error {
-	if failure, ok := errors.AsType[*sandbox.Error](err); ok {
-		return failure
-	}
-	slog.Error("request failed", "route", route, "error", err)
-	return sandbox.Errorf(sandbox.CodeInternal, "internal error").WithHint("The server's log has the cause.")
+	standIn := sandbox.Errorf(sandbox.CodeInternal, "internal error").WithHint("The server's log has the cause.")
+	return httpx.Visible(err, standIn, "route", route)
 }
 
 // describe joins a failure's message and hint: E2B's errors have one text.
@@ -83,8 +77,6 @@ func writeError(w http.ResponseWriter, r *http.Request, auth Auth, err error) {
 			body.Message = "The sandbox was not found"
 		}
 	}
-	if failure.RetryAfter > 0 {
-		w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(failure.RetryAfter.Seconds()))))
-	}
+	httpx.SetRetryAfter(w.Header(), failure)
 	_ = writeJSON(w, status, body)
 }

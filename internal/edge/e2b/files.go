@@ -1,16 +1,16 @@
 package e2b
 
 import (
+	"cmp"
 	"compress/gzip"
 	"errors"
-	"fmt"
 	"io"
 	"mime"
 	"mime/multipart"
 	"net/http"
-	"strconv"
 	"strings"
 
+	"github.com/brig-sandbox/brig/internal/edge/httpx"
 	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
@@ -31,63 +31,39 @@ func (e *edge) downloadFile(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	part, partial := parseRange(r.Header)
+	part, partial := requestedRange(r.Header)
 	file, err := files.Read(r.Context(), r.query.Get("path"), part)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
 
-	status := http.StatusOK
-	if partial {
-		if file.Length == 0 {
-			w.Header().Set("Content-Range", fmt.Sprintf("bytes */%d", file.Info.Size))
-			return writeJSON(w, http.StatusRequestedRangeNotSatisfiable,
-				errorBody{Code: http.StatusRequestedRangeNotSatisfiable, Message: "the range starts past the end of the file"})
-		}
-		status = http.StatusPartialContent
-		w.Header().Set("Content-Range", fmt.Sprintf("bytes %d-%d/%d", file.Offset, file.Offset+file.Length-1, file.Info.Size))
+	if partial && file.Length == 0 {
+		httpx.SetContentRange(w.Header(), 0, 0, file.Info.Size)
+		return writeJSON(w, http.StatusRequestedRangeNotSatisfiable,
+			errorBody{Code: http.StatusRequestedRangeNotSatisfiable, Message: "the range starts past the end of the file"})
 	}
 	markDownload(w.Header(), file.Info.Name)
-	w.Header().Set("Content-Length", strconv.FormatInt(file.Length, 10))
-	w.WriteHeader(status)
-	if r.Method != http.MethodHead {
-		if _, err := io.Copy(w, file); err != nil {
-			panic(http.ErrAbortHandler)
-		}
+	if err := httpx.SendFile(w, r.Request, file, partial); err != nil {
+		panic(http.ErrAbortHandler)
 	}
 	return nil
 }
 
-// markDownload keeps a browser from running a guest's bytes in the API's origin.
+// markDownload is [httpx.MarkDownload] with the type and the content policy of E2B's routes.
 func markDownload(h http.Header, name string) {
-	h.Set("Content-Type", "application/octet-stream")
-	h.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
+	httpx.MarkDownload(h, "application/octet-stream", name)
 	h.Set("Content-Security-Policy", "sandbox")
-	h.Set("X-Content-Type-Options", "nosniff")
-	h.Set("Cache-Control", "no-store")
-	h.Set("Accept-Ranges", "bytes")
 }
 
-// parseRange reads a Range header of one byte range. As HTTP permits, it takes
-// any other, and one with a condition, to ask for the whole file.
-func parseRange(h http.Header) (part agent.Range, ok bool) {
-	spec, ok := strings.CutPrefix(h.Get("Range"), "bytes=")
-	from, to, dash := strings.Cut(spec, "-")
-	if !ok || !dash || h.Get("If-Range") != "" {
-		return part, false
+// requestedRange returns the part of a file that a request asks for. As HTTP
+// permits, a range that is malformed or has a condition means the whole file.
+func requestedRange(h http.Header) (part agent.Range, partial bool) {
+	if h.Get("Range") == "" || h.Get("If-Range") != "" {
+		return agent.Range{}, false
 	}
-	first, firstErr := strconv.ParseUint(from, 10, 62)
-	last, lastErr := strconv.ParseUint(to, 10, 62)
-	switch {
-	case from == "" && lastErr == nil && last > 0:
-		return agent.Range{Offset: -int64(last)}, true
-	case firstErr == nil && to == "":
-		return agent.Range{Offset: int64(first)}, true
-	case firstErr == nil && lastErr == nil && first <= last:
-		return agent.Range{Offset: int64(first), Length: int64(last-first) + 1}, true
-	}
-	return part, false
+	part, err := httpx.ParseRange(h.Get("Range"))
+	return part, err == nil
 }
 
 type writtenFile struct {
@@ -104,7 +80,7 @@ func (e *edge) uploadFiles(w http.ResponseWriter, r *request) error {
 	}
 	options := agent.WriteOptions{Xattrs: metadataChange(r.Header)}
 	written := []writtenFile{}
-	err = eachUpload(r, uploadOf(w, r), func(path string, content io.Reader) error {
+	err = eachUpload(r, httpx.Upload(w, r.Request), func(path string, content io.Reader) error {
 		switch {
 		case path == "":
 			return invalid("an uploaded file has no path").WithHint("Give the path parameter, or a filename.")
@@ -154,7 +130,8 @@ func eachUpload(r *request, body io.Reader, store func(path string, content io.R
 		return invalid("an upload is multipart/form-data or application/octet-stream, not %q", mediaType)
 	}
 	parts := multipart.NewReader(body, parameters["boundary"])
-	for stored := 0; ; {
+	stored := 0
+	for {
 		part, err := parts.NextRawPart()
 		if err == io.EOF { //nolint:errorlint // A wrapped EOF is a body that broke off.
 			return nil
@@ -164,15 +141,13 @@ func eachUpload(r *request, body io.Reader, store func(path string, content io.R
 		if part.FormName() != "file" {
 			continue
 		}
-		target := path
-		if target == "" {
-			target = partPath(part)
-		} else if stored++; stored > 1 {
+		if path != "" && stored > 0 {
 			return invalid("an upload with the path parameter holds one file")
 		}
-		if err := store(target, part); err != nil {
+		if err := store(cmp.Or(path, partPath(part)), part); err != nil {
 			return err
 		}
+		stored++
 	}
 }
 
@@ -185,7 +160,7 @@ func partPath(part *multipart.Part) string {
 	return formEscapes.Replace(parameters["filename"])
 }
 
-// uploadReader blames the client for a body that can't be read.
+// uploadReader blames the client for a body that can't be decompressed or split into parts.
 type uploadReader struct{ io.Reader }
 
 func (u uploadReader) Read(p []byte) (int, error) {
@@ -196,4 +171,9 @@ func (u uploadReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func brokenUpload(err error) error { return invalid("the upload is damaged or broke off: %v", err) }
+func brokenUpload(err error) error {
+	if sandbox.CodeOf(err) == sandbox.CodeInvalid {
+		return err
+	}
+	return invalid("the upload is damaged or broke off: %v", err)
+}

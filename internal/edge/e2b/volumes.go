@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/edge/httpx"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/volume"
 )
@@ -107,17 +108,28 @@ func writeVolumeEntry(w http.ResponseWriter, status int, entry volume.Entry, err
 
 // creationParameters reads the parameters of a new file or directory.
 func creationParameters(r *request) (access volume.Access, force bool, err error) {
-	for name, field := range map[string]**uint32{"uid": &access.UID, "gid": &access.GID, "mode": &access.Mode} {
-		if n, err := intParameter(r, name, -1, 0, math.MaxUint32); err != nil {
-			return access, false, err
-		} else if n >= 0 {
-			*field = new(uint32(n))
-		}
+	if access.UID, err = optionalUint32(r, "uid"); err != nil {
+		return access, false, err
+	}
+	if access.GID, err = optionalUint32(r, "gid"); err != nil {
+		return access, false, err
+	}
+	if access.Mode, err = optionalUint32(r, "mode"); err != nil {
+		return access, false, err
 	}
 	if force, err = strconv.ParseBool(cmp.Or(r.query.Get("force"), "false")); err != nil {
-		err = invalid("the parameter force must be true or false")
+		return access, false, invalid("the parameter force must be true or false")
 	}
-	return access, force, err
+	return access, force, nil
+}
+
+// optionalUint32 returns a query parameter, or nil if it is absent.
+func optionalUint32(r *request, name string) (*uint32, error) {
+	if !r.query.Has(name) {
+		return nil, nil
+	}
+	n, err := intParameter(r, name, 0, 0, math.MaxUint32)
+	return new(uint32(n)), err
 }
 
 func (*edge) listVolumeDir(w http.ResponseWriter, r *request) error {
@@ -157,7 +169,7 @@ func (*edge) writeVolumeFile(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	entry, err := r.volume.WriteFile(r.query.Get("path"), uploadOf(w, r), access, replace)
+	entry, err := r.volume.WriteFile(r.query.Get("path"), httpx.Upload(w, r.Request), access, replace)
 	return writeVolumeEntry(w, http.StatusCreated, entry, err)
 }
 

@@ -6,10 +6,8 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
-	"errors"
 	"io"
 	"log"
-	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -21,6 +19,7 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/control"
+	"github.com/brig-sandbox/brig/internal/edge/httpx"
 	"github.com/brig-sandbox/brig/internal/lib/relay"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
@@ -151,7 +150,7 @@ func (v visit) rewrite(pr *httputil.ProxyRequest) {
 		out.Host = strings.ReplaceAll(v.network.RequestHost, "${PORT}", strconv.Itoa(v.port))
 	}
 	pr.SetXForwarded()
-	if overTLS(pr.In) {
+	if httpx.OverTLS(pr.In) {
 		out.Header.Set("X-Forwarded-Proto", "https")
 	}
 	out.Header.Del(headerSandboxID)
@@ -159,18 +158,10 @@ func (v visit) rewrite(pr *httputil.ProxyRequest) {
 	removeTokens(out)
 }
 
-// overTLS believes a proxy in front: a visitor who lies about it misleads only itself.
-func overTLS(r *http.Request) bool {
-	return r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https"
-}
-
 // confine turns an answer from the API's origin into a download, which a browser neither shows nor keeps.
 func (v visit) confine(r *http.Response) error {
 	if !v.ownOrigin {
-		r.Header.Set("Content-Disposition", "attachment")
-		r.Header.Set("Content-Security-Policy", "sandbox; default-src 'none'")
-		r.Header.Set("X-Content-Type-Options", "nosniff")
-		r.Header.Set("Cache-Control", "no-store")
+		httpx.Confine(r.Header)
 		// These would change how a browser treats the whole origin.
 		for _, name := range []string{"Alt-Svc", "Clear-Site-Data", "Nel", "Report-To", "Strict-Transport-Security"} {
 			r.Header.Del(name)
@@ -181,11 +172,7 @@ func (v visit) confine(r *http.Response) error {
 
 // fail answers in the form of E2B's proxy, to which a sandbox that can't be reached is a 502.
 func (v visit) fail(w http.ResponseWriter, err error) {
-	failure, known := errors.AsType[*sandbox.Error](err)
-	if !known {
-		slog.Error("ingress failed", "sandbox", v.id, "error", err)
-		failure = sandbox.Errorf(sandbox.CodeInternal, "the server failed")
-	}
+	failure := httpx.Visible(err, sandbox.Errorf(sandbox.CodeInternal, "the server failed"), "sandbox", v.id, "port", v.port)
 	status, message := failure.Code.HTTPStatus(), failure.Message
 	switch failure.Code {
 	case sandbox.CodeSandboxNotFound, sandbox.CodeSandboxGone:

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
+	"github.com/brig-sandbox/brig/internal/edge/httpx"
 )
 
 // tokenCookie keeps a browser signed in to one port. It has the name of the query parameter.
@@ -51,7 +52,7 @@ func (in *ingress) signIn(w http.ResponseWriter, r *http.Request, v visit) bool 
 		!in.service.IsTrafficToken(v.id, token) {
 		return false
 	}
-	http.SetCookie(w, &http.Cookie{Name: tokenCookie, Value: token, Path: "/", HttpOnly: true, Secure: overTLS(r), SameSite: http.SameSiteLaxMode})
+	http.SetCookie(w, &http.Cookie{Name: tokenCookie, Value: token, Path: "/", HttpOnly: true, Secure: httpx.OverTLS(r), SameSite: http.SameSiteLaxMode})
 	// Naming the host keeps a path that starts with two slashes from leading elsewhere.
 	to := url.URL{Host: r.Host, Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: without(r.URL.RawQuery, "&", v1.PortTokenParameter)}
 	w.Header().Set("Location", to.String())

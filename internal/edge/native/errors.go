@@ -4,16 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"log/slog"
-	"math"
 	"net/http"
 	"runtime/debug"
-	"strconv"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
+	"github.com/brig-sandbox/brig/internal/edge/httpx"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -82,19 +80,20 @@ func rejection(o *huma.Operation, status int, message string, details []error) e
 		WithHint("See the operation %s in %s/openapi.json.", o.OperationID, v1.Prefix)
 }
 
+// visible returns what the caller may see of err. What follows from the
+// request's own end is no fault of the server's, and is not logged.
+func (x *exchange) visible(err error) *sandbox.Error {
+	if _, known := errors.AsType[*sandbox.Error](err); !known && x.r.Context().Err() != nil {
+		return sandbox.Errorf(sandbox.CodeUnavailable, "the request was cut short").
+			WithHint("The server may be restarting. Try again.")
+	}
+	standIn := sandbox.Errorf(sandbox.CodeInternal, "the server failed").WithHint("Look for %s in the server's log.", x.id)
+	return httpx.Visible(err, standIn, "request_id", x.id, "method", x.r.Method, "path", x.r.URL.Path)
+}
+
 // failure returns what the caller is told of err, and sets the headers that go with it.
 func (x *exchange) failure(err error) *errorResponse {
-	known, ok := errors.AsType[*sandbox.Error](err)
-	switch {
-	case ok:
-	case x.r.Context().Err() != nil:
-		known = sandbox.Errorf(sandbox.CodeUnavailable, "the request was cut short").
-			WithHint("The server may be restarting. Try again.")
-	default:
-		slog.Error("request failed", "request_id", x.id, "method", x.r.Method, "path", x.r.URL.Path, "error", err)
-		known = sandbox.Errorf(sandbox.CodeInternal, "the server failed").
-			WithHint("Look for %s in the server's log.", x.id)
-	}
+	known := x.visible(err)
 	status := known.Code.HTTPStatus()
 	switch known.Code {
 	case codeMethodNotAllowed:
@@ -104,9 +103,7 @@ func (x *exchange) failure(err error) *errorResponse {
 	case sandbox.CodeUnauthenticated:
 		x.w.Header().Set("WWW-Authenticate", "Bearer")
 	}
-	if known.RetryAfter > 0 {
-		x.w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(known.RetryAfter.Seconds()))))
-	}
+	httpx.SetRetryAfter(x.w.Header(), known)
 	return &errorResponse{status: status, Body: &v1.Error{
 		Code: v1.Code(known.Code), Message: known.Message, Hint: cmp.Or(known.Hint, defaultHints[known.Code]), RequestID: x.id,
 		Cause: string(known.Cause), RetryAfter: v1.SecondsOf(known.RetryAfter),

@@ -3,41 +3,12 @@ package native
 import (
 	"fmt"
 	"io/fs"
-	"math"
-	"regexp"
 	"strconv"
-
-	"github.com/brig-sandbox/brig/internal/guest/agent"
-	"github.com/brig-sandbox/brig/internal/sandbox"
+	"time"
 )
 
-var rangePattern = regexp.MustCompile(`(?i)^bytes=(\d*)-(\d*)$`)
-
-// parseRange reads a Range header. An empty one is the whole file.
-func parseRange(header string) (agent.Range, error) {
-	if header == "" {
-		return agent.Range{}, nil
-	}
-	if match := rangePattern.FindStringSubmatch(header); match != nil {
-		// An empty number reads as zero, and one too large as the largest.
-		first, _ := strconv.ParseInt(match[1], 10, 64)
-		last, _ := strconv.ParseInt(match[2], 10, 64)
-		switch {
-		case match[1] == "" && last > 0:
-			return agent.Range{Offset: -last}, nil
-		case match[1] == "":
-		case match[2] == "", last == math.MaxInt64:
-			return agent.Range{Offset: first}, nil
-		case last >= first:
-			return agent.Range{Offset: first, Length: last - first + 1}, nil
-		}
-	}
-	return agent.Range{}, sandbox.Errorf(sandbox.CodeInvalid, "%.80q is not one range of bytes", header).
-		WithHint("Write it like bytes=0-1023, bytes=1024- or bytes=-1024.")
-}
-
-func entityTag(info agent.FileInfo) string {
-	return fmt.Sprintf(`"%x-%x"`, info.ModTime.UnixNano(), info.Size)
+func entityTag(modified time.Time, size int64) string {
+	return fmt.Sprintf(`"%x-%x"`, modified.UnixNano(), size)
 }
 
 // specialBits are the permissions that Go and Unix number differently.

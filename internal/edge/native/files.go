@@ -5,16 +5,15 @@ import (
 	"compress/gzip"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
 	"path"
-	"strconv"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
+	"github.com/brig-sandbox/brig/internal/edge/httpx"
 	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
@@ -73,7 +72,7 @@ func (a *api) readFile(ctx context.Context, caller sandbox.Caller, in *struct {
 	Range   string `header:"Range" doc:"One range of bytes." example:"bytes=0-1023"`
 	IfRange string `header:"If-Range" doc:"An ETag. If the file's is another, the answer is the whole file."`
 }, w http.ResponseWriter, r *http.Request) error {
-	part, err := parseRange(in.Range)
+	part, err := httpx.ParseRange(in.Range)
 	if err != nil {
 		return err
 	}
@@ -83,7 +82,7 @@ func (a *api) readFile(ctx context.Context, caller sandbox.Caller, in *struct {
 	}
 	partial := in.Range != ""
 	file, err := files.Read(ctx, in.Path, part)
-	if err == nil && partial && in.IfRange != "" && in.IfRange != entityTag(file.Info) {
+	if err == nil && partial && in.IfRange != "" && in.IfRange != entityTag(file.Info.ModTime, file.Info.Size) {
 		file.Close()
 		partial = false
 		file, err = files.Read(ctx, in.Path, agent.Range{})
@@ -93,22 +92,17 @@ func (a *api) readFile(ctx context.Context, caller sandbox.Caller, in *struct {
 	}
 	defer file.Close()
 
-	w.Header().Set("ETag", entityTag(file.Info))
+	w.Header().Set("ETag", entityTag(file.Info.ModTime, file.Info.Size))
 	if partial && file.Length == 0 {
-		w.Header().Set("Content-Range", fmt.Sprintf("bytes */%d", file.Info.Size))
-		return sandbox.Errorf(codeOutOfRange, "the range is past the end of the file, which has %d bytes", file.Info.Size)
+		httpx.SetContentRange(w.Header(), 0, 0, file.Info.Size)
+		return outOfRange(file.Info.Size)
 	}
-	asDownload(w, "application/octet-stream", file.Info.Name)
-	w.Header().Set("Accept-Ranges", "bytes")
-	w.Header().Set("Content-Length", strconv.FormatInt(file.Length, 10))
-	if partial {
-		w.Header().Set("Content-Range", fmt.Sprintf("bytes %d-%d/%d", file.Offset, file.Offset+file.Length-1, file.Info.Size))
-		w.WriteHeader(http.StatusPartialContent)
-	}
-	if r.Method != http.MethodHead {
-		_, err = io.Copy(w, file)
-	}
-	return err
+	httpx.MarkDownload(w.Header(), "application/octet-stream", file.Info.Name)
+	return httpx.SendFile(w, r, file, partial)
+}
+
+func outOfRange(size int64) error {
+	return sandbox.Errorf(codeOutOfRange, "the range is past the end of the file, which has %d bytes", size)
 }
 
 func (a *api) writeFile(ctx context.Context, caller sandbox.Caller, in *struct {
@@ -178,7 +172,7 @@ func (a *api) readArchive(ctx context.Context, caller sandbox.Caller, in *FileIn
 		return err
 	}
 	defer archive.Close()
-	asDownload(w, v1.MediaTypeTar, path.Base(in.Path)+".tar")
+	httpx.MarkDownload(w.Header(), v1.MediaTypeTar, path.Base(in.Path)+".tar")
 	_, err = io.Copy(w, archive)
 	return err
 }
@@ -220,13 +214,18 @@ func (a *api) watchFiles(ctx context.Context, caller sandbox.Caller, in *struct 
 		return err
 	}
 	defer watcher.Close()
-	for err = out.Send(v1.FileEvent{Type: v1.FileReady}); err == nil; {
-		var event agent.FileEvent
-		if event, err = watcher.Next(ctx); err == nil {
-			err = out.Send(v1.FileEvent{Type: string(event.Type), Name: event.Name})
+	if err := out.Send(v1.FileEvent{Type: v1.FileReady}); err != nil {
+		return err
+	}
+	for {
+		event, err := watcher.Next(ctx)
+		if err != nil {
+			return err
+		}
+		if err := out.Send(v1.FileEvent{Type: string(event.Type), Name: event.Name}); err != nil {
+			return err
 		}
 	}
-	return err
 }
 
 func wireFile(info agent.FileInfo) v1.FileInfo {

@@ -2,12 +2,10 @@ package native
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"io"
-	"mime"
 	"net/http"
 	"reflect"
 	"strings"
@@ -17,6 +15,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
+	"github.com/brig-sandbox/brig/internal/edge/httpx"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -24,8 +23,6 @@ const (
 	// maxJSONBody applies unless an operation sets MaxBodyBytes.
 	maxJSONBody     = 8 << 20
 	jsonBodyTimeout = time.Minute
-	// stallLimit is how long an upload may send nothing.
-	stallLimit = 5 * time.Minute
 )
 
 // A route is added by one of [route], [action], [raw] and [stream]. Its input
@@ -161,27 +158,8 @@ func newEncoder(w io.Writer) *json.Encoder {
 	return encoder
 }
 
-// asDownload marks an answer as bytes from a guest, which a browser must never
-// show as a page of the API's origin.
-func asDownload(w http.ResponseWriter, mediaType, filename string) {
-	disposition := mime.FormatMediaType("attachment", map[string]string{"filename": filename})
-	w.Header().Set("Content-Type", mediaType)
-	w.Header().Set("Content-Disposition", cmp.Or(disposition, "attachment"))
-	w.Header().Set("Content-Security-Policy", "sandbox; default-src 'none'")
-}
-
 // uploadOf returns the body of the request being served. It fails if the client stalls.
-func uploadOf(ctx context.Context) io.Reader { return upload{exchangeOf(ctx)} }
-
-type upload struct{ x *exchange }
-
-func (u upload) Read(p []byte) (int, error) {
-	conn := http.NewResponseController(u.x.w)
-	_ = conn.SetReadDeadline(time.Now().Add(stallLimit))
-	n, err := u.x.r.Body.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return n, sandbox.Errorf(sandbox.CodeInvalid, "the upload broke off: %v", err).WithHint("Send it again.")
-	}
-	_ = conn.SetReadDeadline(time.Time{})
-	return n, err
+func uploadOf(ctx context.Context) io.Reader {
+	x := exchangeOf(ctx)
+	return httpx.Upload(x.w, x.r)
 }

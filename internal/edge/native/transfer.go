@@ -7,6 +7,7 @@ import (
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/internal/control"
+	"github.com/brig-sandbox/brig/internal/edge/httpx"
 	"github.com/brig-sandbox/brig/internal/guest/layer"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
@@ -64,7 +65,7 @@ func (a *api) transferRoutes() {
 // archiveDownload returns what begins the answer, once nothing but the transfer can fail.
 func archiveDownload(w http.ResponseWriter, name string) func() io.Writer {
 	return func() io.Writer {
-		asDownload(w, v1.MediaTypeArchive, name+".brig")
+		httpx.MarkDownload(w.Header(), v1.MediaTypeArchive, name+".brig")
 		return w
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
+	"github.com/brig-sandbox/brig/internal/edge/httpx"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/volume"
 )
@@ -52,11 +53,16 @@ func (a *api) createVolume(ctx context.Context, caller sandbox.Caller, in *struc
 
 func (a *api) listVolumes(ctx context.Context, caller sandbox.Caller, in *PageQuery) (v1.Page[v1.Volume], error) {
 	found, err := a.svc.Volumes(ctx, caller, sandbox.PageRequest{Limit: in.Limit, Cursor: in.Cursor})
-	page := v1.NewPage(found.Items, found.Next, wireVolume)
-	for i := 0; err == nil && i < len(page.Items); i++ {
-		page.Items[i].UsedBytes, err = a.svc.VolumeUsage(ctx, found.Items[i])
+	if err != nil {
+		return v1.Page[v1.Volume]{}, err
 	}
-	return page, err
+	page := v1.NewPage(found.Items, found.Next, wireVolume)
+	for i, v := range found.Items {
+		if page.Items[i].UsedBytes, err = a.svc.VolumeUsage(ctx, v); err != nil {
+			return page, err
+		}
+	}
+	return page, nil
 }
 
 func (a *api) getVolume(ctx context.Context, caller sandbox.Caller, in *VolumePath) (v1.Volume, error) {
@@ -105,15 +111,15 @@ func (a *api) readVolumeFile(ctx context.Context, caller sandbox.Caller, in *Vol
 		return err
 	}
 	defer file.Close()
-	part, err := parseRange(r.Header.Get("Range"))
+	part, err := httpx.ParseRange(r.Header.Get("Range"))
 	if err != nil {
 		return err
 	}
 	if _, length := part.Within(file.Size); length == 0 && r.Header.Get("Range") != "" {
-		return sandbox.Errorf(codeOutOfRange, "the range is past the end of the file, which has %d bytes", file.Size)
+		return outOfRange(file.Size)
 	}
-	w.Header().Set("ETag", fmt.Sprintf(`"%x-%x"`, file.Modified.UnixNano(), file.Size))
-	asDownload(w, "application/octet-stream", path.Base(in.Path))
+	w.Header().Set("ETag", entityTag(file.Modified, file.Size))
+	httpx.MarkDownload(w.Header(), "application/octet-stream", path.Base(in.Path))
 	http.ServeContent(w, r, "", time.Time{}, file)
 	return nil
 }
