@@ -13,6 +13,8 @@ const (
 	auditRetention = 90 * 24 * time.Hour
 	// maxPendingAudit bounds the entries kept while the catalog takes no writes.
 	maxPendingAudit = 50_000
+	// finalFlushTimeout bounds the write of the last entries when the service stops.
+	finalFlushTimeout = 5 * time.Second
 )
 
 // auditQueue gathers entries, so that no request waits for a second commit.
@@ -60,13 +62,13 @@ func (s *Service) pruneAudit(ctx context.Context) error {
 // Audit returns one page of a team's audit log.
 func (s *Service) Audit(ctx context.Context, caller sandbox.Caller, name string, p sandbox.PageRequest) (page sandbox.Page[sandbox.AuditEntry], err error) {
 	team, err := s.Team(ctx, caller, name)
-	if err == nil {
-		p.Limit, err = pageSize(p.Limit)
-	}
-	if err == nil {
-		err = s.flushAudit(ctx)
-	}
 	if err != nil {
+		return page, err
+	}
+	if p.Limit, err = pageSize(p.Limit); err != nil {
+		return page, err
+	}
+	if err := s.flushAudit(ctx); err != nil {
 		return page, err
 	}
 	return s.catalog.Audit(ctx, team.ID, p)

@@ -2,7 +2,6 @@ package control
 
 import (
 	"context"
-	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
@@ -15,8 +14,8 @@ import (
 )
 
 const (
-	keyPrefix   = "e2b_"
-	tokenPrefix = "brs_"
+	keyPrefix = "e2b_"
+
 	// firstKeyID names the key that the server is started with.
 	firstKeyID = "key_admin"
 )
@@ -64,21 +63,19 @@ func (s *Service) bootstrap(ctx context.Context) error {
 // Authenticate returns the caller who holds credential: an API key or a
 // sandbox's token. It also applies the caller's rate limit.
 func (s *Service) Authenticate(ctx context.Context, credential string) (sandbox.Caller, error) {
-	if credential == "" {
+	if strings.HasPrefix(credential, tokenPrefix) {
+		caller, _, err := s.AuthenticateToken(ctx, "", credential)
+		return caller, err
+	}
+	return s.AuthenticateKey(ctx, credential)
+}
+
+// AuthenticateKey is [Service.Authenticate] for an API key alone.
+func (s *Service) AuthenticateKey(ctx context.Context, secret string) (sandbox.Caller, error) {
+	if secret == "" {
 		return sandbox.Caller{}, unauthenticated("the request has no API key")
 	}
-	if rest, isToken := strings.CutPrefix(credential, tokenPrefix); isToken {
-		id, _, _ := strings.Cut(rest, "_")
-		if !hmac.Equal([]byte(credential), []byte(s.Token(id))) {
-			return sandbox.Caller{}, unauthenticated("the sandbox token is not valid")
-		}
-		sb, err := s.catalog.Sandbox(ctx, id)
-		if err != nil {
-			return sandbox.Caller{}, err
-		}
-		return s.admit(ctx, sandbox.Caller{Team: sb.Team, SandboxID: id})
-	}
-	key, err := s.catalog.KeyByHash(ctx, hashKey(credential))
+	key, err := s.catalog.KeyByHash(ctx, hashKey(secret))
 	if sandbox.CodeOf(err) == sandbox.CodeNotFound {
 		return sandbox.Caller{}, unauthenticated("the API key is not valid")
 	}
@@ -88,43 +85,12 @@ func (s *Service) Authenticate(ctx context.Context, credential string) (sandbox.
 	if expired(key) {
 		return sandbox.Caller{}, unauthenticated("the API key has expired")
 	}
-	return s.admit(ctx, sandbox.Caller{Team: key.Team, KeyID: key.ID, Scopes: key.Scopes, ExpiresAt: key.ExpiresAt, Admin: key.Admin})
+	return s.acceptCaller(ctx, sandbox.Caller{Team: key.Team, KeyID: key.ID, Scopes: key.Scopes, ExpiresAt: key.ExpiresAt, Admin: key.Admin})
 }
 
 func unauthenticated(message string) error {
 	return sandbox.Errorf(sandbox.CodeUnauthenticated, "%s", message).
 		WithHint("Send a key as `Authorization: Bearer KEY`. `brig env` on the server prints one.")
-}
-
-// Token returns the credential for the commands and files of one sandbox. It
-// is the same for the sandbox's whole life.
-func (s *Service) Token(id string) string { return tokenPrefix + id + "_" + s.sign("sandbox", id) }
-
-// TrafficToken returns the credential for the private ports of one sandbox.
-func (s *Service) TrafficToken(id string) string { return s.sign("traffic", id) }
-
-// sign returns a secret that only this installation can derive for purpose and subject.
-func (s *Service) sign(purpose, subject string) string {
-	mac := hmac.New(sha256.New, s.tokenKey)
-	mac.Write([]byte(purpose + "\x00" + subject))
-	return hex.EncodeToString(mac.Sum(nil)[:20])
-}
-
-// FindToken returns the token that match accepts, among those of the sandboxes
-// that have not ended. It serves signed URLs that name no sandbox.
-func (s *Service) FindToken(ctx context.Context, match func(token string) bool) (string, error) {
-	for _, states := range [][]sandbox.State{{sandbox.Running, sandbox.Frozen}, {sandbox.Suspended}} {
-		ids, err := s.catalog.SandboxIDs(ctx, sandbox.Query{States: states})
-		if err != nil {
-			return "", err
-		}
-		for _, id := range ids {
-			if token := s.Token(id); match(token) {
-				return token, nil
-			}
-		}
-	}
-	return "", sandbox.Errorf(sandbox.CodeUnauthenticated, "the signature is not valid")
 }
 
 // Locate returns the sandbox with id, of any team, to an edge whose clients
@@ -156,8 +122,10 @@ func RequireAdmin(caller sandbox.Caller) error {
 
 // Get returns a sandbox to its team's keys and to its own token.
 func (s *Service) Get(ctx context.Context, caller sandbox.Caller, ref string) (sandbox.Sandbox, error) {
-	if caller.KeyID != "" && !caller.Has(sandbox.ScopeSandboxes) {
-		return sandbox.Sandbox{}, requireScope(caller, sandbox.ScopeSandboxes)
+	if caller.KeyID != "" {
+		if err := requireScope(caller, sandbox.ScopeSandboxes); err != nil {
+			return sandbox.Sandbox{}, err
+		}
 	}
 	sb, err := s.catalog.Sandbox(ctx, ref)
 	if sandbox.CodeOf(err) == sandbox.CodeSandboxNotFound || err == nil && sb.Team != caller.Team {
@@ -169,8 +137,8 @@ func (s *Service) Get(ctx context.Context, caller sandbox.Caller, ref string) (s
 	return sb, err
 }
 
-// manage is Get for what only a key may do.
-func (s *Service) manage(ctx context.Context, caller sandbox.Caller, ref string) (sandbox.Sandbox, error) {
+// getForKey is Get for what only a key may do.
+func (s *Service) getForKey(ctx context.Context, caller sandbox.Caller, ref string) (sandbox.Sandbox, error) {
 	if err := requireScope(caller, sandbox.ScopeSandboxes); err != nil {
 		return sandbox.Sandbox{}, err
 	}

@@ -3,7 +3,6 @@ package control
 import (
 	"cmp"
 	"context"
-	"crypto/hmac"
 	"encoding/base64"
 	"encoding/json"
 	"io"
@@ -19,7 +18,7 @@ import (
 )
 
 const (
-	uploadGrantLife = 6 * time.Hour
+	uploadGrantTTL  = 6 * time.Hour
 	logPollInterval = 100 * time.Millisecond
 )
 
@@ -43,7 +42,7 @@ func (s *Service) Build(ctx context.Context, caller sandbox.Caller, req BuildReq
 	if err != nil {
 		return sandbox.Build{}, err
 	}
-	started, err := s.config.Builder.Start(ctx, waiting, spec, from)
+	started, err := s.startBuilder(ctx, waiting, spec, from)
 	if err != nil {
 		_ = s.config.Builder.Cancel(ctx, waiting) // Failing that, it expires.
 	}
@@ -52,11 +51,11 @@ func (s *Service) Build(ctx context.Context, caller sandbox.Caller, req BuildReq
 
 // CreateBuild records a build that waits for [Service.StartBuild].
 func (s *Service) CreateBuild(ctx context.Context, caller sandbox.Caller, req BuildRequest) (sandbox.Build, error) {
-	ref := template.ParseRef(caller.Team, req.Template)
-	name, err := foldName("template", ref.Template)
 	if err := requireScope(caller, sandbox.ScopeTemplates); err != nil {
 		return sandbox.Build{}, err
 	}
+	ref := template.ParseRef(caller.Team, req.Template)
+	name, err := normalizeName("template", ref.Template)
 	if err != nil {
 		return sandbox.Build{}, err
 	}
@@ -74,12 +73,15 @@ func (s *Service) CreateBuild(ctx context.Context, caller sandbox.Caller, req Bu
 	if ref.Tag != "" || len(req.Tags) == 0 {
 		req.Tags = append([]string{cmp.Or(ref.Tag, sandbox.DefaultTag)}, req.Tags...)
 	}
-	tags, err := foldTags(t, req.Tags)
-	if err == nil && missing {
-		t, err = s.catalog.EnsureTemplate(ctx, sandbox.Template{ID: sandbox.NewID("t"), Team: caller.Team, Name: name, CreatedAt: time.Now()})
-	}
+	tags, err := normalizeTags(t, req.Tags)
 	if err != nil {
 		return sandbox.Build{}, err
+	}
+	if missing {
+		t, err = s.catalog.EnsureTemplate(ctx, sandbox.Template{ID: sandbox.NewID("t"), Team: caller.Team, Name: name, CreatedAt: time.Now()})
+		if err != nil {
+			return sandbox.Build{}, err
+		}
 	}
 	b := sandbox.Build{
 		ID: uuid.NewString(), Team: caller.Team, TemplateID: t.ID, TemplateName: t.Name, Tags: tags,
@@ -98,6 +100,11 @@ func (s *Service) StartBuild(ctx context.Context, caller sandbox.Caller, id stri
 	if err != nil {
 		return waiting, err
 	}
+	return s.startBuilder(ctx, waiting, spec, from)
+}
+
+func (s *Service) startBuilder(ctx context.Context, waiting sandbox.Build, spec sandbox.BuildSpec, from *sandbox.Sandbox) (sandbox.Build, error) {
+	spec.Network.Egress = withImpliedDefault(spec.Network.Egress)
 	return s.config.Builder.Start(ctx, waiting, spec, from)
 }
 
@@ -118,7 +125,7 @@ func (s *Service) checkBuild(ctx context.Context, caller sandbox.Caller, spec sa
 		}
 	}
 	if spec.FromSandbox != "" {
-		sb, err := s.manage(ctx, caller, spec.FromSandbox)
+		sb, err := s.getForKey(ctx, caller, spec.FromSandbox)
 		if err != nil {
 			return nil, err
 		}
@@ -151,10 +158,10 @@ func (s *Service) Builds(ctx context.Context, caller sandbox.Caller, ref string,
 // CancelBuild ends a build unless it is done, and returns it.
 func (s *Service) CancelBuild(ctx context.Context, caller sandbox.Caller, id string) (sandbox.Build, error) {
 	b, err := s.GetBuild(ctx, caller, id)
-	if err == nil {
-		err = s.config.Builder.Cancel(ctx, b)
-	}
 	if err != nil {
+		return b, err
+	}
+	if err := s.config.Builder.Cancel(ctx, b); err != nil {
 		return b, err
 	}
 	return s.GetBuild(ctx, caller, id)
@@ -177,10 +184,8 @@ func (s *Service) BuildLog(ctx context.Context, caller sandbox.Caller, id string
 		if err != nil || len(entries) > 0 || !wait || b.Status.Done() {
 			return b, entries, err
 		}
-		select {
-		case <-time.After(logPollInterval):
-		case <-ctx.Done():
-			return b, nil, context.Cause(ctx)
+		if err := sleep(ctx, logPollInterval); err != nil {
+			return b, nil, err
 		}
 	}
 }
@@ -213,7 +218,7 @@ func (s *Service) GrantUpload(ctx context.Context, caller sandbox.Caller, id str
 	if err := s.catalog.CheckStorage(ctx, caller.Team, 1); err != nil {
 		return "", false, err
 	}
-	claims, _ := json.Marshal(uploadGrant{caller.Team, id, time.Now().Add(uploadGrantLife).Unix()})
+	claims, _ := json.Marshal(uploadGrant{caller.Team, id, time.Now().Add(uploadGrantTTL).Unix()})
 	grant = base64.RawURLEncoding.EncodeToString(claims)
 	present, err = s.config.Builder.HasUpload(ctx, caller.Team, id)
 	return grant + "." + s.sign("upload", grant), present, err
@@ -224,7 +229,8 @@ func (s *Service) UploadWithGrant(ctx context.Context, grant string, archive io.
 	encoded, signature, _ := strings.Cut(grant, ".")
 	claims, _ := base64.RawURLEncoding.DecodeString(encoded)
 	var granted uploadGrant
-	if !hmac.Equal([]byte(signature), []byte(s.sign("upload", encoded))) || json.Unmarshal(claims, &granted) != nil || granted.Expires < time.Now().Unix() {
+	valid := equalSecrets(signature, s.sign("upload", encoded)) && json.Unmarshal(claims, &granted) == nil
+	if !valid || granted.Expires < time.Now().Unix() {
 		return sandbox.Errorf(sandbox.CodeUnauthenticated, "the upload's address is not valid, or has expired").WithHint("Start the build again.")
 	}
 	_, err := s.config.Builder.Upload(ctx, granted.Team, granted.ID, archive)

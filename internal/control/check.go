@@ -76,8 +76,13 @@ func checkLifecycle(l *sandbox.Lifecycle) error {
 	default:
 		return invalid("%.40q is not an action at timeout", l.OnTimeout).WithHint("Use end, suspend or suspend_files.")
 	}
-	return cmp.Or(checkDuration("idle timeout", l.IdleTimeout), checkDuration("wake timeout", l.WakeTimeout),
-		checkDuration("retention", l.Retention))
+	if err := checkDuration("idle timeout", l.IdleTimeout); err != nil {
+		return err
+	}
+	if err := checkDuration("wake timeout", l.WakeTimeout); err != nil {
+		return err
+	}
+	return checkDuration("retention", l.Retention)
 }
 
 // checkResources refuses a size that this server could never give.

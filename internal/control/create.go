@@ -34,7 +34,8 @@ type CreateRequest struct {
 	Timeout time.Duration
 	// Lifecycle defaults to [Service.DefaultLifecycle].
 	Lifecycle *sandbox.Lifecycle
-	Network   sandbox.Network
+	// Network denies by default if it has a rule that allows, and names no default.
+	Network sandbox.Network
 	// Volumes have a volume's name or id in Name. Those of a snapshot's sandbox are not inherited.
 	Volumes []sandbox.VolumeMount
 	// InheritEgress gives a copy of Snapshot the default and the rules of its
@@ -63,6 +64,9 @@ func (s *Service) Create(ctx context.Context, caller sandbox.Caller, req CreateR
 	if err := req.check(); err != nil {
 		return sb, false, err
 	}
+	req.Network.Egress = withImpliedDefault(req.Network.Egress)
+
+	// Requests with the same key or name take turns, so that the later finds the earlier one's sandbox.
 	for _, key := range []struct{ kind, value string }{{"key", req.IdempotencyKey}, {"name", req.Name}} {
 		if key.value == "" {
 			continue
@@ -73,18 +77,19 @@ func (s *Service) Create(ctx context.Context, caller sandbox.Caller, req CreateR
 		}
 		defer unlock()
 	}
-	sb, err = s.existing(ctx, caller.Team, req)
+	sb, err = s.findExisting(ctx, caller.Team, req)
 	if sandbox.CodeOf(err) != sandbox.CodeSandboxNotFound {
 		return sb, false, err
 	}
-	launch, err := s.plan(ctx, caller, req)
+	launch, err := s.newLaunch(ctx, caller, req)
 	if err != nil {
 		return sandbox.Sandbox{}, false, err
 	}
 	noteSubject(ctx, launch.Sandbox.ID)
 	sb, err = s.node.Create(ctx, launch)
 	if sandbox.CodeOf(err) == sandbox.CodeAlreadyExists {
-		if first, failure := s.existing(ctx, caller.Team, req); sandbox.CodeOf(failure) != sandbox.CodeSandboxNotFound {
+		// Another replica may have answered the same request meanwhile.
+		if first, failure := s.findExisting(ctx, caller.Team, req); sandbox.CodeOf(failure) != sandbox.CodeSandboxNotFound {
 			return first, false, failure
 		}
 	}
@@ -100,8 +105,19 @@ func (r CreateRequest) check() error {
 	case len(r.IdempotencyKey) > maxIdempotencyKey:
 		return invalid("the idempotency key is longer than %d bytes", maxIdempotencyKey)
 	}
-	return cmp.Or(checkName("sandbox", r.Name), checkLabels(r.Labels), agent.ValidateEnv(r.Env),
-		checkDuration("timeout", r.Timeout), checkLifecycle(r.Lifecycle))
+	if err := checkName("sandbox", r.Name); err != nil {
+		return err
+	}
+	if err := checkLabels(r.Labels); err != nil {
+		return err
+	}
+	if err := agent.ValidateEnv(r.Env); err != nil {
+		return err
+	}
+	if err := checkDuration("timeout", r.Timeout); err != nil {
+		return err
+	}
+	return checkLifecycle(r.Lifecycle)
 }
 
 func (r CreateRequest) digest() string {
@@ -110,8 +126,8 @@ func (r CreateRequest) digest() string {
 	return hex.EncodeToString(sum[:16])
 }
 
-// existing returns the sandbox that answers req already, or sandbox_not_found.
-func (s *Service) existing(ctx context.Context, team string, req CreateRequest) (sandbox.Sandbox, error) {
+// findExisting returns the sandbox that answers req already, or sandbox_not_found.
+func (s *Service) findExisting(ctx context.Context, team string, req CreateRequest) (sandbox.Sandbox, error) {
 	if req.IdempotencyKey != "" {
 		sb, err := s.catalog.SandboxByIdempotencyKey(ctx, team, req.IdempotencyKey)
 		if err == nil && sb.RequestDigest != req.digest() {
@@ -132,8 +148,8 @@ func (s *Service) existing(ctx context.Context, team string, req CreateRequest) 
 	return sb, err
 }
 
-// plan resolves what req refers to and fills in its defaults.
-func (s *Service) plan(ctx context.Context, caller sandbox.Caller, req CreateRequest) (sandbox.Launch, error) {
+// newLaunch resolves what req refers to and fills in its defaults.
+func (s *Service) newLaunch(ctx context.Context, caller sandbox.Caller, req CreateRequest) (sandbox.Launch, error) {
 	sb := sandbox.Sandbox{
 		ID: newSandboxID(), Team: caller.Team, Name: req.Name, IdempotencyKey: req.IdempotencyKey, Lease: req.Lease,
 		Env: req.Env, Labels: req.Labels, Lifecycle: s.DefaultLifecycle(), Network: req.Network,
@@ -164,8 +180,10 @@ func (s *Service) plan(ctx context.Context, caller sandbox.Caller, req CreateReq
 		sb.TemplateID, sb.TemplateName, sb.Image = resolved.ID, resolved.Name, resolved.Image
 		sb.Resources = req.Resources.Or(resolved.Resources).Or(s.config.DefaultResources)
 	}
-	if len(req.Volumes) > 0 && !caller.Has(sandbox.ScopeVolumes) {
-		return launch, requireScope(caller, sandbox.ScopeVolumes)
+	if len(req.Volumes) > 0 {
+		if err := requireScope(caller, sandbox.ScopeVolumes); err != nil {
+			return launch, err
+		}
 	}
 	var err error
 	if sb.Volumes, err = s.resolveMounts(ctx, caller.Team, req.Volumes); err != nil {
@@ -174,8 +192,14 @@ func (s *Service) plan(ctx context.Context, caller sandbox.Caller, req CreateReq
 	if err := s.checkNetwork(ctx, caller, req.Network, sandbox.Network{}); err != nil {
 		return launch, err
 	}
+	if err := s.checkResources(sb.Resources); err != nil {
+		return launch, err
+	}
+	if err := s.catalog.CheckLease(ctx, sb.Team, sb.Lease); err != nil {
+		return launch, err
+	}
 	launch.Sandbox = sb
-	return launch, cmp.Or(s.checkResources(sb.Resources), s.catalog.CheckLease(ctx, sb.Team, sb.Lease), s.catalog.CheckStorage(ctx, sb.Team, 0))
+	return launch, s.catalog.CheckStorage(ctx, sb.Team, 0)
 }
 
 // newSandboxID has the form of E2B's ids, which its clients put in host names.

@@ -6,10 +6,19 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
-// Edit is [Service.Update] for a change that depends on how the sandbox stands.
-// Edits of one sandbox take turns, so that none undoes another.
+// Edit is [Service.Update] for a change that depends on the sandbox's present settings.
 func (s *Service) Edit(ctx context.Context, caller sandbox.Caller, ref string, change func(sandbox.Sandbox) sandbox.Update) (sandbox.Sandbox, error) {
-	sb, err := s.manage(ctx, caller, ref)
+	return s.edit(ctx, caller, ref, func(ctx context.Context, sb sandbox.Sandbox) (sandbox.Sandbox, error) {
+		return s.Update(ctx, caller, sb.ID, change(sb))
+	})
+}
+
+// edit calls write with a sandbox's newest record. Edits of one sandbox take
+// turns, across replicas too, so that none undoes another.
+func (s *Service) edit(
+	ctx context.Context, caller sandbox.Caller, ref string, write func(context.Context, sandbox.Sandbox) (sandbox.Sandbox, error),
+) (sandbox.Sandbox, error) {
+	sb, err := s.getForKey(ctx, caller, ref)
 	if err != nil {
 		return sb, err
 	}
@@ -21,5 +30,5 @@ func (s *Service) Edit(ctx context.Context, caller sandbox.Caller, ref string, c
 	if sb, err = s.catalog.Sandbox(ctx, sb.ID); err != nil {
 		return sb, err
 	}
-	return s.Update(ctx, caller, sb.ID, change(sb))
+	return write(ctx, sb)
 }

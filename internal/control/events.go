@@ -11,11 +11,11 @@ import (
 )
 
 const (
-	eventPoll       = 200 * time.Millisecond
-	maxTeamWebhooks = 20
-	maxWebhookURL   = 2048
-	// maxTeamFollowers bounds a team's live event streams.
-	maxTeamFollowers = 256
+	eventPollInterval = 200 * time.Millisecond
+	maxTeamWebhooks   = 20
+	maxWebhookURL     = 2048
+	// maxTeamEventStreams bounds a team's live event streams.
+	maxTeamEventStreams = 256
 )
 
 // FollowEvents calls send with each event of the caller's team after the one
@@ -25,19 +25,23 @@ func (s *Service) FollowEvents(ctx context.Context, caller sandbox.Caller, after
 	if err := requireScope(caller, sandbox.ScopeSandboxes); err != nil {
 		return err
 	}
-	defer s.countFollower(caller.Team, -1)
-	if s.countFollower(caller.Team, 1) > maxTeamFollowers {
-		return sandbox.Errorf(sandbox.CodeQuotaExceeded, "a team can have %d event streams open", maxTeamFollowers).WithHint("Close one, or use a webhook.")
+	if !s.eventStreams.acquire(caller.Team, maxTeamEventStreams) {
+		return sandbox.Errorf(sandbox.CodeQuotaExceeded, "a team can have %d event streams open", maxTeamEventStreams).WithHint("Close one, or use a webhook.")
 	}
+	defer s.eventStreams.release(caller.Team)
 	if after < 0 {
-		after, err = s.catalog.LastEventSeq(ctx, caller.Team)
+		if after, err = s.catalog.LastEventSeq(ctx, caller.Team); err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		err = begin(after)
+	if err := begin(after); err != nil {
+		return err
 	}
-	for err == nil {
-		var events []sandbox.Event
-		events, err = s.catalog.Events(ctx, sandbox.EventQuery{Team: caller.Team, After: after, Limit: maxPageSize})
+	for {
+		events, err := s.catalog.Events(ctx, sandbox.EventQuery{Team: caller.Team, After: after, Limit: maxPageSize})
+		if err != nil {
+			return err
+		}
 		for _, event := range events {
 			if err := send(event); err != nil {
 				return err
@@ -45,21 +49,11 @@ func (s *Service) FollowEvents(ctx context.Context, caller sandbox.Caller, after
 			after = event.Seq
 		}
 		if len(events) == 0 {
-			select {
-			case <-ctx.Done():
-				return ctx.Err()
-			case <-time.After(eventPoll):
+			if err := sleep(ctx, eventPollInterval); err != nil {
+				return err
 			}
 		}
 	}
-	return err
-}
-
-func (s *Service) countFollower(team string, change int) int {
-	s.followers.Lock()
-	defer s.followers.Unlock()
-	s.followers.byTeam[team] += change
-	return s.followers.byTeam[team]
 }
 
 // CreateWebhook sends the team's events from now on to address. It returns the

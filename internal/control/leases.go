@@ -3,10 +3,7 @@ package control
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
@@ -15,12 +12,10 @@ const (
 	minLeaseTTL, maxLeaseTTL = time.Second, 24 * time.Hour
 	maxTeamLeases            = 10_000
 	// leaseGrace lets holders renew after the server or its database has been away.
-	leaseGrace      = 10 * time.Second
-	maxBatch        = 100
-	parallelCreates = 8
+	leaseGrace = 10 * time.Second
 )
 
-// CreateLease returns a lease that lasts ttl from each renewal.
+// CreateLease returns a client's lease on sandboxes, which lasts ttl from each renewal.
 func (s *Service) CreateLease(ctx context.Context, caller sandbox.Caller, ttl time.Duration) (sandbox.Lease, error) {
 	if err := requireScope(caller, sandbox.ScopeSandboxes); err != nil {
 		return sandbox.Lease{}, err
@@ -49,60 +44,30 @@ func (s *Service) ReleaseLease(ctx context.Context, caller sandbox.Caller, id st
 	if err := s.catalog.CloseLease(ctx, caller.Team, id); err != nil {
 		return err
 	}
-	return s.reclaim(ctx, id, sandbox.CauseRequested)
+	return s.deleteLease(ctx, id, sandbox.CauseRequested)
 }
 
-// reclaim deletes a closed lease and its sandboxes.
-func (s *Service) reclaim(ctx context.Context, lease string, cause sandbox.Cause) error {
+// deleteLease deletes a closed lease and its sandboxes.
+func (s *Service) deleteLease(ctx context.Context, lease string, cause sandbox.Cause) error {
 	if _, err := s.deleteAll(ctx, sandbox.Query{Lease: lease}, cause); err != nil {
 		return err
 	}
 	return s.catalog.DeleteLease(ctx, lease)
 }
 
-func (s *Service) reclaimExpired(ctx context.Context) error {
+// deleteExpiredLeases deletes the leases that were not renewed in time, once
+// the catalog has been up for long enough that they could have been.
+func (s *Service) deleteExpiredLeases(ctx context.Context) error {
 	if err := s.catalog.Ping(ctx); err != nil {
-		s.renewable = time.Now()
+		s.catalogUpSince = time.Now()
 		return err
 	}
-	if time.Since(s.renewable) < leaseGrace {
+	if time.Since(s.catalogUpSince) < leaseGrace {
 		return nil
 	}
 	leases, err := s.catalog.CloseExpiredLeases(ctx, time.Now())
 	for _, id := range leases {
-		err = errors.Join(err, s.reclaim(ctx, id, sandbox.CauseLeaseExpired))
+		err = errors.Join(err, s.deleteLease(ctx, id, sandbox.CauseLeaseExpired))
 	}
 	return err
-}
-
-// CreateBatch makes count sandboxes from one request. They fail one by one.
-// A repeat with the same idempotency key makes only the missing ones.
-func (s *Service) CreateBatch(ctx context.Context, caller sandbox.Caller, req CreateRequest, count int) ([]sandbox.Forked, error) {
-	if err := requireScope(caller, sandbox.ScopeSandboxes); err != nil {
-		return nil, err
-	}
-	if err := req.check(); err != nil {
-		return nil, err
-	}
-	switch {
-	case count < 1 || count > maxBatch:
-		return nil, invalid("a batch has 1 to %d sandboxes", maxBatch)
-	case req.Name != "":
-		return nil, invalid("the sandboxes of a batch can't share a name").WithHint("Give them a label.")
-	}
-	made := make([]sandbox.Forked, count)
-	var group errgroup.Group
-	group.SetLimit(parallelCreates)
-	for i := range made {
-		group.Go(func() error {
-			one := req
-			if req.IdempotencyKey != "" {
-				one.IdempotencyKey = fmt.Sprintf("%s/%d", hashKey(req.IdempotencyKey), i)
-			}
-			made[i].Sandbox, _, made[i].Err = s.Create(ctx, caller, one)
-			return nil
-		})
-	}
-	_ = group.Wait()
-	return made, nil
 }

@@ -2,14 +2,12 @@ package control
 
 import (
 	"context"
-	"crypto/hmac"
-	"fmt"
 	"net/url"
 	"reflect"
 	"slices"
 
 	"github.com/brig-sandbox/brig/internal/control/secrets"
-	"github.com/brig-sandbox/brig/internal/guest/wire"
+
 	"github.com/brig-sandbox/brig/internal/network/egress/policy"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
@@ -23,21 +21,6 @@ type NetworkConfig struct {
 	PrivatePorts bool
 }
 
-// EndsAtHost reports whether the server itself answers for a port of every
-// sandbox. These are where E2B's clients look for its agent and its interpreter.
-func EndsAtHost(port int) bool { return port == 49983 || port == 49999 }
-
-// checkPort refuses a port that can't be reached from outside.
-func checkPort(port int) error {
-	if port < 1 || port > 65535 {
-		return invalid("there is no port %d", port)
-	}
-	if port == wire.Port || EndsAtHost(port) {
-		return sandbox.Errorf(sandbox.CodeForbidden, "port %d belongs to brig", port).WithHint("Listen on another port.")
-	}
-	return nil
-}
-
 // PublicPortsAllowed reports whether the operator lets a sandbox make its ports public.
 func (s *Service) PublicPortsAllowed() bool { return !s.config.Network.PrivatePorts }
 
@@ -45,6 +28,16 @@ func (s *Service) PublicPortsAllowed() bool { return !s.config.Network.PrivatePo
 func (s *Service) NetworkOf(sb sandbox.Sandbox) sandbox.Network {
 	sb.Network.PublicPorts = sb.Network.PublicPorts && s.PublicPortsAllowed()
 	return sb.Network
+}
+
+// withImpliedDefault fills in the default of a requested policy. Whoever lists
+// what is allowed, and names no default, means that nothing else is.
+func withImpliedDefault(e sandbox.Egress) sandbox.Egress {
+	allows := slices.ContainsFunc(e.Rules, func(r sandbox.Rule) bool { return r.Action == sandbox.Allow })
+	if e.Default == "" && allows {
+		e.Default = sandbox.Deny
+	}
+	return e
 }
 
 // checkNetwork checks settings that replace old ones. Secrets are looked up only
@@ -70,10 +63,10 @@ func (s *Service) checkNetwork(ctx context.Context, caller sandbox.Caller, n, ol
 			if sandbox.CodeOf(err) == sandbox.CodeSecretNotFound {
 				return invalid("the headers for %s need the secret %.128q, which does not exist", host, name).WithHint("Create the secret first.")
 			}
-			if err == nil {
-				err = secrets.CheckHost(secret, host)
-			}
 			if err != nil {
+				return err
+			}
+			if err := secrets.CheckHost(secret, host); err != nil {
 				return err
 			}
 		}
@@ -83,89 +76,62 @@ func (s *Service) checkNetwork(ctx context.Context, caller sandbox.Caller, n, ol
 
 // Network returns a sandbox's settings, to a key alone: they may hold credentials.
 func (s *Service) Network(ctx context.Context, caller sandbox.Caller, ref string) (sandbox.Network, error) {
-	sb, err := s.manage(ctx, caller, ref)
+	sb, err := s.getForKey(ctx, caller, ref)
 	return s.NetworkOf(sb), err
 }
 
-// UpdateNetwork replaces a sandbox's settings with what change makes of them.
-// They apply at once, to open connections too, and the sandbox is not woken.
-func (s *Service) UpdateNetwork(ctx context.Context, caller sandbox.Caller, ref string, change func(sandbox.Network) sandbox.Network) (sandbox.Network, error) {
-	sb, err := s.manage(ctx, caller, ref)
-	if err != nil {
-		return sandbox.Network{}, err
+// Ingress is the part of a [sandbox.Network] that is about inbound requests.
+type Ingress struct {
+	PublicPorts bool
+	RequestHost string
+	TLSPorts    []int
+}
+
+// NetworkUpdate replaces parts of a sandbox's settings. A nil part is left as it is.
+type NetworkUpdate struct {
+	// Egress denies by default if it has a rule that allows, and names no default.
+	Egress  *sandbox.Egress
+	Ingress *Ingress
+	// KeepProxyPassword gives a proxy with no password the old one, if its address
+	// and user are the same. It serves clients that write back what they read.
+	KeepProxyPassword bool
+}
+
+func (u NetworkUpdate) apply(old sandbox.Network) sandbox.Network {
+	next := old
+	if in := u.Ingress; in != nil {
+		next.PublicPorts, next.RequestHost, next.TLSPorts = in.PublicPorts, in.RequestHost, in.TLSPorts
 	}
-	ctx, unlock, err := s.catalog.Lock(ctx, "edit "+sb.ID)
-	if err != nil {
-		return sandbox.Network{}, err
+	if u.Egress != nil {
+		next.Egress = withImpliedDefault(*u.Egress)
 	}
-	defer unlock()
-	old, err := s.Network(ctx, caller, sb.ID)
-	if err != nil {
-		return sandbox.Network{}, err
+	proxy, oldProxy := next.Egress.Proxy, old.Egress.Proxy
+	sameAccount := proxy != nil && oldProxy != nil && proxy.Address == oldProxy.Address && proxy.Username == oldProxy.Username
+	if u.KeepProxyPassword && sameAccount && proxy.Password == "" {
+		next.Egress.Proxy = oldProxy
 	}
-	next := change(old)
-	if err := s.checkNetwork(ctx, caller, next, old); err != nil {
-		return sandbox.Network{}, err
-	}
-	sb, err = s.node.Update(ctx, sb.ID, sandbox.Update{Network: &next})
+	return next
+}
+
+// UpdateNetwork changes a sandbox's settings. They apply at once, to open
+// connections too, and the sandbox is not woken.
+func (s *Service) UpdateNetwork(ctx context.Context, caller sandbox.Caller, ref string, update NetworkUpdate) (sandbox.Network, error) {
+	sb, err := s.edit(ctx, caller, ref, func(ctx context.Context, sb sandbox.Sandbox) (sandbox.Sandbox, error) {
+		old := s.NetworkOf(sb)
+		next := update.apply(old)
+		if err := s.checkNetwork(ctx, caller, next, old); err != nil {
+			return sandbox.Sandbox{}, err
+		}
+		return s.node.Update(ctx, sb.ID, sandbox.Update{Network: &next})
+	})
 	return sb.Network, err
 }
 
 // Decisions returns a sandbox's egress log after the entry numbered seq, oldest first.
 func (s *Service) Decisions(ctx context.Context, caller sandbox.Caller, ref string, seq int64) ([]sandbox.Decision, error) {
-	sb, err := s.manage(ctx, caller, ref)
+	sb, err := s.getForKey(ctx, caller, ref)
 	if err != nil {
 		return nil, err
 	}
 	return s.node.Decisions(ctx, sb.ID, seq)
-}
-
-// Port is how to reach a sandbox's port over HTTP.
-type Port struct {
-	URL string
-	// Token is empty if the port is public.
-	Token string
-}
-
-// Port returns the address of a sandbox's port, whether or not anything listens there.
-func (s *Service) Port(ctx context.Context, caller sandbox.Caller, ref string, number int) (Port, error) {
-	sb, err := s.manage(ctx, caller, ref)
-	if err == nil {
-		err = checkPort(number)
-	}
-	if err != nil {
-		return Port{}, err
-	}
-	origin := s.config.Network.PortOrigin
-	port := Port{URL: fmt.Sprintf("%s://%d-%s.%s", origin.Scheme, number, sb.ID, origin.Host)}
-	if !s.NetworkOf(sb).PublicPorts {
-		port.Token = s.TrafficToken(sb.ID)
-	}
-	return port, nil
-}
-
-// IsTrafficToken reports whether token opens the private ports of a sandbox.
-func (s *Service) IsTrafficToken(id, token string) bool {
-	return hmac.Equal([]byte(token), []byte(s.TrafficToken(id)))
-}
-
-// AdmitVisitor decides whether someone with no key, who presents tokens, may
-// reach a port. It wakes nothing. The caller that it returns is for [Service.DialPort].
-func (s *Service) AdmitVisitor(ctx context.Context, id string, port int, tokens []string) (sandbox.Caller, sandbox.Network, error) {
-	sb, err := s.catalog.Sandbox(ctx, id)
-	network := s.NetworkOf(sb)
-	switch {
-	case err != nil:
-	case sb.State == sandbox.Ended:
-		err = sandbox.NotFound(id)
-	case !network.PublicPorts && !slices.ContainsFunc(tokens, func(token string) bool { return s.IsTrafficToken(id, token) }):
-		err = sandbox.Errorf(sandbox.CodeForbidden, "the sandbox's ports are private, and its port token is missing or not valid").
-			WithHint("`brig net url` prints the token. Send it in Brig-Port-Token or E2B-Traffic-Access-Token.")
-	default:
-		err = checkPort(port)
-	}
-	if err != nil {
-		return sandbox.Caller{}, sandbox.Network{}, err
-	}
-	return sandbox.Caller{Team: sb.Team, SandboxID: sb.ID}, network, nil
 }

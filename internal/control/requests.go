@@ -66,8 +66,9 @@ func noteSubject(ctx context.Context, id string) {
 	}
 }
 
-// admit applies the rate limit to an authenticated caller, once for each request.
-func (s *Service) admit(ctx context.Context, caller sandbox.Caller) (sandbox.Caller, error) {
+// acceptCaller applies the rate limit to an authenticated caller, and records it
+// as the maker of the request in ctx. It does both once for each request.
+func (s *Service) acceptCaller(ctx context.Context, caller sandbox.Caller) (sandbox.Caller, error) {
 	r := requestOf(ctx)
 	if r != nil && r.Caller().Team != "" {
 		return caller, nil
@@ -107,12 +108,12 @@ func (o *openRequests) remove(r *Request) {
 	delete(o.keys, r)
 }
 
-// end cancels the requests of a key, but for spare.
-func (o *openRequests) end(keyID string, spare *Request) {
+// cancel cancels the requests of a key, except one, which may be nil.
+func (o *openRequests) cancel(keyID string, except *Request) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for r, id := range o.keys {
-		if id == keyID && r != spare {
+		if id == keyID && r != except {
 			r.cancel()
 		}
 	}
@@ -128,12 +129,13 @@ func (o *openRequests) keyIDs() map[string]bool {
 	return ids
 }
 
-// endLapsedRequests ends the requests whose keys have expired, or were revoked through another server.
-func (s *Service) endLapsedRequests(ctx context.Context) error {
+// cancelRequestsOfInvalidKeys cancels the requests whose keys have
+// expired, or were revoked through another server.
+func (s *Service) cancelRequestsOfInvalidKeys(ctx context.Context) error {
 	for id := range s.requests.keyIDs() {
 		key, err := s.catalog.Key(ctx, id)
 		if sandbox.CodeOf(err) == sandbox.CodeNotFound || err == nil && expired(key) {
-			s.requests.end(id, nil)
+			s.requests.cancel(id, nil)
 		} else if err != nil {
 			return err
 		}

@@ -2,7 +2,6 @@ package control
 
 import (
 	"context"
-	"net"
 
 	"golang.org/x/sync/errgroup"
 
@@ -39,12 +38,14 @@ func (s *Service) List(ctx context.Context, caller sandbox.Caller, q sandbox.Que
 
 // Update changes a sandbox's deadline or settings, without waking it.
 func (s *Service) Update(ctx context.Context, caller sandbox.Caller, ref string, update sandbox.Update) (sandbox.Sandbox, error) {
-	sb, err := s.manage(ctx, caller, ref)
-	if err == nil && update.Timeout != nil {
-		err = checkDuration("timeout", *update.Timeout)
-	}
+	sb, err := s.getForKey(ctx, caller, ref)
 	if err != nil {
 		return sandbox.Sandbox{}, err
+	}
+	if update.Timeout != nil {
+		if err := checkDuration("timeout", *update.Timeout); err != nil {
+			return sandbox.Sandbox{}, err
+		}
 	}
 	if err := checkLabels(update.Labels); err != nil {
 		return sandbox.Sandbox{}, err
@@ -57,7 +58,7 @@ func (s *Service) Update(ctx context.Context, caller sandbox.Caller, ref string,
 
 // Delete ends a sandbox and removes it, with the snapshots that have no name.
 func (s *Service) Delete(ctx context.Context, caller sandbox.Caller, ref string) error {
-	sb, err := s.manage(ctx, caller, ref)
+	sb, err := s.getForKey(ctx, caller, ref)
 	if err != nil {
 		return err
 	}
@@ -106,18 +107,6 @@ func (s *Service) Agent(ctx context.Context, caller sandbox.Caller, ref string) 
 	return s.node.Agent(sb.ID), nil
 }
 
-// DialPort connects to a TCP port of a sandbox, waking it where its lifecycle allows.
-func (s *Service) DialPort(ctx context.Context, caller sandbox.Caller, ref string, port int) (net.Conn, error) {
-	client, err := s.Agent(ctx, caller, ref)
-	if err != nil {
-		return nil, err
-	}
-	if err := checkPort(port); err != nil {
-		return nil, err
-	}
-	return client.Dial(ctx, port)
-}
-
 // Metrics returns a sandbox's recent readings, oldest first. A sandbox that is not resident has none.
 func (s *Service) Metrics(ctx context.Context, caller sandbox.Caller, ref string) ([]sandbox.Metric, error) {
 	sb, err := s.Get(ctx, caller, ref)
@@ -135,15 +124,17 @@ func (s *Service) Events(ctx context.Context, caller sandbox.Caller, ref string,
 		return nil, err
 	}
 	q := sandbox.EventQuery{Team: caller.Team, SandboxID: ref, After: after, Limit: limit}
-	sb, missing := s.Get(ctx, caller, ref)
-	if missing == nil {
+	sb, getErr := s.Get(ctx, caller, ref)
+	mayBeDeleted := sandbox.CodeOf(getErr) == sandbox.CodeSandboxNotFound && caller.KeyID != "" && ref != ""
+	if getErr == nil {
 		q.SandboxID = sb.ID
-	} else if sandbox.CodeOf(missing) != sandbox.CodeSandboxNotFound || caller.KeyID == "" || ref == "" {
-		return nil, missing
+	} else if !mayBeDeleted {
+		return nil, getErr
 	}
 	events, err := s.catalog.Events(ctx, q)
 	if err == nil && len(events) == 0 && after == 0 {
-		err = missing
+		// With no history either, the sandbox never existed.
+		return events, getErr
 	}
 	return events, err
 }

@@ -10,7 +10,6 @@ import (
 	"context"
 	"encoding/hex"
 	"fmt"
-	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -43,19 +42,19 @@ type Config struct {
 
 // Service is safe for concurrent use.
 type Service struct {
-	config    Config
-	catalog   *catalog.Catalog
-	node      Node
-	limits    rateLimits
-	requests  openRequests
-	audit     auditQueue
-	followers struct {
-		sync.Mutex
-		byTeam map[string]int
-	}
-	// renewable is since when leases could be renewed. Only their chore uses it.
-	renewable time.Time
-	// tokenKey signs the tokens of sandboxes.
+	config   Config
+	catalog  *catalog.Catalog
+	node     Node
+	limits   rateLimits
+	requests openRequests
+	audit    auditQueue
+	// eventStreams counts by team, and visits by sandbox.
+	eventStreams, visits useCounter
+	// signatureSearches is a semaphore of maxSignatureSearches.
+	signatureSearches chan struct{}
+	// catalogUpSince is since when leases could be renewed. Only deleteExpiredLeases uses it.
+	catalogUpSince time.Time
+	// tokenKey signs every token, upload grant and webhook secret.
 	tokenKey []byte
 	// creating is held for a name or an idempotency key while its sandbox
 	// is made. Between replicas the catalog's unique indexes decide.
@@ -64,8 +63,10 @@ type Service struct {
 
 // New returns a service, after storing the default team and the first admin key.
 func New(ctx context.Context, config Config) (*Service, error) {
-	s := &Service{config: config, catalog: config.Catalog, node: config.Node, renewable: time.Now()}
-	s.followers.byTeam = map[string]int{}
+	s := &Service{
+		config: config, catalog: config.Catalog, node: config.Node,
+		signatureSearches: make(chan struct{}, maxSignatureSearches), catalogUpSince: time.Now(),
+	}
 	s.limits = rateLimits{catalog: s.catalog, perSecond: config.RequestsPerSecond, buckets: map[bucketKey]*rate.Limiter{}}
 	if err := s.bootstrap(ctx); err != nil {
 		return nil, err

@@ -1,7 +1,6 @@
 package control
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -10,7 +9,7 @@ import (
 
 // Pause freezes or suspends a sandbox. changed is false if it was paused that deeply already.
 func (s *Service) Pause(ctx context.Context, caller sandbox.Caller, ref string, pause sandbox.Pause) (sb sandbox.Sandbox, changed bool, err error) {
-	if sb, err = s.manage(ctx, caller, ref); err != nil {
+	if sb, err = s.getForKey(ctx, caller, ref); err != nil {
 		return sb, false, err
 	}
 	if pause.Freeze && pause.FilesOnly {
@@ -21,7 +20,7 @@ func (s *Service) Pause(ctx context.Context, caller sandbox.Caller, ref string, 
 
 // Resume makes a sandbox run. changed is false if it was running.
 func (s *Service) Resume(ctx context.Context, caller sandbox.Caller, ref string, resume sandbox.Resume) (sb sandbox.Sandbox, changed bool, err error) {
-	if sb, err = s.manage(ctx, caller, ref); err != nil {
+	if sb, err = s.getForKey(ctx, caller, ref); err != nil {
 		return sb, false, err
 	}
 	if size := resume.Resources.Or(sb.Resources); size != sb.Resources {
@@ -29,10 +28,9 @@ func (s *Service) Resume(ctx context.Context, caller sandbox.Caller, ref string,
 			return sb, false, invalid("a sandbox's memory can't be restored at another size").
 				WithHint("Resume with reboot, which keeps the files and drops the processes.")
 		}
-		err = s.checkResources(size)
-	}
-	if err != nil {
-		return sb, false, err
+		if err := s.checkResources(size); err != nil {
+			return sb, false, err
+		}
 	}
 	if err := checkDuration("timeout", resume.Timeout); err != nil {
 		return sb, false, err
@@ -43,7 +41,7 @@ func (s *Service) Resume(ctx context.Context, caller sandbox.Caller, ref string,
 // Checkpoint takes a snapshot that is kept until it is deleted. One with no
 // name is also deleted with its sandbox.
 func (s *Service) Checkpoint(ctx context.Context, caller sandbox.Caller, ref, name string) (sandbox.Snapshot, error) {
-	sb, err := s.manage(ctx, caller, ref)
+	sb, err := s.getForKey(ctx, caller, ref)
 	if err != nil {
 		return sandbox.Snapshot{}, err
 	}
@@ -61,10 +59,15 @@ func (s *Service) checkSnapshotName(ctx context.Context, team, name string) erro
 	if err := checkName("snapshot", name); err != nil || name == "" {
 		return err
 	}
-	if _, err := s.catalog.Snapshot(ctx, team, name); sandbox.CodeOf(err) != sandbox.CodeSnapshotNotFound {
-		return cmp.Or[error](err, catalog.SnapshotNameTaken(name))
+	_, err := s.catalog.Snapshot(ctx, team, name)
+	switch {
+	case err == nil:
+		return catalog.SnapshotNameTaken(name)
+	case sandbox.CodeOf(err) == sandbox.CodeSnapshotNotFound:
+		return nil
+	default:
+		return err
 	}
-	return nil
 }
 
 // Snapshot returns the snapshot with an id or a name.
@@ -107,7 +110,7 @@ func (s *Service) DeleteSnapshot(ctx context.Context, caller sandbox.Caller, ref
 
 // Rollback puts a sandbox back to one of its snapshots, running, with its id and tokens.
 func (s *Service) Rollback(ctx context.Context, caller sandbox.Caller, ref, snapshotRef string) (sandbox.Sandbox, error) {
-	sb, err := s.manage(ctx, caller, ref)
+	sb, err := s.getForKey(ctx, caller, ref)
 	if err != nil {
 		return sandbox.Sandbox{}, err
 	}
@@ -124,7 +127,7 @@ func (s *Service) Rollback(ctx context.Context, caller sandbox.Caller, ref, snap
 
 // Fork copies a sandbox with its memory and processes. Copies fail one by one.
 func (s *Service) Fork(ctx context.Context, caller sandbox.Caller, ref string, fork sandbox.Fork) ([]sandbox.Forked, error) {
-	parent, err := s.manage(ctx, caller, ref)
+	parent, err := s.getForKey(ctx, caller, ref)
 	if err != nil {
 		return nil, err
 	}

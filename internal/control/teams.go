@@ -86,19 +86,19 @@ func (s *Service) Usage(ctx context.Context, caller sandbox.Caller, name string)
 // make one that may do more, or that lasts longer.
 func (s *Service) CreateKey(ctx context.Context, caller sandbox.Caller, key sandbox.Key) (_ sandbox.Key, secret string, err error) {
 	team, err := s.Team(ctx, caller, key.Team)
+	if err != nil {
+		return sandbox.Key{}, "", err
+	}
 	if len(key.Scopes) == 0 {
 		key.Scopes = caller.Scopes
 	}
 	if key.ExpiresAt.IsZero() || !caller.ExpiresAt.IsZero() && key.ExpiresAt.After(caller.ExpiresAt) {
 		key.ExpiresAt = caller.ExpiresAt
 	}
-	if err != nil {
-		return sandbox.Key{}, "", err
-	}
 	if err := checkName("key", key.Name); err != nil {
 		return sandbox.Key{}, "", err
 	}
-	if err := mayControl(caller, key); err != nil {
+	if err := requireRightsOf(caller, key); err != nil {
 		return sandbox.Key{}, "", err
 	}
 	if key.Admin && len(key.Scopes) > 0 {
@@ -111,13 +111,14 @@ func (s *Service) CreateKey(ctx context.Context, caller sandbox.Caller, key sand
 	if len(existing.Items) >= maxTeamKeys {
 		return sandbox.Key{}, "", sandbox.Errorf(sandbox.CodeQuotaExceeded, "a team can have %d keys", maxTeamKeys).WithHint("Revoke one first.")
 	}
-	key.ID, key.Team, key.CreatedAt, secret = sandbox.NewID("key_"), team.ID, time.Now(), NewKeySecret()
+	key.ID, key.Team, key.CreatedAt = sandbox.NewID("key_"), team.ID, time.Now()
+	secret = NewKeySecret()
 	noteSubject(ctx, key.ID)
 	return key, secret, s.catalog.PutKey(ctx, key, hashKey(secret))
 }
 
-// mayControl refuses a caller who may do less than key.
-func mayControl(caller sandbox.Caller, key sandbox.Key) error {
+// requireRightsOf refuses a caller who may do less than key.
+func requireRightsOf(caller sandbox.Caller, key sandbox.Key) error {
 	if key.Admin {
 		return RequireAdmin(caller)
 	}
@@ -139,10 +140,10 @@ func mayControl(caller sandbox.Caller, key sandbox.Key) error {
 // Keys returns one page of a team's keys.
 func (s *Service) Keys(ctx context.Context, caller sandbox.Caller, name string, p sandbox.PageRequest) (page sandbox.Page[sandbox.Key], err error) {
 	team, err := s.Team(ctx, caller, name)
-	if err == nil {
-		p.Limit, err = pageSize(p.Limit)
-	}
 	if err != nil {
+		return page, err
+	}
+	if p.Limit, err = pageSize(p.Limit); err != nil {
 		return page, err
 	}
 	return s.catalog.Keys(ctx, team.ID, p)
@@ -154,13 +155,13 @@ func (s *Service) RevokeKey(ctx context.Context, caller sandbox.Caller, id strin
 		return err
 	}
 	key, err := s.catalog.Key(ctx, id)
-	if err == nil && key.Team != caller.Team && !caller.Admin {
-		err = catalog.KeyNotFound()
-	}
 	if err != nil {
 		return err
 	}
-	if err := mayControl(caller, key); err != nil {
+	if key.Team != caller.Team && !caller.Admin {
+		return catalog.KeyNotFound()
+	}
+	if err := requireRightsOf(caller, key); err != nil {
 		return err
 	}
 	if id == firstKeyID {
@@ -170,6 +171,6 @@ func (s *Service) RevokeKey(ctx context.Context, caller sandbox.Caller, id strin
 	if err := s.catalog.DeleteKey(ctx, id); err != nil {
 		return err
 	}
-	s.requests.end(id, requestOf(ctx))
+	s.requests.cancel(id, requestOf(ctx))
 	return nil
 }

@@ -14,15 +14,15 @@ import (
 )
 
 const (
-	maxTags          = 1000
-	maxPools         = 16
-	maxPoolSandboxes = 1000
+	maxTags         = 1000
+	maxWarmPools    = 16
+	maxWarmPoolSize = 1000
 )
 
 var templateNamePattern = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,127}$`)
 
-// foldName returns a template's or a tag's name in its stored form.
-func foldName(kind, name string) (string, error) {
+// normalizeName returns a template's or a tag's name in its stored form.
+func normalizeName(kind, name string) (string, error) {
 	name = strings.ToLower(name)
 	if !templateNamePattern.MatchString(name) {
 		return "", invalid("%.140q is not a valid %s name", name, kind).
@@ -31,17 +31,17 @@ func foldName(kind, name string) (string, error) {
 	return name, nil
 }
 
-// foldTags returns tags in their stored form, if the template has room for them.
-func foldTags(t sandbox.Template, tags []string) (folded []string, err error) {
+// normalizeTags returns tags in their stored form, if the template has room for them.
+func normalizeTags(t sandbox.Template, tags []string) (normalized []string, err error) {
 	for _, tag := range tags {
-		if tag, err = foldName("tag", tag); err != nil {
+		if tag, err = normalizeName("tag", tag); err != nil {
 			return nil, err
 		}
-		folded = append(folded, tag)
+		normalized = append(normalized, tag)
 	}
-	slices.Sort(folded)
-	folded = slices.Compact(folded)
-	all := slices.Clone(folded)
+	slices.Sort(normalized)
+	normalized = slices.Compact(normalized)
+	all := slices.Clone(normalized)
 	for _, tag := range t.Tags {
 		all = append(all, tag.Name)
 	}
@@ -49,16 +49,15 @@ func foldTags(t sandbox.Template, tags []string) (folded []string, err error) {
 	if len(slices.Compact(all)) > maxTags {
 		return nil, invalid("a template can't have more than %d tags", maxTags).WithHint("Remove some.")
 	}
-	return folded, nil
+	return normalized, nil
 }
 
 // Templates returns one page of the caller's templates and the built-in ones.
 func (s *Service) Templates(ctx context.Context, caller sandbox.Caller, p sandbox.PageRequest) (page sandbox.Page[sandbox.Template], err error) {
-	p.Limit, err = pageSize(p.Limit)
 	if err := requireScope(caller, sandbox.ScopeTemplates); err != nil {
 		return page, err
 	}
-	if err != nil {
+	if p.Limit, err = pageSize(p.Limit); err != nil {
 		return page, err
 	}
 	return s.catalog.Templates(ctx, caller.Team, p)
@@ -106,20 +105,19 @@ func (s *Service) DeleteTemplate(ctx context.Context, caller sandbox.Caller, ref
 		return invalid("%.200q names one version, and a delete would take them all", ref).WithHint("Remove the tag, or delete %s.", t.Name)
 	}
 	running, err := s.catalog.Builds(ctx, catalog.BuildQuery{TemplateID: t.ID, Statuses: []sandbox.BuildStatus{sandbox.BuildRunning}})
-	for _, build := range running.Items {
-		err = cmp.Or(err, s.config.Builder.Cancel(ctx, build))
-	}
 	if err != nil {
 		return err
 	}
-	return s.andSyncPools(ctx, s.catalog.DeleteTemplate(ctx, t.ID))
-}
-
-func (s *Service) andSyncPools(ctx context.Context, err error) error {
-	if err == nil {
-		s.config.Builder.SyncPools(ctx)
+	for _, build := range running.Items {
+		if err := s.config.Builder.Cancel(ctx, build); err != nil {
+			return err
+		}
 	}
-	return err
+	if err := s.catalog.DeleteTemplate(ctx, t.ID); err != nil {
+		return err
+	}
+	s.config.Builder.SyncPools(ctx)
+	return nil
 }
 
 // TagTemplate points tags at the version of a template that ref names, and returns them.
@@ -128,7 +126,7 @@ func (s *Service) TagTemplate(ctx context.Context, caller sandbox.Caller, ref st
 	if err != nil {
 		return nil, err
 	}
-	if names, err = foldTags(t, names); err != nil {
+	if names, err = normalizeTags(t, names); err != nil {
 		return nil, err
 	}
 	if len(names) == 0 {
@@ -143,7 +141,11 @@ func (s *Service) TagTemplate(ctx context.Context, caller sandbox.Caller, ref st
 		version.Name, version.CreatedAt = name, time.Now()
 		tags = append(tags, version)
 	}
-	return tags, s.andSyncPools(ctx, s.catalog.PutTags(ctx, tags...))
+	if err := s.catalog.PutTags(ctx, tags...); err != nil {
+		return nil, err
+	}
+	s.config.Builder.SyncPools(ctx)
+	return tags, nil
 }
 
 // UntagTemplate removes tags. If the template has none of them, that is template_not_found.
@@ -161,28 +163,34 @@ func (s *Service) UntagTemplate(ctx context.Context, caller sandbox.Caller, ref 
 	if len(found) == 0 {
 		return catalog.TemplateNotFound(t.Name + ":" + strings.Join(names, ","))
 	}
-	return s.andSyncPools(ctx, s.catalog.DeleteTags(ctx, t.ID, found))
+	if err := s.catalog.DeleteTags(ctx, t.ID, found); err != nil {
+		return err
+	}
+	s.config.Builder.SyncPools(ctx)
+	return nil
 }
 
 // SetPools replaces a template's warm pools. Those of a built-in template are an admin's to set.
 func (s *Service) SetPools(ctx context.Context, caller sandbox.Caller, ref string, pools []sandbox.WarmPool) (sandbox.Template, error) {
 	t, err := s.Template(ctx, caller, ref)
-	if err == nil && t.BuiltIn() {
-		err = RequireAdmin(caller)
-	}
 	if err != nil {
 		return t, err
 	}
-	if len(pools) > maxPools {
-		return t, invalid("a template can't have more than %d pools", maxPools)
+	if t.BuiltIn() {
+		if err := RequireAdmin(caller); err != nil {
+			return t, err
+		}
+	}
+	if len(pools) > maxWarmPools {
+		return t, invalid("a template can't have more than %d pools", maxWarmPools)
 	}
 	t.Pools = nil
 	for _, pool := range pools {
-		if pool.Tag, err = foldName("tag", cmp.Or(pool.Tag, sandbox.DefaultTag)); err != nil {
+		if pool.Tag, err = normalizeName("tag", cmp.Or(pool.Tag, sandbox.DefaultTag)); err != nil {
 			return t, err
 		}
-		if pool.Min < 0 || pool.Min > pool.Max || pool.Max > maxPoolSandboxes {
-			return t, invalid("a pool can't keep from %d to %d sandboxes", pool.Min, pool.Max).WithHint("Keep to 0 <= min <= max <= %d.", maxPoolSandboxes)
+		if pool.Min < 0 || pool.Min > pool.Max || pool.Max > maxWarmPoolSize {
+			return t, invalid("a pool can't keep from %d to %d sandboxes", pool.Min, pool.Max).WithHint("Keep to 0 <= min <= max <= %d.", maxWarmPoolSize)
 		}
 		if slices.ContainsFunc(t.Pools, func(other sandbox.WarmPool) bool { return other.Tag == pool.Tag && other.Resources == pool.Resources }) {
 			return t, invalid("two pools have the tag %s and the same size", pool.Tag)
@@ -192,7 +200,11 @@ func (s *Service) SetPools(ctx context.Context, caller sandbox.Caller, ref strin
 		}
 		t.Pools = append(t.Pools, pool)
 	}
-	return t, s.andSyncPools(ctx, s.catalog.UpdateTemplate(ctx, t))
+	if err := s.catalog.UpdateTemplate(ctx, t); err != nil {
+		return t, err
+	}
+	s.config.Builder.SyncPools(ctx)
+	return t, nil
 }
 
 // PruneTemplates empties the caller's build cache, deletes what nothing needs any more, and returns the bytes freed.

@@ -1,7 +1,6 @@
 package control
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -26,7 +25,7 @@ type Source struct {
 // if it must. It wakes nothing.
 func (s *Service) withSnapshot(ctx context.Context, caller sandbox.Caller, source Source, use func(sandbox.Snapshot) error) error {
 	if source.Sandbox != "" {
-		sb, err := s.manage(ctx, caller, source.Sandbox)
+		sb, err := s.getForKey(ctx, caller, source.Sandbox)
 		if err != nil {
 			return err
 		}
@@ -58,7 +57,7 @@ func (s *Service) Diff(ctx context.Context, caller sandbox.Caller, from string, 
 		base = &snap
 	}
 	if to.Sandbox != "" {
-		sb, err := s.manage(ctx, caller, to.Sandbox)
+		sb, err := s.getForKey(ctx, caller, to.Sandbox)
 		if err != nil {
 			return nil, err
 		}
@@ -73,8 +72,8 @@ func (s *Service) Diff(ctx context.Context, caller sandbox.Caller, from string, 
 	return changes, err
 }
 
-// mayMoveMemory keeps memory images, which runtimes trust, in the hands of admins.
-func mayMoveMemory(caller sandbox.Caller, memory bool) error {
+// requireTransferRights lets only admins export or import memory, since runtimes trust a memory image.
+func requireTransferRights(caller sandbox.Caller, memory bool) error {
 	if memory {
 		return RequireAdmin(caller)
 	}
@@ -84,7 +83,7 @@ func mayMoveMemory(caller sandbox.Caller, memory bool) error {
 // Export writes an archive of source's files and template and, if asked, its
 // memory. It calls begin once all is ready to be sent.
 func (s *Service) Export(ctx context.Context, caller sandbox.Caller, source Source, memory bool, begin func() io.Writer) error {
-	if err := mayMoveMemory(caller, memory); err != nil {
+	if err := requireTransferRights(caller, memory); err != nil {
 		return err
 	}
 	return s.withSnapshot(ctx, caller, source, func(snap sandbox.Snapshot) error {
@@ -95,7 +94,7 @@ func (s *Service) Export(ctx context.Context, caller sandbox.Caller, source Sour
 // Import stores an archive as a snapshot that stays until it is deleted. Its
 // name defaults to its id. The archive's memory is skipped unless asked for.
 func (s *Service) Import(ctx context.Context, caller sandbox.Caller, content io.Reader, name string, memory bool) (sandbox.Snapshot, error) {
-	if err := mayMoveMemory(caller, memory); err != nil {
+	if err := requireTransferRights(caller, memory); err != nil {
 		return sandbox.Snapshot{}, err
 	}
 	if err := s.checkSnapshotName(ctx, caller.Team, name); err != nil {
@@ -115,5 +114,11 @@ func CheckArchive(h archive.Header) error {
 	// Memory is not held against the archive: a sandbox made from it may ask for less.
 	size := h.Resources
 	size.MemoryMiB = minMemoryMiB
-	return cmp.Or(checkSize(size, maxMemoryMiB), agent.ValidateEnv(h.Env), agent.ValidateEnv(h.Config.Env))
+	if err := checkSize(size, maxMemoryMiB); err != nil {
+		return err
+	}
+	if err := agent.ValidateEnv(h.Env); err != nil {
+		return err
+	}
+	return agent.ValidateEnv(h.Config.Env)
 }

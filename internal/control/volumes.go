@@ -3,7 +3,6 @@ package control
 import (
 	"cmp"
 	"context"
-	"crypto/hmac"
 	"errors"
 	"path"
 	"regexp"
@@ -30,7 +29,7 @@ var volumeNamePattern = regexp.MustCompile(`^[A-Za-z0-9_-]{1,128}$`)
 // reservedPaths belong to the guest's kernel and agent.
 var reservedPaths = []string{"/.brig", "/dev", "/proc", "/sys"}
 
-func checkQuota(quotaMiB int64) error {
+func checkVolumeQuota(quotaMiB int64) error {
 	if quotaMiB < 1 || quotaMiB > maxVolumeMiB {
 		return invalid("a volume's quota is 1 to %d MiB, not %d", maxVolumeMiB, quotaMiB)
 	}
@@ -46,7 +45,7 @@ func (s *Service) CreateVolume(ctx context.Context, caller sandbox.Caller, name 
 	if err := requireScope(caller, sandbox.ScopeVolumes); err != nil {
 		return sandbox.Volume{}, err
 	}
-	if err := checkQuota(v.QuotaMiB); err != nil {
+	if err := checkVolumeQuota(v.QuotaMiB); err != nil {
 		return sandbox.Volume{}, err
 	}
 	if !volumeNamePattern.MatchString(name) {
@@ -76,11 +75,10 @@ func (s *Service) Volume(ctx context.Context, caller sandbox.Caller, ref string)
 
 // Volumes returns one page of the caller's volumes.
 func (s *Service) Volumes(ctx context.Context, caller sandbox.Caller, p sandbox.PageRequest) (page sandbox.Page[sandbox.Volume], err error) {
-	p.Limit, err = pageSize(p.Limit)
 	if err := requireScope(caller, sandbox.ScopeVolumes); err != nil {
 		return page, err
 	}
-	if err != nil {
+	if p.Limit, err = pageSize(p.Limit); err != nil {
 		return page, err
 	}
 	return s.catalog.Volumes(ctx, caller.Team, p)
@@ -92,7 +90,7 @@ func (s *Service) SetVolumeQuota(ctx context.Context, caller sandbox.Caller, ref
 	if err != nil {
 		return sandbox.Volume{}, err
 	}
-	if err := checkQuota(quotaMiB); err != nil {
+	if err := checkVolumeQuota(quotaMiB); err != nil {
 		return sandbox.Volume{}, err
 	}
 	unlock, err := s.reserveStorage(ctx, v.Team, quotaMiB-v.QuotaMiB)
@@ -123,9 +121,11 @@ func (s *Service) VolumeUsage(ctx context.Context, v sandbox.Volume) (int64, err
 // reserveStorage checks that a team's volumes may grow by moreMiB, and keeps
 // them from changing otherwise until unlock is called.
 func (s *Service) reserveStorage(ctx context.Context, team string, moreMiB int64) (unlock func(), err error) {
-	_, unlock, err = s.catalog.Lock(ctx, "volumes of "+team)
-	if err != nil || moreMiB <= 0 {
-		return unlock, err
+	if _, unlock, err = s.catalog.Lock(ctx, "volumes of "+team); err != nil {
+		return nil, err
+	}
+	if moreMiB <= 0 {
+		return unlock, nil
 	}
 	if err := s.catalog.CheckStorage(ctx, team, moreMiB); err != nil {
 		unlock()
@@ -137,10 +137,10 @@ func (s *Service) reserveStorage(ctx context.Context, team string, moreMiB int64
 // DeleteVolume deletes a volume and its files, unless a sandbox mounts it.
 func (s *Service) DeleteVolume(ctx context.Context, caller sandbox.Caller, ref string) error {
 	v, err := s.Volume(ctx, caller, ref)
-	if err == nil {
-		err = s.catalog.DeleteVolume(ctx, v)
-	}
 	if err != nil {
+		return err
+	}
+	if err := s.catalog.DeleteVolume(ctx, v); err != nil {
 		return err
 	}
 	return s.config.Volumes.Remove(ctx, v)
@@ -155,12 +155,9 @@ func (s *Service) VolumeFiles(ctx context.Context, caller sandbox.Caller, ref st
 	return s.config.Volumes.Open(ctx, v)
 }
 
-// VolumeToken returns the credential for the files of one volume, and nothing else.
-func (s *Service) VolumeToken(id string) string { return s.sign("volume", id) }
-
 // VolumeFilesByToken is VolumeFiles for whoever holds the volume's token.
 func (s *Service) VolumeFilesByToken(ctx context.Context, id, token string) (volume.Files, error) {
-	if !hmac.Equal([]byte(token), []byte(s.VolumeToken(id))) {
+	if !equalSecrets(token, s.volumeToken(id)) {
 		return nil, sandbox.Errorf(sandbox.CodeUnauthenticated, "the volume's token is missing or not valid")
 	}
 	v, err := s.catalog.VolumeByID(ctx, id)
@@ -192,7 +189,8 @@ func (s *Service) resolveMounts(ctx context.Context, team string, requested []sa
 			return nil, err
 		}
 		mount.VolumeID, mount.Name = v.ID, v.Name
-		mounts, taken = append(mounts, mount), append(taken, mount.Path)
+		mounts = append(mounts, mount)
+		taken = append(taken, mount.Path)
 	}
 	return mounts, nil
 }

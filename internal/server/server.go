@@ -118,7 +118,7 @@ func (s *server) runControl(ctx context.Context) (err error) {
 		return err
 	}
 	s.nodes = parts.Node.Nodes
-	s.add(s.service.StartChores(ctx))
+	s.add(s.service.StartMaintenance(ctx))
 	s.lead(ctx, "webhooks", webhook.Sender{Catalog: s.catalog, Transport: s.dialer.Transport(), Key: s.service.WebhookKey, Payload: native.WebhookPayload}.Run)
 	return nil
 }

@@ -131,10 +131,10 @@ func (v *Vault) Delete(ctx context.Context, team, ref string) error {
 // Reveal returns a secret's value for a request to host, if the secret may go there.
 func (v *Vault) Reveal(ctx context.Context, team, ref, host string) (string, error) {
 	secret, err := v.catalog.Secret(ctx, team, strings.ToLower(ref))
-	if err == nil {
-		err = CheckHost(secret.Secret, host)
-	}
 	if err != nil {
+		return "", err
+	}
+	if err := CheckHost(secret.Secret, host); err != nil {
 		return "", err
 	}
 	return v.unseal(&secret)

@@ -23,12 +23,12 @@ import (
 )
 
 const (
-	poll       = 500 * time.Millisecond
-	timeout    = 10 * time.Second
-	batch      = 100
-	maxBackoff = 10 * time.Minute
-	// giveUp is the age at which an event that still fails is passed over.
-	giveUp = 24 * time.Hour
+	pollInterval    = 500 * time.Millisecond
+	deliveryTimeout = 10 * time.Second
+	batchSize       = 100
+	maxBackoff      = 10 * time.Minute
+	// maxEventAge is the age at which an event that still fails is passed over.
+	maxEventAge = 24 * time.Hour
 	// maxAnswer is how much of an answer is read, to keep its connection.
 	maxAnswer = 64 << 10
 )
@@ -54,9 +54,9 @@ func (s Sender) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(poll):
+		case <-time.After(pollInterval):
 		}
-		// Before the read, so that it shows all that a finished worker stored.
+		// Finished workers are forgotten before the read, so that the read shows all that they stored.
 		for id, done := range busy {
 			select {
 			case <-done:
@@ -65,21 +65,21 @@ func (s Sender) Run(ctx context.Context) {
 			}
 		}
 		behind, err := s.Catalog.WebhooksBehind(ctx)
-		report(ctx, err)
+		logFailure(ctx, err)
 		for _, hook := range behind {
 			if busy[hook.ID] == nil && time.Now().After(hook.RetryAt) {
 				done := make(chan struct{})
 				busy[hook.ID] = done
 				workers.Go(func() {
 					defer close(done)
-					report(ctx, s.catchUp(ctx, hook))
+					logFailure(ctx, s.catchUp(ctx, hook))
 				})
 			}
 		}
 	}
 }
 
-func report(ctx context.Context, err error) {
+func logFailure(ctx context.Context, err error) {
 	if err != nil && ctx.Err() == nil {
 		slog.Error("deliver webhooks", "error", err)
 	}
@@ -88,29 +88,38 @@ func report(ctx context.Context, err error) {
 // catchUp sends events until there are none, one fails, or the webhook is deleted.
 func (s Sender) catchUp(ctx context.Context, hook sandbox.Webhook) error {
 	for {
-		events, err := s.Catalog.Events(ctx, sandbox.EventQuery{Team: hook.Team, After: hook.Delivered, Limit: batch})
+		events, err := s.Catalog.Events(ctx, sandbox.EventQuery{Team: hook.Team, After: hook.Delivered, Limit: batchSize})
 		if err != nil || len(events) == 0 {
 			return err
 		}
-		for _, event := range events {
-			if len(hook.Types) == 0 || slices.Contains(hook.Types, event.Type) {
-				if err = s.send(ctx, hook, event); err == nil {
-					hook.Failures, hook.LastError = 0, ""
-				}
-			}
-			if err == nil || time.Since(event.At) > giveUp {
-				hook.Delivered = event.Seq
-			}
-			if err != nil {
-				hook.RetryAt = time.Now().Add(min(time.Second<<min(hook.Failures, 16), maxBackoff))
-				hook.Failures, hook.LastError = hook.Failures+1, fmt.Sprintf("%.300s", err)
-				break
-			}
+		sendErr := s.sendBatch(ctx, &hook, events)
+		if sendErr != nil {
+			hook.RetryAt = time.Now().Add(min(time.Second<<min(hook.Failures, 16), maxBackoff))
+			hook.Failures++
+			hook.LastError = fmt.Sprintf("%.300s", sendErr)
 		}
-		if exists, failure := s.Catalog.UpdateWebhook(ctx, hook); failure != nil || !exists || err != nil {
-			return failure
+		exists, err := s.Catalog.UpdateWebhook(ctx, hook)
+		if err != nil || !exists || sendErr != nil {
+			return err
 		}
 	}
+}
+
+// sendBatch sends the events that hook wants, up to the first failure, and records its progress in hook.
+func (s Sender) sendBatch(ctx context.Context, hook *sandbox.Webhook, events []sandbox.Event) error {
+	for _, event := range events {
+		if len(hook.Types) == 0 || slices.Contains(hook.Types, event.Type) {
+			if err := s.send(ctx, *hook, event); err != nil {
+				if time.Since(event.At) > maxEventAge {
+					hook.Delivered = event.Seq
+				}
+				return err
+			}
+			hook.Failures, hook.LastError = 0, ""
+		}
+		hook.Delivered = event.Seq
+	}
+	return nil
 }
 
 func (s Sender) send(ctx context.Context, hook sandbox.Webhook, event sandbox.Event) error {
@@ -131,7 +140,7 @@ func (s Sender) send(ctx context.Context, hook sandbox.Webhook, event sandbox.Ev
 	request.Header.Set("Webhook-Signature", "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
 
 	client := http.Client{
-		Transport: s.Transport, Timeout: timeout,
+		Transport: s.Transport, Timeout: deliveryTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	response, err := client.Do(request)

@@ -2,15 +2,11 @@ package e2b
 
 import (
 	"cmp"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/base64"
 	"net/http"
 	"regexp"
-	"strconv"
 	"strings"
-	"time"
 
+	"github.com/brig-sandbox/brig/internal/control"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -42,9 +38,6 @@ const (
 	AuthSandboxID Auth = "sandbox id"
 )
 
-// maxSearches bounds the processors that forged signatures can keep busy.
-const maxSearches = 2
-
 func (a Auth) inside() bool {
 	return a == AuthToken || a == AuthTokenOrSignature || a == AuthTraffic || a == AuthSandboxID
 }
@@ -71,13 +64,11 @@ func (e *edge) authenticate(auth Auth, r *request) (err error) {
 	case auth.inside():
 		return e.enterSandbox(auth, r)
 	}
-	r.caller, err = e.service.Authenticate(r.Context(), apiKey(r))
-	if err == nil && r.caller.KeyID != "" {
-		return nil
-	} else if sandbox.IsServerFault(err) || sandbox.CodeOf(err) == sandbox.CodeRateLimited {
-		return err
+	r.caller, err = e.service.AuthenticateKey(r.Context(), apiKey(r))
+	if sandbox.CodeOf(err) == sandbox.CodeUnauthenticated {
+		return unauthenticated("the API key is missing or not valid").WithHint("Set E2B_API_KEY: `brig env` on the server prints it.")
 	}
-	return unauthenticated("the API key is missing or not valid").WithHint("Set E2B_API_KEY: `brig env` on the server prints it.")
+	return err
 }
 
 // sandboxHost matches the names that clients make when E2B_SANDBOX_URL is not set.
@@ -93,22 +84,27 @@ func sandboxID(r *http.Request) string {
 	return ""
 }
 
+// enterSandbox hands control the credential that r has, of those that its route takes.
 func (e *edge) enterSandbox(auth Auth, r *request) (err error) {
-	id, token := sandboxID(r.Request), r.Header.Get("X-Access-Token")
-	if token == "" && auth == AuthTokenOrSignature && r.query.Has("signature") {
-		if token, err = e.signingToken(r, id); err != nil {
-			return err
-		}
-	}
+	ctx, id, token := r.Context(), sandboxID(r.Request), r.Header.Get("X-Access-Token")
 	switch {
 	case auth == AuthSandboxID:
-		r.sandbox, err = e.service.Locate(r.Context(), id)
+		r.sandbox, err = e.service.Locate(ctx, id)
+	case auth == AuthTokenOrSignature && token == "" && r.query.Has("signature"):
+		r.caller, r.sandbox, err = e.service.AuthenticateSignedURL(ctx, control.SignedURL{
+			SandboxID: id, Path: r.query.Get("path"), User: r.query.Get("username"), Write: r.Method == http.MethodPost,
+			Expires: r.query.Get("signature_expiration"), Signature: r.query.Get("signature"),
+		})
 	case auth == AuthTraffic && token == "":
-		if token, err = e.tokenForTraffic(r, id); err == nil {
-			err = e.useToken(r, id, token)
+		r.caller, r.sandbox, err = e.service.AuthenticateVisitor(ctx, id, []string{r.Header.Get("E2B-Traffic-Access-Token")})
+		if sandbox.CodeOf(err) == sandbox.CodeForbidden {
+			return sandbox.Errorf(sandbox.CodeForbidden, "the sandbox's traffic access token is missing or not valid")
 		}
 	default:
-		err = e.useToken(r, id, token)
+		r.caller, r.sandbox, err = e.service.AuthenticateToken(ctx, id, token)
+		if sandbox.CodeOf(err) == sandbox.CodeUnauthenticated {
+			return unauthenticated("the sandbox's access token is missing or not valid")
+		}
 	}
 	switch sb := r.sandbox; {
 	case err != nil:
@@ -119,72 +115,4 @@ func (e *edge) enterSandbox(auth Auth, r *request) (err error) {
 		return pausedError(sb.ID)
 	}
 	return nil
-}
-
-// useToken admits r to the token's own sandbox, which must be id unless that is empty.
-func (e *edge) useToken(r *request, id, token string) (err error) {
-	r.caller, err = e.service.Authenticate(r.Context(), token)
-	if sandbox.CodeOf(err) == sandbox.CodeUnauthenticated || err == nil && (r.caller.SandboxID == "" || id != "" && id != r.caller.SandboxID) {
-		return unauthenticated("the sandbox's access token is missing or not valid")
-	}
-	if err == nil {
-		r.sandbox, err = e.service.Get(r.Context(), r.caller, r.caller.SandboxID)
-	}
-	return err
-}
-
-// tokenForTraffic returns the sandbox's token, if r may reach its ports.
-func (e *edge) tokenForTraffic(r *request, id string) (string, error) {
-	sb, err := e.service.Locate(r.Context(), id)
-	if err != nil {
-		return "", err
-	}
-	if !e.service.NetworkOf(sb).PublicPorts && !e.service.IsTrafficToken(id, r.Header.Get("E2B-Traffic-Access-Token")) {
-		return "", sandbox.Errorf(sandbox.CodeForbidden, "the sandbox's traffic access token is missing or not valid")
-	}
-	return e.service.Token(id), nil
-}
-
-// signingToken returns the token that r's URL was signed with. With no id to
-// go by, the only way to find it is to try every sandbox's.
-func (e *edge) signingToken(r *request, id string) (token string, err error) {
-	operation := "read"
-	if r.Method == http.MethodPost {
-		operation = "write"
-	}
-	expiry, given := r.query.Get("signature_expiration"), []byte(r.query.Get("signature"))
-	signedWith := func(token string) bool {
-		return hmac.Equal(given, []byte(signature(r.query.Get("path"), operation, r.query.Get("username"), token, expiry)))
-	}
-
-	if id != "" {
-		token = e.service.Token(id)
-		if !signedWith(token) {
-			return "", unauthenticated("the signature is not valid")
-		}
-	} else {
-		select {
-		case e.searching <- struct{}{}:
-			defer func() { <-e.searching }()
-		case <-r.Context().Done():
-			return "", r.Context().Err()
-		}
-		if token, err = e.service.FindToken(r.Context(), signedWith); err != nil {
-			return "", err
-		}
-	}
-	if until, err := strconv.ParseInt(expiry, 10, 64); expiry != "" && (err != nil || until < time.Now().Unix()) {
-		return "", unauthenticated("signature is already expired")
-	}
-	return token, nil
-}
-
-// signature is what E2B's clients sign a file's URL with.
-func signature(path, operation, user, token, expiry string) string {
-	parts := []string{path, operation, user, token}
-	if expiry != "" {
-		parts = append(parts, expiry)
-	}
-	sum := sha256.Sum256([]byte(strings.Join(parts, ":")))
-	return "v1_" + base64.RawStdEncoding.EncodeToString(sum[:])
 }

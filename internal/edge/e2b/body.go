@@ -107,7 +107,8 @@ func writeAllPages[T, Out any](w http.ResponseWriter, fetch func(cursor string) 
 		if err != nil {
 			return err
 		}
-		all.Items, all.Next = append(all.Items, page.Items...), page.Next
+		all.Items = append(all.Items, page.Items...)
+		all.Next = page.Next
 		if all.Next == "" {
 			return writePage(w, all, convert)
 		}

@@ -90,10 +90,10 @@ func (e *edge) createSandbox(w http.ResponseWriter, r *request, timeout time.Dur
 	if err := readJSON(w, r, &body); err != nil {
 		return err
 	}
-	network, err := body.network(e.service.PublicPortsAllowed())
 	if err := body.check(); err != nil {
 		return err
 	}
+	network, err := body.network(e.service.PublicPortsAllowed())
 	if err != nil {
 		return err
 	}
@@ -116,5 +116,5 @@ func (e *edge) createSandbox(w http.ResponseWriter, r *request, timeout time.Dur
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusCreated, e.connection(sb))
+	return writeJSON(w, http.StatusCreated, e.connection(r, sb))
 }

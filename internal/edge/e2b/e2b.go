@@ -23,8 +23,6 @@ type edge struct {
 	service *control.Service
 	options Options
 	rpc     http.Handler
-	// searching admits the requests that look for the sandbox of a signed URL.
-	searching chan struct{}
 }
 
 // request is a request that has passed its route's authentication.
@@ -40,7 +38,7 @@ type request struct {
 
 // New returns the handler of every route in [Routes]. It answers any other path with 404.
 func New(service *control.Service, options Options) http.Handler {
-	e := &edge{service: service, options: options, rpc: newRPCHandler(), searching: make(chan struct{}, maxSearches)}
+	e := &edge{service: service, options: options, rpc: newRPCHandler()}
 	mux := http.NewServeMux()
 	for _, route := range Routes() {
 		mux.Handle(route.Pattern, e.serve(route))

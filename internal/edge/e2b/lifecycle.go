@@ -35,9 +35,9 @@ func (e *edge) connectSandbox(w http.ResponseWriter, r *request) error {
 	case err != nil:
 		return err
 	case resumed:
-		return writeJSON(w, http.StatusCreated, e.connection(sb))
+		return writeJSON(w, http.StatusCreated, e.connection(r, sb))
 	default:
-		return writeJSON(w, http.StatusOK, e.connection(sb))
+		return writeJSON(w, http.StatusOK, e.connection(r, sb))
 	}
 }
 
@@ -97,6 +97,6 @@ func (e *edge) forkSandbox(w http.ResponseWriter, r *request) error {
 		if forked.Err != nil {
 			return forkResult{Error: new(errorOf(r.Pattern, forked.Err))}
 		}
-		return forkResult{Sandbox: new(e.connection(forked.Sandbox))}
+		return forkResult{Sandbox: new(e.connection(r, forked.Sandbox))}
 	}))
 }

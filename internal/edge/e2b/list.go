@@ -79,7 +79,7 @@ func parseMetadata(parameter string) (map[string]string, error) {
 		key, value, paired := strings.Cut(pair, "=")
 		key, keyErr := url.QueryUnescape(key)
 		value, valueErr := url.QueryUnescape(value)
-		if !paired || cmp.Or(err, keyErr, valueErr) != nil {
+		if !paired || err != nil || keyErr != nil || valueErr != nil {
 			return nil, invalid("the metadata filter must be escaped pairs, such as a=b&c=d")
 		}
 		labels[key] = value

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/brig-sandbox/brig/internal/control"
 	"github.com/brig-sandbox/brig/internal/network/egress/policy"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
@@ -59,6 +60,8 @@ func (b networkBody) network(publicByDefault bool) (n sandbox.Network, err error
 
 // egress has E2B's order: allowOut beats denyOut, and what neither lists is allowed.
 func (c egressConfig) egress(allowInternet *bool) (e sandbox.Egress, err error) {
+	// The default is always named, or control would take an allow list to deny the rest.
+	e.Default = sandbox.Allow
 	closed := allowInternet != nil && !*allowInternet
 	if closed {
 		e.Default = sandbox.Deny
@@ -114,12 +117,10 @@ func (e *edge) updateNetwork(w http.ResponseWriter, r *request) error {
 		return err
 	}
 	sb, err := e.find(r)
-	if err == nil {
-		_, err = e.service.UpdateNetwork(r.Context(), r.caller, sb.ID, func(n sandbox.Network) sandbox.Network {
-			n.Egress = egress
-			return n
-		})
+	if err != nil {
+		return err
 	}
+	_, err = e.service.UpdateNetwork(r.Context(), r.caller, sb.ID, control.NetworkUpdate{Egress: &egress})
 	return noContent(w, err)
 }
 

@@ -24,15 +24,15 @@ type metric struct {
 }
 
 func (e *edge) getMetrics(w http.ResponseWriter, r *request) error {
-	start, startErr := intParameter(r, "start", 0, 0, math.MaxInt64)
-	end, endErr := intParameter(r, "end", math.MaxInt64, 0, math.MaxInt64)
+	start, err := intParameter(r, "start", 0, 0, math.MaxInt64)
+	if err != nil {
+		return err
+	}
+	end, err := intParameter(r, "end", math.MaxInt64, 0, math.MaxInt64)
+	if err != nil {
+		return err
+	}
 	sb, err := e.find(r)
-	if err := startErr; err != nil {
-		return err
-	}
-	if err := endErr; err != nil {
-		return err
-	}
 	if err != nil {
 		return err
 	}
@@ -88,11 +88,11 @@ func lineOfEvent(event sandbox.Event) eventLine {
 
 // getLogs gives a sandbox's events as its log.
 func (e *edge) getLogs(w http.ResponseWriter, r *request) error {
-	start, startErr := intParameter(r, "start", 0, 0, math.MaxInt64)
-	limit, err := intParameter(r, "limit", maxLogLines, 0, maxLogLines)
-	if err := startErr; err != nil {
+	start, err := intParameter(r, "start", 0, 0, math.MaxInt64)
+	if err != nil {
 		return err
 	}
+	limit, err := intParameter(r, "limit", maxLogLines, 0, maxLogLines)
 	if err != nil {
 		return err
 	}

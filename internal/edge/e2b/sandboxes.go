@@ -38,12 +38,9 @@ type access struct {
 	Domain             string `json:"domain,omitempty"`
 }
 
-func (e *edge) accessTo(sb sandbox.Sandbox) access {
-	a := access{EnvdAccessToken: e.service.Token(sb.ID), Domain: e.options.Domain}
-	if !e.service.NetworkOf(sb).PublicPorts {
-		a.TrafficAccessToken = e.service.TrafficToken(sb.ID)
-	}
-	return a
+func (e *edge) accessTo(r *request, sb sandbox.Sandbox) access {
+	tokens := e.service.Tokens(r.caller, sb)
+	return access{EnvdAccessToken: tokens.Sandbox, TrafficAccessToken: tokens.Port, Domain: e.options.Domain}
 }
 
 type connection struct {
@@ -51,8 +48,8 @@ type connection struct {
 	access
 }
 
-func (e *edge) connection(sb sandbox.Sandbox) connection {
-	return connection{identityOf(sb), e.accessTo(sb)}
+func (e *edge) connection(r *request, sb sandbox.Sandbox) connection {
+	return connection{identityOf(sb), e.accessTo(r, sb)}
 }
 
 type summary struct {
@@ -133,7 +130,7 @@ func (e *edge) getSandbox(w http.ResponseWriter, r *request) error {
 		access
 		networkDetail
 		Lifecycle lifecycleDetail `json:"lifecycle"`
-	}{summarize(sb), e.accessTo(sb), describeNetwork(e.service.NetworkOf(sb)), lifecycle})
+	}{summarize(sb), e.accessTo(r, sb), describeNetwork(e.service.NetworkOf(sb)), lifecycle})
 }
 
 func (e *edge) killSandbox(w http.ResponseWriter, r *request) error {

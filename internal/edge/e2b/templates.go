@@ -102,17 +102,9 @@ func (e *edge) describeTemplate(t sandbox.Template) templateInfo {
 }
 
 func (e *edge) listAllTemplates(w http.ResponseWriter, r *request) error {
-	var all []sandbox.Template
-	for request := (sandbox.PageRequest{}); ; {
-		page, err := e.service.Templates(r.Context(), r.caller, request)
-		if err != nil {
-			return err
-		}
-		all, request.Cursor = append(all, page.Items...), page.Next
-		if page.Next == "" {
-			return writeJSON(w, http.StatusOK, convertAll(all, e.describeTemplate))
-		}
-	}
+	return writeAllPages(w, func(cursor string) (sandbox.Page[sandbox.Template], error) {
+		return e.service.Templates(r.Context(), r.caller, sandbox.PageRequest{Cursor: cursor})
+	}, e.describeTemplate)
 }
 
 func (e *edge) listTemplates(w http.ResponseWriter, r *request) error {

@@ -57,7 +57,7 @@ func (e *edge) createVolume(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusCreated, volumeInfo{v.ID, v.Name, e.service.VolumeToken(v.ID)})
+	return writeJSON(w, http.StatusCreated, volumeInfo{v.ID, v.Name, e.service.VolumeToken(r.caller, v)})
 }
 
 func (e *edge) getVolume(w http.ResponseWriter, r *request) error {
@@ -65,7 +65,7 @@ func (e *edge) getVolume(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, volumeInfo{v.ID, v.Name, e.service.VolumeToken(v.ID)})
+	return writeJSON(w, http.StatusOK, volumeInfo{v.ID, v.Name, e.service.VolumeToken(r.caller, v)})
 }
 
 func (e *edge) listVolumes(w http.ResponseWriter, r *request) error {

@@ -49,14 +49,20 @@ func (filesystemService) WatchDir(ctx context.Context, in *filesystempb.WatchDir
 	keepalive := func() error {
 		return out.Send(&filesystempb.WatchDirResponse{Event: &filesystempb.WatchDirResponse_Keepalive{Keepalive: &filesystempb.WatchDirResponse_KeepAlive{}}})
 	}
-	err = out.Send(&filesystempb.WatchDirResponse{Event: &filesystempb.WatchDirResponse_Start{Start: &filesystempb.WatchDirResponse_StartEvent{}}})
-	for err == nil {
-		var event agent.FileEvent
-		if event, err = awaitEvent(ctx, watcher.Next, keepalive); err == nil {
-			err = out.Send(&filesystempb.WatchDirResponse{Event: &filesystempb.WatchDirResponse_Filesystem{Filesystem: fileEvent(event)}})
+	start := &filesystempb.WatchDirResponse_Start{Start: &filesystempb.WatchDirResponse_StartEvent{}}
+	if err := out.Send(&filesystempb.WatchDirResponse{Event: start}); err != nil {
+		return err
+	}
+	for {
+		event, err := awaitEvent(ctx, watcher.Next, keepalive)
+		if err != nil {
+			return err
+		}
+		change := &filesystempb.WatchDirResponse_Filesystem{Filesystem: fileEvent(event)}
+		if err := out.Send(&filesystempb.WatchDirResponse{Event: change}); err != nil {
+			return err
 		}
 	}
-	return err
 }
 
 func (filesystemService) CreateWatcher(ctx context.Context, in *filesystempb.CreateWatcherRequest) (*filesystempb.CreateWatcherResponse, error) {

@@ -106,7 +106,9 @@ type pipeWriter struct {
 	conn net.Conn
 }
 
-func (w pipeWriter) SetReadDeadline(deadline time.Time) error { return w.conn.SetReadDeadline(deadline) }
+func (w pipeWriter) SetReadDeadline(deadline time.Time) error {
+	return w.conn.SetReadDeadline(deadline)
+}
 
 // uploadOverPipe returns the client's end of an upload, the server's end, and the guarded body.
 func uploadOverPipe(t *testing.T) (client, server net.Conn, body io.Reader) {

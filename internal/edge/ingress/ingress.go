@@ -12,10 +12,8 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/control"
@@ -27,8 +25,7 @@ import (
 const (
 	headerSandboxID   = "E2b-Sandbox-Id"
 	headerSandboxPort = "E2b-Sandbox-Port"
-	// maxVisits bounds the requests in progress to one sandbox.
-	maxVisits      = 1024
+
 	maxHeaderBytes = 256 << 10
 )
 
@@ -45,31 +42,25 @@ type ingress struct {
 	domain    string
 	api       http.Handler
 	transport *http.Transport
-
-	mu sync.Mutex
-	// visits counts the requests in progress by sandbox. It is guarded by mu.
-	visits map[string]int
 }
 
-// visit is one request to a sandbox's port.
-type visit struct {
+// target is the port that a request is for.
+type target struct {
 	id   string
 	port int
 	// ownOrigin is set if the host names the port. Otherwise the origin is the API's.
 	ownOrigin bool
-	caller    sandbox.Caller
-	network   sandbox.Network
 }
 
+// visitKey finds a request's [control.Visit] in its context.
 type visitKey struct{}
 
 // New returns a handler that serves sandboxes' ports under a domain, which has
 // no port number, and passes every other request to api.
 func New(service *control.Service, domain string, api http.Handler) http.Handler {
-	return &ingress{service: service, domain: domain, api: api, visits: map[string]int{}, transport: &http.Transport{
+	return &ingress{service: service, domain: domain, api: api, transport: &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			v := ctx.Value(visitKey{}).(visit)
-			return service.DialPort(ctx, v.caller, v.id, v.port)
+			return ctx.Value(visitKey{}).(*control.Visit).Dial(ctx)
 		},
 		// A kept connection would keep its sandbox awake, or lead into a paused one.
 		DisableKeepAlives:  true,
@@ -83,71 +74,60 @@ func New(service *control.Service, domain string, api http.Handler) http.Handler
 
 // destination returns the port that r is for. The host wins over the headers,
 // so that a page can't reach the API or another sandbox from its own origin.
-func (in *ingress) destination(r *http.Request) (v visit, found bool) {
+func (in *ingress) destination(r *http.Request) (t target, found bool) {
 	host, _, _ := strings.Cut(strings.ToLower(r.Host), ":")
 	port := r.Header.Get(headerSandboxPort)
 	if match := portHost.FindStringSubmatch(host); match != nil && (match[3] == in.domain || sandboxID.MatchString(match[2])) {
-		port, v.id, v.ownOrigin = match[1], match[2], true
-	} else if v.id = r.Header.Get(headerSandboxID); v.id == "" || port == "" {
-		return v, false
+		port, t.id, t.ownOrigin = match[1], match[2], true
+	} else {
+		t.id = r.Header.Get(headerSandboxID)
+	}
+	if t.id == "" || port == "" {
+		return t, false
 	}
 	// A port that is no number becomes zero, and is refused as such.
-	v.port, _ = strconv.Atoi(port)
-	return v, !control.EndsAtHost(v.port)
+	t.port, _ = strconv.Atoi(port)
+	return t, !control.ServedByHost(t.port)
 }
 
 func (in *ingress) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	v, found := in.destination(r)
+	t, found := in.destination(r)
 	if !found {
 		in.api.ServeHTTP(w, r)
 		return
 	}
-	var err error
-	if v.caller, v.network, err = in.service.AdmitVisitor(r.Context(), v.id, v.port, presentedTokens(r, v)); err != nil {
-		v.fail(w, err)
+	visit, err := in.service.BeginVisit(r.Context(), t.id, t.port, presentedTokens(r, t))
+	if err != nil {
+		t.fail(w, err)
 		return
 	}
-	if in.signIn(w, r, v) {
+	defer visit.End()
+	if in.signIn(w, r, t) {
 		return
 	}
-	if in.count(v.id, 1) > maxVisits {
-		in.count(v.id, -1)
-		v.fail(w, sandbox.Errorf(sandbox.CodeRateLimited, "the sandbox is serving %d requests already", maxVisits))
-		return
-	}
-	defer in.count(v.id, -1)
 	proxy := httputil.ReverseProxy{
-		Transport: in.transport, Rewrite: v.rewrite, ModifyResponse: v.confine, ErrorLog: silent,
+		Transport: in.transport, ModifyResponse: t.confine, ErrorLog: silent,
+		Rewrite: func(pr *httputil.ProxyRequest) { t.rewrite(pr, visit) },
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			if sandbox.CodeOf(err) == sandbox.CodeInternal {
-				err = sandbox.Errorf(sandbox.CodePortClosed, "port %d of the sandbox gave no HTTP answer", v.port).
+				err = sandbox.Errorf(sandbox.CodePortClosed, "port %d of the sandbox gave no HTTP answer", t.port).
 					WithHint("If it speaks TLS, list it among the sandbox's TLS ports.")
 			}
-			v.fail(w, err)
+			t.fail(w, err)
 		},
 	}
-	relay.ServeProxy(&proxy, w, r.WithContext(context.WithValue(r.Context(), visitKey{}, v)))
+	relay.ServeProxy(&proxy, w, r.WithContext(context.WithValue(r.Context(), visitKey{}, visit)))
 }
 
-func (in *ingress) count(id string, change int) int {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	n := in.visits[id] + change
-	in.visits[id] = n
-	if n == 0 {
-		delete(in.visits, id)
-	}
-	return n
-}
-
-func (v visit) rewrite(pr *httputil.ProxyRequest) {
+func (t target) rewrite(pr *httputil.ProxyRequest, visit *control.Visit) {
 	out := pr.Out
-	out.URL.Scheme, out.URL.Host, out.URL.RawQuery, out.Trailer = "http", "localhost", pr.In.URL.RawQuery, pr.In.Trailer
-	if slices.Contains(v.network.TLSPorts, v.port) {
+	out.URL.Scheme, out.URL.Host = "http", "localhost"
+	out.URL.RawQuery, out.Trailer = pr.In.URL.RawQuery, pr.In.Trailer
+	if visit.TLS {
 		out.URL.Scheme = "https"
 	}
-	if v.network.RequestHost != "" {
-		out.Host = strings.ReplaceAll(v.network.RequestHost, "${PORT}", strconv.Itoa(v.port))
+	if visit.RequestHost != "" {
+		out.Host = strings.ReplaceAll(visit.RequestHost, "${PORT}", strconv.Itoa(t.port))
 	}
 	pr.SetXForwarded()
 	if httpx.OverTLS(pr.In) {
@@ -159,8 +139,8 @@ func (v visit) rewrite(pr *httputil.ProxyRequest) {
 }
 
 // confine turns an answer from the API's origin into a download, which a browser neither shows nor keeps.
-func (v visit) confine(r *http.Response) error {
-	if !v.ownOrigin {
+func (t target) confine(r *http.Response) error {
+	if !t.ownOrigin {
 		httpx.Confine(r.Header)
 		// These would change how a browser treats the whole origin.
 		for _, name := range []string{"Alt-Svc", "Clear-Site-Data", "Nel", "Report-To", "Strict-Transport-Security"} {
@@ -171,8 +151,8 @@ func (v visit) confine(r *http.Response) error {
 }
 
 // fail answers in the form of E2B's proxy, to which a sandbox that can't be reached is a 502.
-func (v visit) fail(w http.ResponseWriter, err error) {
-	failure := httpx.Visible(err, sandbox.Errorf(sandbox.CodeInternal, "the server failed"), "sandbox", v.id, "port", v.port)
+func (t target) fail(w http.ResponseWriter, err error) {
+	failure := httpx.Visible(err, sandbox.Errorf(sandbox.CodeInternal, "the server failed"), "sandbox", t.id, "port", t.port)
 	status, message := failure.Code.HTTPStatus(), failure.Message
 	switch failure.Code {
 	case sandbox.CodeSandboxNotFound, sandbox.CodeSandboxGone:
@@ -185,6 +165,6 @@ func (v visit) fail(w http.ResponseWriter, err error) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(map[string]any{
-		"code": status, "error_code": failure.Code, "message": message, "hint": failure.Hint, "sandboxId": v.id, "port": v.port,
+		"code": status, "error_code": failure.Code, "message": message, "hint": failure.Hint, "sandboxId": t.id, "port": t.port,
 	})
 }

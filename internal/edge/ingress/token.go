@@ -16,12 +16,12 @@ const tokenCookie = v1.PortTokenParameter
 var tokenHeaders = []string{v1.HeaderPortToken, "E2b-Traffic-Access-Token"}
 
 // presentedTokens returns all that r offers as the port token.
-func presentedTokens(r *http.Request, v visit) []string {
+func presentedTokens(r *http.Request, t target) []string {
 	tokens := r.URL.Query()[v1.PortTokenParameter]
 	for _, name := range tokenHeaders {
 		tokens = append(tokens, r.Header.Values(name)...)
 	}
-	if v.ownOrigin && !fromAnotherPage(r) {
+	if t.ownOrigin && !fromAnotherPage(r) {
 		for _, cookie := range r.CookiesNamed(tokenCookie) {
 			tokens = append(tokens, cookie.Value)
 		}
@@ -46,10 +46,10 @@ func isNavigation(r *http.Request) bool {
 
 // signIn moves a token from a browser's address bar into a cookie, where the
 // guest's page can't read it. It reports whether it has answered.
-func (in *ingress) signIn(w http.ResponseWriter, r *http.Request, v visit) bool {
+func (in *ingress) signIn(w http.ResponseWriter, r *http.Request, t target) bool {
 	token := r.URL.Query().Get(v1.PortTokenParameter)
-	if !v.ownOrigin || r.Method != http.MethodGet || !strings.Contains(r.Header.Get("Accept"), "text/html") ||
-		!in.service.IsTrafficToken(v.id, token) {
+	if !t.ownOrigin || r.Method != http.MethodGet || !strings.Contains(r.Header.Get("Accept"), "text/html") ||
+		!in.service.IsPortToken(t.id, token) {
 		return false
 	}
 	http.SetCookie(w, &http.Cookie{Name: tokenCookie, Value: token, Path: "/", HttpOnly: true, Secure: httpx.OverTLS(r), SameSite: http.SameSiteLaxMode})

@@ -88,7 +88,8 @@ func (w waiting) follow(output *client.Output) ([]sdk.Content, error) {
 	var stdout, stderr excerpt
 	var gaps string
 	exit, err := output.Copy(&stdout, &stderr)
-	for dropped := new(client.DroppedError); errors.As(err, &dropped); {
+	var dropped *client.DroppedError
+	for errors.As(err, &dropped) {
 		gaps = "\n[cut: " + dropped.Error() + "]"
 		exit, err = output.Copy(&stdout, &stderr)
 	}

@@ -37,7 +37,7 @@ func init() {
 		return &errorResponse{status: status, Body: &v1.Error{Code: v1.CodeInternal, Message: message}}
 	}
 	huma.NewErrorWithContext = func(ctx huma.Context, status int, message string, details ...error) huma.StatusError {
-		return exchangeOf(ctx.Context()).failure(rejection(ctx.Operation(), status, message, details))
+		return exchangeOf(ctx.Context()).failure(validationError(ctx.Operation(), status, message, details))
 	}
 }
 
@@ -50,9 +50,9 @@ type errorResponse struct {
 func (e *errorResponse) Error() string  { return e.Body.Message }
 func (e *errorResponse) GetStatus() int { return e.status }
 
-// rejection explains why huma refused a request. It never repeats a value,
+// validationError explains why huma refused a request. It never repeats a value,
 // which could be a secret.
-func rejection(o *huma.Operation, status int, message string, details []error) error {
+func validationError(o *huma.Operation, status int, message string, details []error) error {
 	switch {
 	case status == http.StatusRequestEntityTooLarge:
 		return sandbox.Errorf(sandbox.CodeTooLarge, "the request's body must be under %d bytes", o.MaxBodyBytes).

@@ -46,13 +46,13 @@ func (a *api) exec(ctx context.Context, caller sandbox.Caller, in *StartInput[v1
 		defer fail(nil)
 		go func() {
 			// A conflict means that the command wanted no more of its input.
-			if err := feed(ctx, guest, output.Command(), input, !in.Body.OpenStdin); err != nil && sandbox.CodeOf(err) != sandbox.CodeConflict {
+			if err := writeInput(ctx, guest, output.Command(), input, !in.Body.OpenStdin); err != nil && sandbox.CodeOf(err) != sandbox.CodeConflict {
 				fail(err)
 			}
 		}()
 	}
 	record := transcript.New(wireCommand(output.Command()), in.Body.MaxOutputBytes)
-	err = relay(ctx, output, func(event v1.CommandEvent) error {
+	err = sendOutput(ctx, output, func(event v1.CommandEvent) error {
 		record.Add(event)
 		return nil
 	})
@@ -62,7 +62,7 @@ func (a *api) exec(ctx context.Context, caller sandbox.Caller, in *StartInput[v1
 	return record.Result(), nil
 }
 
-func feed(ctx context.Context, guest *agent.Client, command agent.Command, input []byte, thenClose bool) error {
+func writeInput(ctx context.Context, guest *agent.Client, command agent.Command, input []byte, thenClose bool) error {
 	ref := agent.CommandRef{ID: command.ID}
 	if _, err := guest.WriteStdin(ctx, ref, agent.Cursor{Generation: command.Generation}, input); err != nil || !thenClose {
 		return err
@@ -80,7 +80,7 @@ func (a *api) execStream(ctx context.Context, caller sandbox.Caller, in *StartIn
 		return startFailure(err)
 	}
 	defer output.Close()
-	return relay(ctx, output, out.Send)
+	return sendOutput(ctx, output, out.Send)
 }
 
 type attachInput struct {
@@ -107,15 +107,15 @@ func (a *api) attachCommand(ctx context.Context, caller sandbox.Caller, in *atta
 		return err
 	}
 	defer output.Close()
-	return relay(ctx, output, out.Send)
+	return sendOutput(ctx, output, out.Send)
 }
 
 var outputEventTypes = map[agent.OutputStream]string{
 	agent.Stdout: v1.EventStdout, agent.Stderr: v1.EventStderr, agent.Terminal: v1.EventTerminal,
 }
 
-// relay sends the events of output, from attached to exit.
-func relay(ctx context.Context, output *agent.Stream, send func(v1.CommandEvent) error) error {
+// sendOutput sends the events of output, from attached to exit.
+func sendOutput(ctx context.Context, output *agent.Stream, send func(v1.CommandEvent) error) error {
 	out := v1.CommandEvent{Type: v1.EventAttached, Command: new(wireCommand(output.Command()))}
 	for {
 		out.Cursor = v1.Cursor(output.Cursor())

@@ -43,7 +43,7 @@ func (a *api) createBatch(ctx context.Context, caller sandbox.Caller, in *struct
 	if err != nil {
 		return nil, err
 	}
-	return a.several(ctx, made)
+	return a.forkResult(ctx, caller, made)
 }
 
 func wireLease(lease sandbox.Lease, err error) (v1.Lease, error) {

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
-	bytestream "github.com/brig-sandbox/brig/internal/lib/relay"
+	"github.com/brig-sandbox/brig/internal/control"
+	"github.com/brig-sandbox/brig/internal/lib/relay"
 	"github.com/brig-sandbox/brig/internal/network/egress/policy"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
@@ -33,20 +33,14 @@ func (a *api) networkRoutes() {
 }
 
 func requestedNetwork(n v1.Network) sandbox.Network {
-	return withIngress(sandbox.Network{Egress: requestedEgress(n.Egress)}, n.Ingress)
-}
-
-func withIngress(n sandbox.Network, in v1.Ingress) sandbox.Network {
-	n.PublicPorts, n.RequestHost, n.TLSPorts = in.Public, in.RequestHost, in.TLSPorts
-	return n
+	return sandbox.Network{
+		Egress: requestedEgress(n.Egress), PublicPorts: n.Ingress.Public, RequestHost: n.Ingress.RequestHost, TLSPorts: n.Ingress.TLSPorts,
+	}
 }
 
 func requestedEgress(in v1.Egress) sandbox.Egress {
 	e := sandbox.Egress{Default: sandbox.Action(in.Default)}
-	// Whoever lists what is allowed, and says no more, means that nothing else is.
-	if e.Default == "" && slices.ContainsFunc(in.Rules, func(r v1.Rule) bool { return r.Action == v1.Allow }) {
-		e.Default = sandbox.Deny
-	}
+
 	for _, r := range in.Rules {
 		e.Rules = append(e.Rules, sandbox.Rule{
 			Name: r.Name, Action: sandbox.Action(r.Action), Hosts: r.Hosts, Ports: r.Ports, Methods: r.Methods, Paths: r.Paths, Passthrough: r.Passthrough,
@@ -87,19 +81,14 @@ func (a *api) updateNetwork(ctx context.Context, caller sandbox.Caller, in *stru
 	Body v1.UpdateNetworkRequest
 },
 ) (v1.Network, error) {
-	n, err := a.svc.UpdateNetwork(ctx, caller, in.Sandbox, func(n sandbox.Network) sandbox.Network {
-		if in.Body.Ingress != nil {
-			n = withIngress(n, *in.Body.Ingress)
-		}
-		if in.Body.Egress != nil {
-			old := n.Egress.Proxy
-			n.Egress = requestedEgress(*in.Body.Egress)
-			if p := n.Egress.Proxy; p != nil && old != nil && p.Address == old.Address && p.Username == old.Username {
-				p.Password = cmp.Or(p.Password, old.Password)
-			}
-		}
-		return n
-	})
+	update := control.NetworkUpdate{KeepProxyPassword: true}
+	if ingress := in.Body.Ingress; ingress != nil {
+		update.Ingress = &control.Ingress{PublicPorts: ingress.Public, RequestHost: ingress.RequestHost, TLSPorts: ingress.TLSPorts}
+	}
+	if in.Body.Egress != nil {
+		update.Egress = new(requestedEgress(*in.Body.Egress))
+	}
+	n, err := a.svc.UpdateNetwork(ctx, caller, in.Sandbox, update)
 	return describeNetwork(n), err
 }
 
@@ -141,15 +130,16 @@ func (a *api) tunnelToPort(ctx context.Context, caller sandbox.Caller, in *portI
 	if err != nil {
 		return err
 	}
-	client := bytestream.WebSocket(socket)
+	client := relay.WebSocket(socket)
 	joined := make(chan struct{})
 	go func() {
 		defer close(joined)
-		bytestream.Join(client, guest)
+		relay.Join(client, guest)
 	}()
 	// An empty message keeps proxies from closing an idle tunnel. A ping would
 	// need an answer, which can't come while the other direction is full.
-	for ticks := time.Tick(heartbeatInterval); err == nil; {
+	ticks := time.Tick(heartbeatInterval)
+	for err == nil {
 		select {
 		case <-joined:
 			return nil
@@ -159,7 +149,8 @@ func (a *api) tunnelToPort(ctx context.Context, caller sandbox.Caller, in *portI
 			_, err = client.Write(nil)
 		}
 	}
-	_, _ = client.Close(), guest.Close()
+	_ = client.Close()
+	_ = guest.Close()
 	<-joined
 	return nil
 }

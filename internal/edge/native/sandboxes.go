@@ -68,7 +68,7 @@ func (a *api) createSandbox(ctx context.Context, caller sandbox.Caller, in *stru
 	request := a.createRequest(in.Body)
 	request.IdempotencyKey = in.IdempotencyKey
 	sb, _, err := a.svc.Create(ctx, caller, request)
-	return a.withToken(sb, err)
+	return a.withToken(caller, sb, err)
 }
 
 func (a *api) getOrCreateSandbox(ctx context.Context, caller sandbox.Caller, in *struct {
@@ -81,7 +81,7 @@ func (a *api) getOrCreateSandbox(ctx context.Context, caller sandbox.Caller, in 
 	request := a.createRequest(in.Body)
 	request.Name, request.Reuse = in.Sandbox, true
 	sb, created, err := a.svc.Create(ctx, caller, request)
-	answer, err := a.withToken(sb, err)
+	answer, err := a.withToken(caller, sb, err)
 	if err != nil {
 		return err
 	}
@@ -125,14 +125,15 @@ func parseLabels(pairs []string) (map[string]string, error) {
 }
 
 func (a *api) getSandbox(ctx context.Context, caller sandbox.Caller, in *SandboxPath) (v1.Sandbox, error) {
-	return a.withToken(a.svc.Get(ctx, caller, in.Sandbox))
+	sb, err := a.svc.Get(ctx, caller, in.Sandbox)
+	return a.withToken(caller, sb, err)
 }
 
 func (a *api) updateSandbox(ctx context.Context, caller sandbox.Caller, in *struct {
 	SandboxPath
 	Body v1.UpdateSandboxRequest
 }) (v1.Sandbox, error) {
-	return a.withToken(a.svc.Edit(ctx, caller, in.Sandbox, func(sb sandbox.Sandbox) sandbox.Update {
+	sb, err := a.svc.Edit(ctx, caller, in.Sandbox, func(sb sandbox.Sandbox) sandbox.Update {
 		update := sandbox.Update{Lifecycle: applyLifecycle(sb.Lifecycle, in.Body.Lifecycle), Labels: map[string]string{}}
 		maps.Copy(update.Labels, sb.Labels)
 		for _, key := range in.Body.RemoveLabels {
@@ -143,14 +144,16 @@ func (a *api) updateSandbox(ctx context.Context, caller sandbox.Caller, in *stru
 			update.Timeout = new(in.Body.Timeout.Duration())
 		}
 		return update
-	}))
+	})
+	return a.withToken(caller, sb, err)
 }
 
 func (a *api) extendSandbox(ctx context.Context, caller sandbox.Caller, in *struct {
 	SandboxPath
 	Body v1.ExtendRequest
 }) (v1.Sandbox, error) {
-	return a.withToken(a.svc.Update(ctx, caller, in.Sandbox, sandbox.Update{Timeout: new(max(in.Body.Timeout.Duration(), 1)), ExtendOnly: true}))
+	sb, err := a.svc.Update(ctx, caller, in.Sandbox, sandbox.Update{Timeout: new(max(in.Body.Timeout.Duration(), 1)), ExtendOnly: true})
+	return a.withToken(caller, sb, err)
 }
 
 func (a *api) deleteSandbox(ctx context.Context, caller sandbox.Caller, in *SandboxPath) error {
@@ -169,12 +172,12 @@ func (a *api) deleteSandboxes(ctx context.Context, caller sandbox.Caller, in *st
 }
 
 // withToken converts what the service returned about one sandbox.
-func (a *api) withToken(sb sandbox.Sandbox, err error) (v1.Sandbox, error) {
+func (a *api) withToken(caller sandbox.Caller, sb sandbox.Sandbox, err error) (v1.Sandbox, error) {
 	if err != nil {
 		return v1.Sandbox{}, err
 	}
 	answer := wireSandbox(sb)
-	answer.Token = a.svc.Token(sb.ID)
+	answer.Token = a.svc.Tokens(caller, sb).Sandbox
 	return answer, nil
 }
 

@@ -33,7 +33,7 @@ func (a *api) pauseSandbox(ctx context.Context, caller sandbox.Caller, in *struc
 	Body v1.PauseRequest
 }) (v1.Sandbox, error) {
 	sb, _, err := a.svc.Pause(ctx, caller, in.Sandbox, sandbox.Pause{Freeze: in.Body.Depth == v1.DepthFreeze, FilesOnly: in.Body.FilesOnly})
-	return a.withToken(sb, err)
+	return a.withToken(caller, sb, err)
 }
 
 func (a *api) resumeSandbox(ctx context.Context, caller sandbox.Caller, in *struct {
@@ -43,7 +43,7 @@ func (a *api) resumeSandbox(ctx context.Context, caller sandbox.Caller, in *stru
 	sb, _, err := a.svc.Resume(ctx, caller, in.Sandbox, sandbox.Resume{
 		Timeout: in.Body.Timeout.Duration(), Reboot: in.Body.Reboot, Resources: sandbox.Resources(in.Body.Size),
 	})
-	return a.withToken(sb, err)
+	return a.withToken(caller, sb, err)
 }
 
 func (a *api) checkpointSandbox(ctx context.Context, caller sandbox.Caller, in *struct {
@@ -58,7 +58,8 @@ func (a *api) rollbackSandbox(ctx context.Context, caller sandbox.Caller, in *st
 	SandboxPath
 	Body v1.RollbackRequest
 }) (v1.Sandbox, error) {
-	return a.withToken(a.svc.Rollback(ctx, caller, in.Sandbox, in.Body.Snapshot))
+	sb, err := a.svc.Rollback(ctx, caller, in.Sandbox, in.Body.Snapshot)
+	return a.withToken(caller, sb, err)
 }
 
 func (a *api) forkSandbox(ctx context.Context, caller sandbox.Caller, in *struct {
@@ -69,17 +70,17 @@ func (a *api) forkSandbox(ctx context.Context, caller sandbox.Caller, in *struct
 	if err != nil {
 		return nil, err
 	}
-	return a.several(ctx, copies)
+	return a.forkResult(ctx, caller, copies)
 }
 
-// several answers for sandboxes that fail one by one. It fails if they all did.
-func (a *api) several(ctx context.Context, copies []sandbox.Forked) (*v1.ForkResult, error) {
+// forkResult answers for sandboxes that fail one by one. It fails if they all did.
+func (a *api) forkResult(ctx context.Context, caller sandbox.Caller, copies []sandbox.Forked) (*v1.ForkResult, error) {
 	if !slices.ContainsFunc(copies, func(c sandbox.Forked) bool { return c.Err == nil }) {
 		return nil, copies[0].Err
 	}
 	result := &v1.ForkResult{}
 	for _, forked := range copies {
-		if sb, err := a.withToken(forked.Sandbox, forked.Err); err != nil {
+		if sb, err := a.withToken(caller, forked.Sandbox, forked.Err); err != nil {
 			result.Failures = append(result.Failures, *exchangeOf(ctx).failure(err).Body)
 		} else {
 			result.Sandboxes = append(result.Sandboxes, sb)

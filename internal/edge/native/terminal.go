@@ -19,7 +19,7 @@ import (
 
 const (
 	maxTerminalMessage = 1 << 20
-	farewellTimeout    = 5 * time.Second
+	closeTimeout       = 5 * time.Second
 )
 
 func (a *api) terminalRoutes() {
@@ -53,8 +53,8 @@ func (a *api) attachTerminal(ctx context.Context, caller sandbox.Caller, in *att
 
 	session, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	go keepOpen(session, socket)
-	err = relay(session, output, func(event v1.CommandEvent) error {
+	go keepAlive(session, socket)
+	err = sendOutput(session, output, func(event v1.CommandEvent) error {
 		if event.Type == v1.EventTerminal {
 			return socket.Write(session, websocket.MessageBinary, event.Bytes())
 		}
@@ -70,9 +70,9 @@ func (a *api) attachTerminal(ctx context.Context, caller sandbox.Caller, in *att
 	}
 	err = cmp.Or(context.Cause(session), err)
 	if sandbox.CodeOf(err) != sandbox.CodeInternal {
-		farewell, cancel := context.WithTimeout(ctx, farewellTimeout)
+		closing, cancel := context.WithTimeout(ctx, closeTimeout)
 		defer cancel()
-		_ = wsjson.Write(farewell, socket, exchangeOf(ctx).failure(err))
+		_ = wsjson.Write(closing, socket, exchangeOf(ctx).failure(err))
 		_ = socket.Close(websocket.StatusInternalError, string(sandbox.CodeOf(err)))
 	}
 	return nil
@@ -103,9 +103,10 @@ func forwardInput(ctx context.Context, socket *websocket.Conn, guest *agent.Clie
 	}
 }
 
-// keepOpen pings until ctx ends, so that proxies keep an idle socket and TCP notices a lost peer.
-func keepOpen(ctx context.Context, socket *websocket.Conn) {
-	for ticks := time.Tick(heartbeatInterval); ; {
+// keepAlive pings until ctx ends, so that proxies keep an idle socket and TCP notices a lost peer.
+func keepAlive(ctx context.Context, socket *websocket.Conn) {
+	ticks := time.Tick(heartbeatInterval)
+	for {
 		select {
 		case <-ctx.Done():
 			return
