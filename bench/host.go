@@ -18,6 +18,7 @@ import (
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/client"
 	"github.com/brig-sandbox/brig/internal/cli/bench"
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/testenv"
 )
 
@@ -75,7 +76,7 @@ func (h *host) close() error {
 	if h.dir == "" {
 		return nil
 	}
-	return os.RemoveAll(h.dir)
+	return hostfs.RemoveAll(h.dir)
 }
 
 // environment is that of the server, and of the programs that call it.

@@ -3,9 +3,9 @@ package main
 import (
 	"context"
 	"errors"
-	"os"
 
 	"github.com/brig-sandbox/brig/internal/cli/bench"
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 )
 
 var resumeRows = []row{
@@ -41,6 +41,6 @@ func fork(ctx context.Context, h *host, trial *bench.Trial) error {
 			}
 			return bare.restoreAndRun(id, image, bench.Probe...)
 		})
-		return errors.Join(bare.delete(id), os.RemoveAll(image))
+		return errors.Join(bare.delete(id), hostfs.RemoveAll(image))
 	})
 }

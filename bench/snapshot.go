@@ -3,11 +3,11 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"time"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/internal/cli/bench"
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 )
 
 var snapshotRows = []row{{name: "snapshot", samples: 5, run: snapshot}}
@@ -73,6 +73,6 @@ func snapshot(ctx context.Context, h *host, trial *bench.Trial) error {
 			image, err = bare.checkpoint(bare.id)
 			return err
 		})
-		return os.RemoveAll(image)
+		return hostfs.RemoveAll(image)
 	})
 }

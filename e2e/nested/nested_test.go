@@ -22,8 +22,9 @@ import (
 	"github.com/brig-sandbox/brig/internal/driver/microvm/microvmtest"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/qemu"
 	"github.com/brig-sandbox/brig/internal/guest/agent"
+	"github.com/brig-sandbox/brig/internal/lib/debian"
+	"github.com/brig-sandbox/brig/internal/lib/hostcmd"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/template/builtin"
 	"github.com/brig-sandbox/brig/internal/testenv"
 )
 
@@ -42,13 +43,13 @@ const packages = "qemu-system-x86,btrfs-progs,e2fsprogs"
 // disk is where the machine sees the files that are staged under plain/.
 const disk = "/.brig/disk"
 
-func packagesDir() string { return filepath.Join(testenv.Cache(), "nested-"+builtin.Suite) }
+func packagesDir() string { return filepath.Join(testenv.Cache(), "nested-"+debian.Suite) }
 
 func TestMain(m *testing.M) {
 	if _, err := os.Stat(packagesDir()); err != nil {
 		if err := hostfile.PublishDir(packagesDir(), func(dir string) error {
 			fmt.Fprintln(os.Stderr, "Unpacking", packages, "for the emulated machine")
-			return hostfile.Run(context.Background(), "mmdebstrap", "--quiet", "--variant=extract", "--include="+packages, builtin.Suite, dir)
+			return hostcmd.Run(context.Background(), "mmdebstrap", "--quiet", "--variant=extract", "--include="+packages, debian.Suite, dir)
 		}); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			os.Exit(1)

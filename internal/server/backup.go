@@ -17,6 +17,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/lib/dirlock"
 	"github.com/brig-sandbox/brig/internal/lib/durable"
 	"github.com/brig-sandbox/brig/internal/lib/gnutar"
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/catalog"
 	"github.com/brig-sandbox/brig/internal/template/layerstore"
@@ -44,8 +45,8 @@ func Backup(ctx context.Context, config *Config, path string) error {
 	}
 	defer unlock()
 	staging := config.path(stagingDir)
-	defer os.RemoveAll(staging)
-	if err := errors.Join(os.RemoveAll(staging), os.Mkdir(staging, 0o700)); err != nil {
+	defer hostfs.RemoveAll(staging)
+	if err := errors.Join(hostfs.RemoveAll(staging), os.Mkdir(staging, 0o700)); err != nil {
 		return err
 	}
 	if err := stage(ctx, config, staging); err != nil {
@@ -153,8 +154,8 @@ func Restore(ctx context.Context, config *Config, path string) (err error) {
 		}
 	}
 	staging := config.path(stagingDir)
-	defer os.RemoveAll(staging)
-	if err := errors.Join(os.RemoveAll(staging), os.Mkdir(staging, 0o700)); err != nil {
+	defer hostfs.RemoveAll(staging)
+	if err := errors.Join(hostfs.RemoveAll(staging), os.Mkdir(staging, 0o700)); err != nil {
 		return err
 	}
 	if err := unpack(ctx, f, staging); err != nil {

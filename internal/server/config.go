@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/brig-sandbox/brig/internal/driver/runtimes"
+	"github.com/brig-sandbox/brig/internal/lib/debian"
 	"github.com/brig-sandbox/brig/internal/lib/units"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/snapshot"
@@ -27,7 +28,7 @@ type Config struct {
 	Listen        string
 	Runtime       string
 	Runtimes      runtimes.Options
-	Mirror        string
+	Debian        debian.Archive
 	DebianImage   string
 	LogFormat     string
 	TraceEndpoint string
@@ -63,9 +64,11 @@ func (c *Config) BindData(flags *pflag.FlagSet) {
 func (c *Config) BindHost(flags *pflag.FlagSet) {
 	c.BindData(flags)
 	flags.StringVar(&c.Runtime, "runtime", runtimes.Auto, "auto, firecracker, qemu or gvisor")
-	flags.StringVar(&c.Mirror, "debian-mirror", "", "`URL` of the Debian mirror for built-in templates and the guest kernel")
+	flags.StringVar(&c.Debian.Mirror, "debian-mirror", "", "`URL` of the Debian mirror for built-in templates and the guest kernel")
+	flags.StringVar(&c.Debian.SecurityMirror, "debian-security-mirror", "", "`URL` of the mirror of Debian's security fixes (default --debian-mirror with -security added)")
 	flags.StringVar(&c.DebianImage, "debian-image", build.DefaultDebianImage, "`image` that built-in templates start from if this host can't bootstrap Debian")
 	c.Runtimes.Bind(flags)
+	c.Network.bindRoute(flags)
 }
 
 // Bind defines all of the server's flags.

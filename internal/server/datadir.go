@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -31,6 +32,14 @@ const (
 )
 
 func (c *Config) path(name string) string { return filepath.Join(c.DataDir, name) }
+
+// isDataDir reports whether a server, alone or as a cluster's node, has used the data directory.
+func (c *Config) isDataDir() bool {
+	return slices.ContainsFunc([]string{catalogFile, memberFile}, func(name string) bool {
+		_, err := os.Stat(c.path(name))
+		return err == nil
+	})
+}
 
 // lockDataDir makes the data directory if need be, and takes it for this
 // process alone. From here on c.DataDir is its one true path.
@@ -93,7 +102,7 @@ func (c *Config) adminKey() (string, error) {
 // RuntimeOptions returns the options of every runtime.
 func (c *Config) RuntimeOptions() runtimes.Options {
 	options := c.Runtimes
-	options.Dir, options.Mirror = c.path(runtimesDir), c.Mirror
+	options.Dir, options.Debian = c.path(runtimesDir), c.Debian
 	return options
 }
 

@@ -1,15 +1,11 @@
 package server
 
 import (
-	"os"
-	"os/exec"
 	"slices"
 
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/driver/microvm"
 	"github.com/brig-sandbox/brig/internal/driver/runtimes"
-	"github.com/brig-sandbox/brig/internal/template/builtin"
-	"github.com/brig-sandbox/brig/internal/template/layerstore"
 )
 
 // Diagnosis is what `brig doctor` finds. Its JSON is a promise.
@@ -42,7 +38,7 @@ func Diagnose(config *Config) (Diagnosis, error) {
 	for _, name := range runtimes.Names {
 		checks := runtimes.Checks(name, config.DriverConfig(name), options)
 		if name == chosen {
-			report.Checks = append(checks, config.checkBase())
+			report.Checks = append(checks, config.checkDataDir(), config.checkBase())
 			continue
 		}
 		other := OtherRuntime{Runtime: name, Lacks: lacks(checks)}
@@ -65,23 +61,4 @@ func Diagnose(config *Config) (Diagnosis, error) {
 
 func lacks(checks []driver.Check) []driver.Check {
 	return slices.DeleteFunc(slices.Clone(checks), func(c driver.Check) bool { return c.OK || !c.Required })
-}
-
-func (c *Config) checkBase() driver.Check {
-	check := driver.Check{Name: "base template", Required: true, OK: true, Detail: "set up"}
-	if _, err := os.Stat(c.path("layers")); err == nil {
-		if store, err := layerstore.Open(c.path("layers")); err == nil {
-			if _, made := builtin.Base.System(store); made {
-				return check
-			}
-		}
-	}
-	check.Detail = "`brig setup` will make it"
-	_, noProgram := exec.LookPath("mmdebstrap")
-	_, noKeys := os.Stat("/usr/share/keyrings/debian-archive-keyring.gpg")
-	if noProgram != nil || noKeys != nil {
-		check.OK, check.Detail = false, "mmdebstrap and Debian's keys, which make it, are not both installed"
-		check.Fix = "apt-get install mmdebstrap debian-archive-keyring"
-	}
-	return check
 }

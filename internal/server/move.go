@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/brig-sandbox/brig/internal/control/secrets"
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/network/egress"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/catalog"
@@ -104,7 +105,7 @@ func (m *mover) openHost(ctx context.Context) error {
 		return err
 	}
 	m.add(unlock)
-	m.add(func() error { return os.RemoveAll(m.staged("")) })
+	m.add(func() error { return hostfs.RemoveAll(m.staged("")) })
 	if err := m.stage(); err != nil {
 		return err
 	}
@@ -132,7 +133,7 @@ func (m *mover) openHost(ctx context.Context) error {
 // stage copies the catalog, which may need migrating, and links the snapshot store, whose files never change.
 func (m *mover) stage() error {
 	c := m.config
-	if err := errors.Join(os.RemoveAll(m.staged("")), os.Mkdir(m.staged(""), 0o700)); err != nil {
+	if err := errors.Join(hostfs.RemoveAll(m.staged("")), os.Mkdir(m.staged(""), 0o700)); err != nil {
 		return err
 	}
 	for _, name := range []string{catalogFile, catalogFile + "-wal"} {
@@ -212,7 +213,7 @@ func (m *mover) move(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	m.toStore, err = snapshot.Open(ctx, snapshot.Config{Dir: m.staged("cache"), URL: c.toStore, KeyFile: c.Store.KeyFile, Cluster: id})
+	m.toStore, err = snapshot.Open(ctx, snapshot.Config{Dir: m.staged("cache"), URL: c.toStore, Route: c.Store.Route, KeyFile: c.Store.KeyFile, Cluster: id})
 	if err != nil {
 		return fmt.Errorf("--to-store: %w", err)
 	}

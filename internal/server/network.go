@@ -19,6 +19,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/control"
 	"github.com/brig-sandbox/brig/internal/control/secrets"
 	"github.com/brig-sandbox/brig/internal/lib/textfile"
+	"github.com/brig-sandbox/brig/internal/lib/upstream"
 	"github.com/brig-sandbox/brig/internal/network"
 	"github.com/brig-sandbox/brig/internal/network/egress"
 	"github.com/brig-sandbox/brig/internal/network/egress/policy"
@@ -50,15 +51,29 @@ func (c *NetworkConfig) Bind(flags *pflag.FlagSet) {
 	flags.Func("egress-ceiling", "all that any sandbox may reach, as `RULE,...`", listOf(&c.ceiling, parseRule(sandbox.Allow)))
 	flags.Func("egress-deny", "what no sandbox may reach, as `RULE,...`", listOf(&c.denied, parseRule(sandbox.Deny)))
 	flags.Func("dns", "upstream resolvers, as `ADDR,...` (default the host's)", listOf(&c.dialer.DNS, parseResolver))
-	// The flag's own error would quote the URL with its password, so it is parsed later.
-	flags.StringVar(&c.proxy, "egress-proxy", "", "`URL` of an http, https or socks5 proxy for all outside connections")
-	flags.Func("egress-proxy-bypass", "ranges, as `CIDR,...`, that are reached without the proxy", listOf(&c.dialer.ProxyBypass, policy.ParseRange))
-	flags.Func("egress-ca", "`file` of more authorities to verify outside hosts with", c.addRoots)
 	flags.StringVar(&c.secretsKey, "secrets-key", "", "`file` of the key that secrets are encrypted with (default "+secretsKeyFile+" in the data directory)")
 	flags.Func("domain", "`name` under which sandboxes' ports are served as PORT-ID.name, with an optional scheme and port (default localhost)", c.setOrigin)
 	flags.BoolVar(&c.privatePorts, "private-ports", false, "make every sandbox's ports need their token")
 	flags.StringVar(&c.tlsCert, "tls-cert", "", "`file` of the certificate to serve HTTPS with")
 	flags.StringVar(&c.tlsKey, "tls-key", "", "`file` of that certificate's key")
+}
+
+// bindRoute defines the flags that set-up needs too.
+func (c *NetworkConfig) bindRoute(flags *pflag.FlagSet) {
+	// The flag's own error would quote the URL with its password, so it is parsed later.
+	flags.StringVar(&c.proxy, "egress-proxy", "", "`URL` of an http, https or socks5 proxy for all outside connections")
+	flags.Func("egress-proxy-bypass", "ranges, as `CIDR,...`, that are reached without the proxy", listOf(&c.dialer.ProxyBypass, policy.ParseRange))
+	flags.Func("egress-ca", "`file` of more authorities to verify outside hosts with", c.addRoots)
+}
+
+// route parses the proxy, and returns the way to the services that the operator chose.
+func (c *NetworkConfig) route() (route upstream.Route, err error) {
+	if c.proxy != "" {
+		if c.dialer.Proxy, err = egress.ParseProxy(c.proxy); err != nil {
+			return route, fmt.Errorf("--egress-proxy: %w", err)
+		}
+	}
+	return upstream.Route{Proxy: c.dialer.Proxy, Bypass: c.dialer.ProxyBypass, Roots: c.dialer.Roots}, nil
 }
 
 // listOf reads a flag that may be repeated, and whose values commas separate.
@@ -129,13 +144,8 @@ func (c *NetworkConfig) ceilingPolicy() sandbox.Egress {
 }
 
 // openNetwork makes the dialer and the gateway, and what control needs of them.
-func (s *server) openNetwork(listener net.Listener) (err error) {
+func (s *server) openNetwork(listener net.Listener) error {
 	c, port := &s.config.Network, listener.Addr().(*net.TCPAddr).Port
-	if c.proxy != "" {
-		if c.dialer.Proxy, err = egress.ParseProxy(c.proxy); err != nil {
-			return fmt.Errorf("--egress-proxy: %w", err)
-		}
-	}
 	c.dialer.Permit = s.permit()
 	s.dialer = egress.NewDialer(c.dialer)
 	s.dialer.CloseAPIPort(port)

@@ -9,15 +9,15 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/driver/cgroup"
 	"github.com/brig-sandbox/brig/internal/driver/runtimes"
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/network"
 )
 
 // Purge ends every sandbox of a data directory and removes all that brig made
 // for it: processes, cgroups, namespaces, mounts and the directory itself.
 func Purge(ctx context.Context, config *Config) error {
-	_, notNode := os.Stat(config.path(memberFile))
-	if _, err := os.Stat(config.path(catalogFile)); err != nil && notNode != nil {
-		return fmt.Errorf("%s is not a data directory of brig's: %w", config.DataDir, err)
+	if !config.isDataDir() {
+		return fmt.Errorf("%s is not a data directory of brig's, or you may not read it", config.DataDir)
 	}
 	unlock, err := config.lockDataDir()
 	if err != nil {
@@ -36,17 +36,28 @@ func Purge(ctx context.Context, config *Config) error {
 	if err != nil {
 		return err
 	}
-	return os.RemoveAll(config.DataDir)
+	if err := hostfs.Empty(config.DataDir); err != nil {
+		return fmt.Errorf("%w: all else is removed", err)
+	}
+	// The directory may be a file system of its own, which the operator mounted.
+	if err := hostfs.RemoveAll(config.DataDir); !errors.Is(err, hostfs.ErrMounted) {
+		return err
+	}
+	return nil
 }
 
-// purgeRuntime needs no working driver: every process of a machine is in its cgroup.
 func purgeRuntime(ctx context.Context, config *Config, name string) error {
-	driver := config.DriverConfig(name)
+	if err := killMachines(ctx, config, name); err != nil {
+		return err
+	}
+	return runtimes.Teardown(config.DriverConfig(name).Dir)
+}
+
+// killMachines needs no working driver: every process of a machine is in its cgroup.
+func killMachines(ctx context.Context, config *Config, runtime string) error {
+	driver := config.DriverConfig(runtime)
 	if _, err := os.Stat(driver.Dir); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	if err := cgroup.Purge(ctx, driver.Cgroup); err != nil {
-		return err
-	}
-	return runtimes.Teardown(driver.Dir)
+	return cgroup.Purge(ctx, driver.Cgroup)
 }

@@ -101,6 +101,23 @@ func (s *server) runNode(ctx context.Context, progress io.Writer) error {
 	return nil
 }
 
+// startUnserved starts a node that takes no requests and keeps no warm machines.
+func (s *server) startUnserved(ctx context.Context) error {
+	// The gateway needs a port to keep sandboxes from.
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	s.add(listener.Close)
+	if err := s.openNetwork(listener); err != nil {
+		return err
+	}
+	if err := s.openVolumes(ctx); err != nil {
+		return err
+	}
+	return s.startNode(ctx)
+}
+
 func (s *server) runControl(ctx context.Context) (err error) {
 	c := s.config
 	var parts control.Config

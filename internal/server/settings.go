@@ -28,10 +28,15 @@ func (c *Config) Load(flags *pflag.FlagSet) (err error) {
 			err = errors.Join(err, c.set(flags, setting.Name, variable, value))
 		}
 	})
-	if err != nil || c.File == "" {
+	if err == nil && c.File != "" {
+		err = c.readFile(flags, all)
+	}
+	if err != nil {
 		return err
 	}
-	return c.readFile(flags, all)
+	c.Debian.Route, err = c.Network.route()
+	c.Store.Route = c.Debian.Route
+	return err
 }
 
 // set gives a setting its values, unless it has some, or this command has no use for it.

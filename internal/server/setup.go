@@ -50,12 +50,20 @@ type host struct {
 
 // open fills h in. The caller closes h, also after a failure.
 func (h *host) open(ctx context.Context, progress io.Writer) error {
-	c := h.config
-	unlock, err := c.lockDataDir()
+	if check := h.config.checkDataDir(); !check.OK {
+		return fmt.Errorf("%s. %s", check.Detail, check.Fix)
+	}
+	unlock, err := h.config.lockDataDir()
 	if err != nil {
 		return err
 	}
 	h.add(unlock)
+	return h.openLocked(ctx, progress)
+}
+
+// openLocked is open for a caller that has locked the data directory.
+func (h *host) openLocked(ctx context.Context, progress io.Writer) (err error) {
+	c := h.config
 	if err := h.openCatalog(ctx); err != nil {
 		return err
 	}
@@ -79,7 +87,7 @@ func (h *host) open(ctx context.Context, progress io.Writer) error {
 		return err
 	}
 	h.templates, err = template.Open(ctx, template.Config{
-		DataDir: c.DataDir, Catalog: h.catalog, Shared: h.cluster.shared, CA: h.authority.CertPEM(), Mirror: c.Mirror, Log: slog.Default(),
+		DataDir: c.DataDir, Catalog: h.catalog, Shared: h.cluster.shared, CA: h.authority.CertPEM(), Debian: c.Debian, Log: slog.Default(),
 	})
 	if err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"net"
 
 	"github.com/spf13/pflag"
 
@@ -52,24 +51,17 @@ func (h *host) installFromImage(ctx context.Context, recipe builtin.Recipe, prog
 	if err := config.Load(flags); err != nil {
 		return nil, err
 	}
-	config.DataDir, config.Runtimes, config.Mirror, config.DebianImage = h.config.DataDir, h.config.Runtimes, h.config.Mirror, h.config.DebianImage
+	config.DataDir, config.Runtimes, config.DebianImage = h.config.DataDir, h.config.Runtimes, h.config.DebianImage
+	config.Network.dialer.Proxy, config.Network.dialer.ProxyBypass, config.Network.dialer.Roots = h.config.Debian.Route.Proxy, h.config.Debian.Route.Bypass, h.config.Debian.Route.Roots
 
 	s := &server{host: *h}
 	s.config, s.closers = config, nil
 	defer func() { err = errors.Join(err, s.close()) }()
-	// The gateway needs a port to keep sandboxes from.
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-	if err != nil {
+	if err := s.startUnserved(ctx); err != nil {
 		return nil, err
 	}
-	defer listener.Close()
-	if err := s.openNetwork(listener); err != nil {
+	if err := s.openBuilder(ctx); err != nil {
 		return nil, err
-	}
-	for _, open := range []func(context.Context) error{s.openVolumes, s.startNode, s.openBuilder} {
-		if err := open(ctx); err != nil {
-			return nil, err
-		}
 	}
 	return s.builder.InstallFromImage(ctx, recipe, progress)
 }

@@ -71,7 +71,7 @@ func (s *Store) ensure(ctx context.Context, recipe builtin.Recipe, progress io.W
 			if attempt.tag, attempt.err = s.make(s.life, recipe, report); attempt.err != nil {
 				s.config.Log.Error("a built-in template could not be made", "template", recipe.Name, "error", attempt.err, "output", report.detach())
 				attempt.err = sandbox.Errorf(sandbox.CodeUnavailable, "template %q could not be made: %v", recipe.Name, attempt.err).
-					WithHint("On the server, install mmdebstrap and debian-archive-keyring, check that it reaches a Debian mirror, and run `brig setup`.")
+					WithHint("On the server, install mmdebstrap, check that it reaches a Debian mirror, and run `brig setup`.")
 				s.mu.Lock()
 				delete(s.builtins, recipe.Name)
 				s.mu.Unlock()
@@ -161,7 +161,7 @@ func (s *Store) bootstrap(ctx context.Context, recipe builtin.Recipe, progress i
 	}
 	s.config.Log.Info("making a built-in template", "template", recipe.Name)
 	fmt.Fprintf(progress, "Making the template %s from Debian's packages. This takes a few minutes, once.\n", recipe.Name)
-	layer, err := recipe.Bootstrap(ctx, s.layers, s.config.Mirror, progress)
+	layer, err := recipe.Bootstrap(ctx, s.layers, s.config.Debian, progress)
 	layers := []sandbox.Layer{layer}
 
 	s.mu.Lock()

@@ -10,12 +10,13 @@ import (
 	"io/fs"
 	"log/slog"
 	"net/netip"
-	"os"
 	"path/filepath"
 	"sync"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/lib/debian"
 	"github.com/brig-sandbox/brig/internal/lib/durable"
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/network/linkaddr"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/catalog"
@@ -33,8 +34,8 @@ type Config struct {
 	Shared *filestore.Store
 	// CA is the gateway's certificate authority as PEM, which every root trusts.
 	CA []byte
-	// Mirror is the Debian mirror for built-in templates. Empty is mmdebstrap's default.
-	Mirror string
+	// Debian is where the built-in templates' packages come from.
+	Debian debian.Archive
 	// Log is optional.
 	Log *slog.Logger
 }
@@ -92,7 +93,7 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 func removeUnpublished(dir string) error {
 	leftovers, err := filepath.Glob(filepath.Join(dir, durable.TempPrefix+"*"))
 	for _, name := range leftovers {
-		err = errors.Join(err, os.RemoveAll(name))
+		err = errors.Join(err, hostfs.RemoveAll(name))
 	}
 	return err
 }

@@ -165,6 +165,15 @@ func (g *Group) LimitMemory(bytes int64) error {
 	return limitSwap(withSwap, limit)
 }
 
+// ThrottleMemory has the kernel reclaim from the group, and slow it, while it holds more than bytes.
+// Version 1 has no such limit, and waits for a full group's writes by itself.
+func (g *Group) ThrottleMemory(bytes int64) error {
+	if !g.host.unified() {
+		return nil
+	}
+	return g.write(memory, "memory.high", strconv.FormatInt(bytes, 10))
+}
+
 // Yield gives the group a tenth of a sibling's share of a busy CPU, or its equal share back.
 func (g *Group) Yield(yield bool) error {
 	if yield {

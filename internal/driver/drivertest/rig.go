@@ -16,6 +16,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/driver/cgroup"
 	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/guest/wire"
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/network"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/template/builtin"
@@ -47,7 +48,7 @@ func NewRig(t testing.TB, open Opener) *Rig {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "brig-driver-")
 	check(t, err)
-	t.Cleanup(func() { check(t, os.RemoveAll(dir)) })
+	t.Cleanup(func() { check(t, hostfs.RemoveAll(dir)) })
 	r := &Rig{open: open, root: roottest.Base(t), prefix: "m" + strings.ToLower(rand.Text()[:8])}
 	r.Config = driver.Config{
 		Dir:     filepath.Join(dir, "driver"),
@@ -123,7 +124,7 @@ func (r *Rig) SnapshotDir(t testing.TB) string {
 	t.Helper()
 	dir, err := os.MkdirTemp(r.Info().Storage, "snapshot-")
 	check(t, err)
-	t.Cleanup(func() { check(t, os.RemoveAll(dir)) })
+	t.Cleanup(func() { check(t, hostfs.RemoveAll(dir)) })
 	return dir
 }
 

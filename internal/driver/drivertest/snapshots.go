@@ -17,6 +17,7 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/guest/agent"
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 )
 
 // The keeper is a process that runs in the template. It holds a word in its
@@ -116,7 +117,7 @@ func (s *suite) snapshotOfAClone(t *testing.T) {
 	check(t, parent.Destroy(s.Context(t)))
 
 	child := s.Launch(t, s.Spec(t, dir))
-	check(t, os.RemoveAll(dir))
+	check(t, hostfs.RemoveAll(dir))
 	child.activate(t, false)
 	child.Expect(t, sums, want)
 	child.Expect(t, swapWord("third"), "second")

@@ -12,6 +12,7 @@ import (
 	"github.com/erofs/go-erofs"
 
 	"github.com/brig-sandbox/brig/internal/lib/durable"
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -62,7 +63,7 @@ func installBuild(helpers, dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	defer os.RemoveAll(work)
+	defer hostfs.RemoveAll(work)
 	for program, source := range sources {
 		if program == agentProgram {
 			err = writeAgentImage(filepath.Join(work, agentImage), source)
@@ -103,5 +104,5 @@ func removeBuild(dir string) error {
 	if err := os.Rename(dir, doomed); err != nil {
 		doomed = dir
 	}
-	return os.RemoveAll(doomed)
+	return hostfs.RemoveAll(doomed)
 }

@@ -23,6 +23,7 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/driver/cgroup"
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -143,7 +144,7 @@ func (d *Driver) remove(ctx context.Context, id string) error {
 	if err := d.cgroups.Group(id).Remove(ctx); err != nil {
 		return err
 	}
-	return os.RemoveAll(d.machineDir(id))
+	return hostfs.RemoveAll(d.machineDir(id))
 }
 
 // Close implements [driver.Driver].

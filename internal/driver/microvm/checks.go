@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -13,6 +14,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/driver/cgroup"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/hostfile"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/kernel"
+	"github.com/brig-sandbox/brig/internal/lib/hostcmd"
 )
 
 // CheckKVM says whether guests can run on the host's own CPU.
@@ -45,12 +47,12 @@ func Checks(cfg driver.Config, opts Options) []driver.Check {
 		checkStorage(cfg.Dir),
 		checkCgroups(),
 	}
-	return append(checks, tenantChecks("/")...)
+	return slices.Concat(checks, speedChecks("/"), tenantChecks("/"))
 }
 
 func checkProgram(name, debianPackage string) driver.Check {
 	check := driver.Check{Name: name, Required: true, Detail: "not installed", Fix: "apt-get install " + debianPackage}
-	if path, err := hostfile.LookPath(name); err == nil {
+	if path, err := hostcmd.LookPath(name); err == nil {
 		check.OK, check.Detail = true, path
 	}
 	return check
@@ -77,7 +79,7 @@ func checkKernel(dir string, source kernel.Source) driver.Check {
 		check.Detail = "`brig setup` will download Debian's"
 	default:
 		check.OK, check.Detail = false, "mmdebstrap and depmod, which fetch it, are not both installed"
-		check.Fix = "apt-get install mmdebstrap debian-archive-keyring kmod"
+		check.Fix = "apt-get install mmdebstrap kmod"
 	}
 	return check
 }
@@ -95,8 +97,6 @@ func checkStorage(dir string) driver.Check {
 		check.Detail = "no reflinks: disks are in a btrfs pool in a file, which adds a loop device to every write"
 	case err != nil:
 		check.Detail, check.Fix = fmt.Sprintf("%s: %v", nearest, err), "Run as root."
-	case fs.Flags&(unix.ST_NODEV|unix.ST_NOEXEC) != 0:
-		check.Detail, check.Fix = "mounted nodev or noexec, so jails may not work", "Mount the data directory's file system with dev,exec."
 	case hostfile.CanReflink(nearest):
 		check.OK, check.Detail = true, "disks are cloned by reflink"
 	case exists(p.machines()) || !checkProgram("mkfs.btrfs", "").OK:
@@ -119,13 +119,50 @@ func checkCgroups() driver.Check {
 	}
 }
 
+// readSetting returns the text of a kernel's file under root, or nothing if the kernel lacks it.
+func readSetting(root, path string) string {
+	data, _ := os.ReadFile(filepath.Join(root, path))
+	return strings.TrimSpace(string(data))
+}
+
+// manyMounts is where a start, which copies and drops them all, is slower by much.
+const manyMounts = 200
+
+// speedChecks reads, under root, what slows the start of every machine.
+func speedChecks(root string) []driver.Check {
+	others, favored := 0, false
+	for line := range strings.Lines(readSetting(root, "proc/self/mounts")) {
+		if fields := strings.Fields(line); len(fields) > 3 && fields[2] != "nsfs" {
+			others++
+			favored = favored || strings.Contains(fields[3], "favordynmods")
+		}
+	}
+	checks := []driver.Check{{
+		Name: "mounts", OK: others < manyMounts, Detail: fmt.Sprintf("%d, which every jail starts with", others),
+		Fix: "Run containers and snaps on another host: hundreds of mounts slow each start.",
+	}}
+	hugePages := readSetting(root, "sys/module/kvm/parameters/nx_huge_pages")
+	if hugePages == "" {
+		return checks
+	}
+	// Before Linux 6.0 the lock favored its writers.
+	var major int
+	_, _ = fmt.Sscanf(readSetting(root, "proc/sys/kernel/osrelease"), "%d.", &major)
+	lock := driver.Check{Name: "cgroup lock", OK: true, Detail: "making a VM does not wait for it"}
+	if major >= 6 && hugePages != "never" && !favored {
+		lock.OK, lock.Detail = false, "making a VM may wait for a host-wide lock"
+		lock.Fix = "Run `mount -o remount,favordynmods /sys/fs/cgroup` at each boot; under cgroups of version 1, boot with cgroup_favordynmods=true."
+		if readSetting(root, "sys/devices/system/cpu/vulnerabilities/itlb_multihit") == "Not affected" {
+			lock.Fix = "Boot with kvm.nx_huge_pages=never: this processor does not need that mitigation."
+		}
+	}
+	return append(checks, lock)
+}
+
 // tenantChecks reads, under root, the settings that let one guest's memory
 // reach the disk or another guest.
 func tenantChecks(root string) []driver.Check {
-	read := func(path string) string {
-		data, _ := os.ReadFile(filepath.Join(root, path)) // A kernel without the feature lacks its file.
-		return strings.TrimSpace(string(data))
-	}
+	read := func(path string) string { return readSetting(root, path) }
 	off := func(name string, on bool, risk, fix string) driver.Check {
 		if on {
 			return driver.Check{Name: name, Detail: "on: " + risk, Fix: fix}

@@ -30,6 +30,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/driver/cgroup"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/kernel"
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -87,6 +88,7 @@ type Driver struct {
 	builds  string
 	pool    pool
 	cgroups *cgroup.Parent
+	mounts  jailMounts
 	bootID  string
 	// host names what a restore depends on and no build holds.
 	host string
@@ -214,7 +216,7 @@ func (d *Driver) Sweep(ctx context.Context, machines, builds map[string]bool) er
 	kept, err := names(d.builds)
 	for _, build := range kept {
 		if !inUse[build] && !builds[build] {
-			errs = append(errs, os.RemoveAll(filepath.Join(d.builds, build)))
+			errs = append(errs, hostfs.RemoveAll(filepath.Join(d.builds, build)))
 		}
 	}
 	return errors.Join(append(errs, err)...)
@@ -236,7 +238,7 @@ func (d *Driver) remove(ctx context.Context, id string) error {
 	if m != nil {
 		m.watching.Wait()
 	}
-	if err := os.RemoveAll(d.machineDir(id)); err != nil {
+	if err := hostfs.RemoveAll(d.machineDir(id)); err != nil {
 		return err
 	}
 	d.mu.Lock()
@@ -255,5 +257,5 @@ func (d *Driver) Close() error {
 	for _, m := range machines {
 		m.letGo()
 	}
-	return d.cgroups.Close()
+	return errors.Join(d.mounts.close(), d.cgroups.Close())
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/driver/cgroup"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/guestboot"
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -38,6 +39,9 @@ const (
 
 // deathNotice is how long a monitor that has hung up is given to turn out dead.
 const deathNotice = 5 * time.Second
+
+// tripleFaultMarker is what Firecracker logs of a triple fault, before it exits with 1.
+const tripleFaultMarker = "Unexpected exit reason on vcpu run: Shutdown"
 
 const handleVersion = 1
 
@@ -123,6 +127,7 @@ func (d *Driver) Adopt(ctx context.Context, record []byte) (driver.Machine, erro
 			d.log.Warn("could not resume a machine that was caught in a snapshot", "machine", h.ID, "error", err)
 		}
 	}
+	m.restoreMemoryLimit()
 	return m, nil
 }
 
@@ -178,7 +183,9 @@ func (m *machine) explain(ended exit) sandbox.Ending {
 	if killed, _ := m.group.OOMKilled(); killed {
 		return sandbox.Ending{Cause: sandbox.CauseOutOfMemory, Detail: "the host's kernel killed the monitor"}
 	}
-	if ended.signal != 0 || ended.code != 0 {
+	// A guest that reboots, as after a panic, may reset its CPU by a triple fault. Firecracker takes that for a failure of its own.
+	_, tripleFault := m.console.lineAfter(tripleFaultMarker)
+	if ended.signal != 0 || ended.code != 0 && !tripleFault {
 		return monitorDied
 	}
 	for _, marker := range []string{guestboot.FailurePrefix, "Kernel panic - not syncing: "} {
@@ -239,7 +246,7 @@ func (m *machine) resume(ctx context.Context) error {
 	if err := m.control(context.WithoutCancel(ctx), saveTimeout, m.driver.monitor.Resume); err != nil {
 		return fmt.Errorf("resume the guest: %w", err)
 	}
-	return errors.Join(os.RemoveAll(m.file(frozenFile)), os.RemoveAll(m.file(savingFile)))
+	return errors.Join(hostfs.RemoveAll(m.file(frozenFile)), hostfs.RemoveAll(m.file(savingFile)))
 }
 
 func (m *machine) Handle() []byte {
@@ -251,7 +258,7 @@ func (m *machine) Freeze(ctx context.Context) error {
 	if err := m.pause(ctx, frozenFile); err != nil {
 		return err
 	}
-	return os.RemoveAll(m.file(savingFile))
+	return hostfs.RemoveAll(m.file(savingFile))
 }
 
 func (m *machine) Thaw(ctx context.Context) error { return m.resume(ctx) }

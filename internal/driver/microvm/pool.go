@@ -14,6 +14,7 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/driver/microvm/hostfile"
 	"github.com/brig-sandbox/brig/internal/lib/durable"
+	"github.com/brig-sandbox/brig/internal/lib/hostcmd"
 )
 
 // pool is the directory that holds disks and snapshots. Where the file system
@@ -65,7 +66,7 @@ func (p pool) makeImage(ctx context.Context, sizeGiB int) error {
 	if err := hostfile.CreateSparse(draft.image, size); err != nil {
 		return err
 	}
-	if err := hostfile.Run(ctx, "mkfs.btrfs", "--quiet", "--metadata", "single", draft.image); err != nil {
+	if err := hostcmd.Run(ctx, "mkfs.btrfs", "--quiet", "--metadata", "single", draft.image); err != nil {
 		return err
 	}
 	if err := draft.mount(ctx); err != nil {
@@ -96,7 +97,7 @@ func (p pool) mount(ctx context.Context) error {
 	}
 	// mount(8) reuses the loop device of a file that has one, as the pool does
 	// when machines have outlived a server with its own mount namespace.
-	if err := hostfile.Run(ctx, "mount", "-t", "btrfs", "-o", "loop,noatime,discard=async", p.image, p.dir); err != nil {
+	if err := hostcmd.Mount(ctx, "-t", "btrfs", "-o", "loop,noatime,discard=async", p.image, p.dir); err != nil {
 		return err
 	}
 	p.bypassHostCache()

@@ -121,7 +121,11 @@ func (m *machine) Snapshot(ctx context.Context, dir string) (_ driver.Snapshot, 
 	}
 
 	writeBack(m.file(diskFile))
-	stall, err := m.save(ctx, to, filepath.Join(dir, diskFile))
+	var stall time.Duration
+	err = m.withRoomToSave(func() (err error) {
+		stall, err = m.save(ctx, to, filepath.Join(dir, diskFile))
+		return err
+	})
 	if err == nil {
 		err = errors.Join(os.Chmod(to.Memory, 0o444), os.Chmod(to.State, 0o444))
 	}

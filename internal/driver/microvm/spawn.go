@@ -38,7 +38,7 @@ func (m *machine) spawn(vm *VM, spec driver.Spec) error {
 	started := make(chan error, 1)
 	go func() {
 		runtime.LockOSThread()
-		err := enterNamespaces(spec.Link.NamespacePath())
+		err := m.enterNamespaces(spec.Link.NamespacePath())
 		if err == nil {
 			err = furnish(vm, shared, m.file(diskFile))
 		}
@@ -61,7 +61,7 @@ func (m *machine) spawn(vm *VM, spec driver.Spec) error {
 	return nil
 }
 
-func enterNamespaces(network string) error {
+func (m *machine) enterNamespaces(network string) error {
 	ns, err := os.Open(network)
 	if err != nil {
 		return err
@@ -70,11 +70,11 @@ func enterNamespaces(network string) error {
 	if err := unix.Setns(int(ns.Fd()), unix.CLONE_NEWNET); err != nil {
 		return fmt.Errorf("enter the link's namespace: %w", err)
 	}
-	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
-		return fmt.Errorf("make a mount namespace: %w", err)
+	if err := m.driver.mounts.enter(); err != nil {
+		return err
 	}
-	unix.Umask(0o022) // The unshare gave this thread a mask of its own.
-	return os.NewSyscallError("keep mounts from the host", unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""))
+	unix.Umask(0o022) // The new mount namespace gave this thread a mask of its own.
+	return nil
 }
 
 // furnish makes the jail, with the shared files read-only and the disk writable.
@@ -84,6 +84,10 @@ func furnish(vm *VM, shared map[string]string, disk string) error {
 	}
 	if err := unix.Mount(vm.Jail, vm.Jail, "", unix.MS_BIND, ""); err != nil {
 		return fmt.Errorf("mount the jail: %w", err)
+	}
+	// The jail has the monitor's devices, also if the data directory is mounted nodev.
+	if err := unix.Mount("", vm.Jail, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_NOSUID, ""); err != nil {
+		return fmt.Errorf("allow devices in the jail: %w", err)
 	}
 	for name, path := range shared {
 		// Every machine's user must read these. Their directories keep the host's users out.

@@ -14,6 +14,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/driver/cgroup"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/hostfile"
+	"github.com/brig-sandbox/brig/internal/lib/hostcmd"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -74,10 +75,10 @@ func (d *Driver) Start(ctx context.Context, spec driver.Spec) (_ driver.Machine,
 	if vm.Tap, err = spec.Link.AttachTap(h.UID, h.UID); err != nil {
 		return nil, err
 	}
-	// The host's page tables for a guest grow with its memory.
-	memoryMiB := spec.Resources.MemoryMiB + spec.Resources.MemoryMiB/128 + d.traits.OverheadMiB
-	limits := cgroup.Limits{CPUs: spec.Resources.CPUs, MemoryBytes: int64(memoryMiB) << 20, Tasks: maxTasks}
-	if _, err := d.cgroups.Create(spec.ID, limits); err != nil {
+	if _, err := d.cgroups.Create(spec.ID, cgroup.Limits{CPUs: spec.Resources.CPUs, MemoryBytes: m.memoryLimit(), Tasks: maxTasks}); err != nil {
+		return nil, err
+	}
+	if err := m.limitMemory(0); err != nil {
 		return nil, err
 	}
 	if spec.Background {
@@ -159,6 +160,6 @@ func makeDisk(ctx context.Context, path string, sizeMiB int) error {
 		return err
 	}
 	const bytesPerInode = 8 << 10 // Package trees hold many small files.
-	return hostfile.Run(ctx, "mkfs.ext4", "-q", "-F", "-b", "4096", "-I", "256", "-i", strconv.Itoa(bytesPerInode), "-m", "0",
+	return hostcmd.Run(ctx, "mkfs.ext4", "-q", "-F", "-b", "4096", "-I", "256", "-i", strconv.Itoa(bytesPerInode), "-m", "0",
 		"-O", "^resize_inode", "-E", "lazy_itable_init=1,lazy_journal_init=1", path)
 }

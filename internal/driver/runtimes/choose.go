@@ -46,8 +46,10 @@ func Choose(name string, opts Options) (chosen, reason string, err error) {
 			_, err := firecracker.Find(opts.Firecracker, assets(Firecracker))
 			return !errors.Is(err, firecracker.ErrNotFound)
 		},
-		canFetchFirecracker: func() bool { return firecracker.Obtainable(context.Background(), firecracker.OfficialReleases) },
-		haveQEMU:            func() bool { return qemu.Check().OK },
+		canFetchFirecracker: func() bool {
+			return firecracker.Obtainable(context.Background(), opts.Debian.Route.Client(), firecracker.OfficialReleases)
+		},
+		haveQEMU: func() bool { return qemu.Check().OK },
 	}.choose(strings.ToLower(strings.TrimSpace(name)))
 }
 

@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/brig-sandbox/brig/internal/driver"
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/network"
 )
 
@@ -23,7 +24,7 @@ func tryLink(name string) error {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
+	defer hostfs.RemoveAll(dir)
 	links, err := network.NewManager(dir)
 	if err != nil {
 		return err

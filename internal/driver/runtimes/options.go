@@ -7,14 +7,15 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/driver/microvm"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/kernel"
+	"github.com/brig-sandbox/brig/internal/lib/debian"
 )
 
 // Options are the operator's settings for all runtimes.
 type Options struct {
 	// Dir holds each runtime's directory, under the runtime's name. It is not a flag.
 	Dir string
-	// Mirror is the Debian mirror for the guest kernel, if not the default. It is not a flag.
-	Mirror string
+	// Debian is where the guest kernel comes from. Its route serves Firecracker's download too. It is not a flag.
+	Debian debian.Archive
 	// Kernel is a guest kernel to use in place of Debian's, and KernelModules its modules.
 	Kernel, KernelModules string
 	// Firecracker is the program, or its directory, to use in place of a download.
@@ -47,7 +48,7 @@ func (o Options) validate() error {
 
 func (o Options) microvm() microvm.Options {
 	return microvm.Options{
-		Kernel:  kernel.Source{Image: o.Kernel, Modules: o.KernelModules, Mirror: o.Mirror},
+		Kernel:  kernel.Source{Image: o.Kernel, Modules: o.KernelModules, Debian: o.Debian},
 		PoolGiB: o.PoolGiB,
 		Limits:  microvm.RateLimits{DiskMiBps: o.DiskMiBps, DiskIOPS: o.DiskIOPS, NetworkMiBps: o.NetworkMiBps},
 	}

@@ -58,7 +58,7 @@ func setupFirecracker(ctx context.Context, cfg driver.Config, opts Options, prog
 		return err
 	}
 	fmt.Fprintln(progress, "Downloading Firecracker", firecracker.Release)
-	if err := firecracker.Download(ctx, firecracker.OfficialReleases, assets); err != nil {
+	if err := firecracker.Download(ctx, opts.Debian.Route.Client(), firecracker.OfficialReleases, assets); err != nil {
 		return fmt.Errorf("download Firecracker, or give its path with --firecracker: %w", err)
 	}
 	return nil

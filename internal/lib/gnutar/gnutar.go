@@ -6,7 +6,8 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os/exec"
+
+	"github.com/brig-sandbox/brig/internal/lib/hostcmd"
 )
 
 // Create writes an archive of what members, which are tar's arguments, name.
@@ -21,7 +22,7 @@ func Extract(ctx context.Context, r io.Reader, dir string) error {
 
 func run(ctx context.Context, in io.Reader, out io.Writer, args ...string) error {
 	var complaints bytes.Buffer
-	tar := exec.CommandContext(ctx, "tar", append([]string{"--file", "-", "--numeric-owner", "--xattrs", "--xattrs-include=*"}, args...)...)
+	tar := hostcmd.Command(ctx, "tar", append([]string{"--file", "-", "--numeric-owner", "--xattrs", "--xattrs-include=*"}, args...)...)
 	tar.Stdin, tar.Stdout, tar.Stderr = in, out, &complaints
 	if err := tar.Run(); err != nil {
 		return fmt.Errorf("tar: %w: %.1000s", err, bytes.TrimSpace(complaints.Bytes()))

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"net/http"
 	"net/url"
 	"os"
 	"strings"
@@ -15,11 +16,16 @@ import (
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 
+	"github.com/brig-sandbox/brig/internal/lib/upstream"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
-// requestTimeout bounds one transfer with its retries. A pack is 8 MiB or so.
-const requestTimeout = 2 * time.Minute
+const (
+	// requestTimeout bounds one transfer with its retries. A pack is 8 MiB or so.
+	requestTimeout   = 2 * time.Minute
+	regionTimeout    = 10 * time.Second
+	maxThrottlePause = 16 * time.Second
+)
 
 // bucket is the backend on an S3 service.
 type bucket struct {
@@ -28,8 +34,8 @@ type bucket struct {
 }
 
 // openBucket reads s3://BUCKET/PREFIX?endpoint=URL&region=NAME&credentials=SOURCE.
-// It makes no request.
-func openBucket(rawURL string) (*bucket, error) {
+// It does not need the service to answer.
+func openBucket(ctx context.Context, rawURL string, route upstream.Route) (*bucket, error) {
 	invalid := func(format string, args ...any) error {
 		return sandbox.Errorf(sandbox.CodeInvalid, "the snapshot store's URL "+format, args...).
 			WithHint("Write it as s3://BUCKET/PREFIX?endpoint=https://HOST&region=NAME&credentials=env|file|iam.")
@@ -64,9 +70,14 @@ func openBucket(rawURL string) (*bucket, error) {
 		return nil, err
 	}
 	transport.ResponseHeaderTimeout = 20 * time.Second
+	route.Apply(transport)
+	region := options.Get("region")
+	// AWS_REGION is where this host is, which the bucket need not be. With no region at all, the client asks by itself.
+	if own := os.Getenv("AWS_REGION"); region == "" && own != "" {
+		region = cmp.Or(askRegion(ctx, transport, endpoint.JoinPath(u.Host)), own)
+	}
 	client, err := minio.NewCore(endpoint.Host, &minio.Options{
-		Creds: creds, Secure: secure, Transport: transport, MaxRetries: 4,
-		Region: cmp.Or(options.Get("region"), os.Getenv("AWS_REGION")),
+		Creds: creds, Secure: secure, Transport: transport, MaxRetries: 4, Region: region,
 	})
 	if err != nil {
 		return nil, invalid("is refused: %v", err)
@@ -76,6 +87,38 @@ func openBucket(rawURL string) (*bucket, error) {
 		b.prefix += "/"
 	}
 	return b, nil
+}
+
+// askRegion returns the bucket's region, or nothing if the service does not say. S3 tells it to anyone, also in a refusal.
+func askRegion(ctx context.Context, transport http.RoundTripper, bucketURL *url.URL) string {
+	ctx, cancel := context.WithTimeout(ctx, regionTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodHead, bucketURL.String(), nil)
+	if err != nil {
+		return ""
+	}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return ""
+	}
+	defer response.Body.Close()
+	return response.Header.Get("X-Amz-Bucket-Region")
+}
+
+// retryThrottled repeats a request for as long as the service asks for fewer, and ctx lasts.
+// The client's own tries are few and quick, so that an outage is reported soon.
+func retryThrottled(ctx context.Context, request func() error) error {
+	for pause := time.Second; ; pause = min(2*pause, maxThrottlePause) {
+		err := request()
+		if !strings.HasPrefix(minio.ToErrorResponse(err).Code, "SlowDown") {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(pause):
+		}
+	}
 }
 
 // bucketCredentials uses the one source that the operator named. Only "iam"
@@ -119,15 +162,25 @@ func (b *bucket) explain(err error) error {
 func (b *bucket) write(ctx context.Context, name string, data []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	_, err := b.client.Client.PutObject(ctx, b.name, b.prefix+name, bytes.NewReader(data), int64(len(data)),
-		minio.PutObjectOptions{DisableMultipart: true, SendContentMd5: true, DisableContentSha256: true})
-	return b.explain(err)
+	return b.explain(retryThrottled(ctx, func() error {
+		_, err := b.client.Client.PutObject(ctx, b.name, b.prefix+name, bytes.NewReader(data), int64(len(data)),
+			minio.PutObjectOptions{DisableMultipart: true, SendContentMd5: true, DisableContentSha256: true})
+		return err
+	}))
+}
+
+func (b *bucket) get(ctx context.Context, name string, options minio.GetObjectOptions) (body io.ReadCloser, info minio.ObjectInfo, err error) {
+	err = retryThrottled(ctx, func() error {
+		body, info, _, err = b.client.GetObject(ctx, b.name, b.prefix+name, options)
+		return err
+	})
+	return body, info, err
 }
 
 func (b *bucket) read(ctx context.Context, name string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	body, _, _, err := b.client.GetObject(ctx, b.name, b.prefix+name, minio.GetObjectOptions{})
+	body, _, err := b.get(ctx, name, minio.GetObjectOptions{})
 	if err != nil {
 		return nil, b.explain(err)
 	}
@@ -143,7 +196,7 @@ func (b *bucket) readAt(ctx context.Context, name string, buf []byte, offset int
 	if err := options.SetRange(offset, offset+int64(len(buf))-1); err != nil {
 		return 0, err
 	}
-	body, info, _, err := b.client.GetObject(ctx, b.name, b.prefix+name, options)
+	body, info, err := b.get(ctx, name, options)
 	if minio.ToErrorResponse(err).Code == "InvalidRange" {
 		return 0, nil
 	} else if err != nil {
@@ -182,5 +235,6 @@ func (b *bucket) list(ctx context.Context, folder string) (map[string]time.Time,
 func (b *bucket) remove(ctx context.Context, name string) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return ignoreMissing(b.explain(b.client.RemoveObject(ctx, b.name, b.prefix+name, minio.RemoveObjectOptions{})))
+	err := retryThrottled(ctx, func() error { return b.client.RemoveObject(ctx, b.name, b.prefix+name, minio.RemoveObjectOptions{}) })
+	return ignoreMissing(b.explain(err))
 }

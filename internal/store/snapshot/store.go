@@ -24,6 +24,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/brig-sandbox/brig/internal/lib/durable"
+	"github.com/brig-sandbox/brig/internal/lib/upstream"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -36,6 +37,8 @@ type Config struct {
 	Dir string
 	// URL is empty, or s3://BUCKET/PREFIX with the options that [openBucket] reads.
 	URL string
+	// Route is the way to that bucket.
+	Route upstream.Route
 	// KeyFile is empty, or holds the encryption key as 64 hex digits.
 	KeyFile string
 	// Cluster names the cluster whose catalog knows every live object in the bucket,
@@ -111,7 +114,7 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 		return nil, err
 	}
 	if cfg.URL != "" {
-		bucket, err := openBucket(cfg.URL)
+		bucket, err := openBucket(ctx, cfg.URL, cfg.Route)
 		if err != nil {
 			return nil, err
 		}

@@ -6,12 +6,13 @@ import (
 	"io"
 
 	"github.com/brig-sandbox/brig/internal/guest/agent"
+	"github.com/brig-sandbox/brig/internal/lib/debian"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/template/builtin"
 )
 
 // DefaultDebianImage is Debian's public image.
-const DefaultDebianImage = "debian:" + builtin.Suite + "-slim"
+const DefaultDebianImage = "debian:" + debian.Suite + "-slim"
 
 // installSize has room for the packages of every recipe.
 var installSize = sandbox.Resources{CPUs: 1, MemoryMiB: 1024, DiskMiB: 8192}

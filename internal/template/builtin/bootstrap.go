@@ -3,23 +3,18 @@ package builtin
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
-	"time"
 
+	"github.com/brig-sandbox/brig/internal/lib/debian"
 	"github.com/brig-sandbox/brig/internal/lib/durable"
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/template/layerstore"
 )
-
-// Suite is the Debian release of the built-in templates.
-const Suite = "trixie"
 
 // systemRecord is the stored result of installing a recipe's packages.
 type systemRecord struct {
@@ -27,20 +22,23 @@ type systemRecord struct {
 	Layers  []sandbox.Layer `json:"layers"`
 }
 
-func (r Recipe) bootstrapArgs() []string {
-	args := []string{
+// bootstrapOptions returns mmdebstrap's options. hook is the one that runs afterInstall.
+func (r Recipe) bootstrapOptions(hook string) []string {
+	options := []string{
 		"--mode=unshare", "--variant=minbase", "--format=tar", "--include=" + strings.Join(r.AllPackages(), ","),
-		`--aptopt=Acquire::Languages "none"`, `--aptopt=Acquire::Retries "3"`, "--chrooted-customize-hook=" + afterInstall,
+		`--aptopt=Acquire::Languages "none"`, `--aptopt=Acquire::Retries "3"`, hook,
 	}
 	for _, option := range dpkgOptions {
-		args = append(args, "--dpkgopt="+option)
+		options = append(options, "--dpkgopt="+option)
 	}
-	return append(args, Suite)
+	return options
 }
 
 // PackagesKey identifies all that decides the packages, so a changed recipe has no record.
+// It is stored: with another spelling, every upgraded host would need Debian's mirror to start.
 func (r Recipe) PackagesKey() string {
-	return layerstore.Hex(layerstore.Digest([]byte(strings.Join(r.bootstrapArgs(), "\n"))))[:16]
+	inputs := append(r.bootstrapOptions("--chrooted-customize-hook="+afterInstall), debian.Suite)
+	return layerstore.Hex(layerstore.Digest([]byte(strings.Join(inputs, "\n"))))[:16]
 }
 
 func (r Recipe) recordPath(store *layerstore.Store) string {
@@ -66,37 +64,21 @@ func (r Recipe) SetSystem(store *layerstore.Store, layers []sandbox.Layer) error
 	return durable.WriteFile(r.recordPath(store), data, 0o400)
 }
 
-// Bootstrap installs the recipe's packages with mmdebstrap, from its default
-// mirror unless one is given. It takes minutes, and tells progress of each stage.
-func (r Recipe) Bootstrap(ctx context.Context, store *layerstore.Store, mirror string, progress io.Writer) (sandbox.Layer, error) {
-	// The system's temporary directory may be small, or mounted noexec.
+// Bootstrap installs the recipe's packages from archive. It takes minutes, and tells progress of each stage.
+func (r Recipe) Bootstrap(ctx context.Context, store *layerstore.Store, archive debian.Archive, progress io.Writer) (sandbox.Layer, error) {
 	work, err := os.MkdirTemp(store.Path(), durable.TempPrefix)
 	if err != nil {
 		return sandbox.Layer{}, err
 	}
-	// Not RemoveAll: mmdebstrap cleans up after itself, and knows what it mounted.
-	defer os.Remove(work)
-	args := append(r.bootstrapArgs(), "-")
-	if mirror != "" {
-		args = append(args, mirror)
-	}
+	defer hostfs.RemoveAll(work)
 	return store.Write(func(w io.Writer) error {
-		cmd := exec.CommandContext(ctx, "mmdebstrap", args...)
-		cmd.Env = append(os.Environ(), "TMPDIR="+work)
-		cmd.Stdout, cmd.Stderr = w, progress
-		interruptOnCancel(cmd)
-		cmd.WaitDelay = time.Minute
-		if err := cmd.Run(); err != nil {
-			return errors.Join(fmt.Errorf("mmdebstrap: %w", err), context.Cause(ctx))
-		}
-		return nil
+		return archive.Bootstrap(ctx, debian.Job{
+			// Ubuntu 22.04's mmdebstrap has no hooks that enter the new root by themselves.
+			Options: r.bootstrapOptions(`--customize-hook=chroot "$1" sh -c "$AFTER_INSTALL"`),
+			Env:     []string{"AFTER_INSTALL=" + afterInstall},
+			Target:  "-", TempDir: work, Output: w, Log: progress,
+		})
 	})
-}
-
-// interruptOnCancel stops all of mmdebstrap's processes as Ctrl-C would, which lets it clean up.
-func interruptOnCancel(cmd *exec.Cmd) {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGINT) }
 }
 
 // InstallScript returns the shell script that does Bootstrap's work as root inside a minimal Debian.

@@ -35,23 +35,23 @@ const (
 func downloadDir(assets string) string { return filepath.Join(assets, Name+"-"+Release) }
 
 // Obtainable reports whether releases answers, within a few seconds, that it has [Release].
-func Obtainable(ctx context.Context, releases string) bool {
+func Obtainable(ctx context.Context, client *http.Client, releases string) bool {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	_, err := get(ctx, releases+checksumPath)
+	_, err := get(ctx, client, releases+checksumPath)
 	return err == nil
 }
 
 // Download puts [Release] where [Find] looks in assets. It verifies the
 // archive against the checksum that is published beside it.
-func Download(ctx context.Context, releases, assets string) error {
+func Download(ctx context.Context, client *http.Client, releases, assets string) error {
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Minute)
 	defer cancel()
-	published, err := get(ctx, releases+checksumPath)
+	published, err := get(ctx, client, releases+checksumPath)
 	if err != nil {
 		return err
 	}
-	archive, err := get(ctx, releases+archivePath)
+	archive, err := get(ctx, client, releases+archivePath)
 	if err != nil {
 		return err
 	}
@@ -62,12 +62,12 @@ func Download(ctx context.Context, releases, assets string) error {
 	return hostfile.PublishDir(downloadDir(assets), func(dir string) error { return unpack(archive, dir) })
 }
 
-func get(ctx context.Context, url string) ([]byte, error) {
+func get(ctx context.Context, client *http.Client, url string) ([]byte, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return nil, err
 	}
-	answer, err := http.DefaultClient.Do(req)
+	answer, err := client.Do(req)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package firecracker
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -10,10 +11,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/brig-sandbox/brig/internal/lib/hostcmd"
 )
 
-// oldest is the first version with all of the API that the monitor uses.
-var oldest = []int{1, 16, 0}
+// oldest is the first version whose snapshots hold IA32_XSS. Without it, guests fault after a restore on a host with CET.
+var oldest = []int{1, 16, 1}
 
 // ErrNotFound means that no Firecracker was named, is in PATH or has been downloaded.
 var ErrNotFound = errors.New("Firecracker is not installed") //nolint:staticcheck // It is a name.
@@ -63,7 +66,7 @@ func inspect(path string) (Programs, error) {
 		return Programs{}, err
 	}
 	if slices.Compare(numbers, oldest) < 0 {
-		return Programs{}, fmt.Errorf("%s is version %s, and brig needs %d.%d or later", path, p.Version, oldest[0], oldest[1])
+		return Programs{}, fmt.Errorf("%s is version %s, and brig needs %d.%d.%d or later", path, p.Version, oldest[0], oldest[1], oldest[2])
 	}
 	jailerVersion, _, err := version(p.Jailer, "Jailer")
 	if err != nil {
@@ -78,7 +81,7 @@ func inspect(path string) (Programs, error) {
 var versionLine = regexp.MustCompile(`^(\w+) v((\d+)\.(\d+)\.(\d+)\S*)`)
 
 func version(path, title string) (text string, numbers []int, err error) {
-	output, err := exec.Command(path, "--version").Output()
+	output, err := hostcmd.Command(context.Background(), path, "--version").Output()
 	if err != nil {
 		return "", nil, fmt.Errorf("run %s: %w", path, err)
 	}

@@ -88,10 +88,10 @@ func TestDownload(t *testing.T) {
 		}
 		server, assets := httptest.NewServer(mux), t.TempDir()
 		defer server.Close()
-		if got := firecracker.Obtainable(t.Context(), server.URL); got != (c.published != nil) {
+		if got := firecracker.Obtainable(t.Context(), server.Client(), server.URL); got != (c.published != nil) {
 			t.Errorf("Obtainable is %t", got)
 		}
-		err := firecracker.Download(t.Context(), server.URL, assets)
+		err := firecracker.Download(t.Context(), server.Client(), server.URL, assets)
 		if c.problem == "" {
 			_, found := firecracker.Find("", assets)
 			must(t, errors.Join(err, found))

@@ -3,19 +3,16 @@
 package hostfile
 
 import (
-	"bytes"
-	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 
 	"github.com/brig-sandbox/brig/internal/lib/durable"
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 )
 
 // Digest returns the SHA-256 of the files' contents, one after another, in hex.
@@ -48,7 +45,7 @@ func PublishDir(path string, fill func(dir string) error) error {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
+	defer hostfs.RemoveAll(dir)
 	if err := fill(dir); err != nil {
 		return err
 	}
@@ -57,28 +54,6 @@ func PublishDir(path string, fill func(dir string) error) error {
 	}
 	if err := durable.Rename(dir, path); !errors.Is(err, fs.ErrExist) {
 		return err
-	}
-	return nil
-}
-
-// LookPath finds a program in PATH, or in the system directories that PATH may lack.
-func LookPath(name string) (string, error) {
-	for _, candidate := range []string{name, "/usr/sbin/" + name, "/sbin/" + name} {
-		if path, err := exec.LookPath(candidate); err == nil {
-			return path, nil
-		}
-	}
-	return "", fmt.Errorf("%s is not installed: `brig doctor` names its package", name)
-}
-
-// Run runs one of the host's programs, and puts its output in the error if it fails.
-func Run(ctx context.Context, name string, args ...string) error {
-	path, err := LookPath(name)
-	if err != nil {
-		return err
-	}
-	if output, err := exec.CommandContext(ctx, path, args...).CombinedOutput(); err != nil {
-		return errors.Join(fmt.Errorf("%s: %w: %s", name, err, bytes.TrimSpace(output)), context.Cause(ctx))
 	}
 	return nil
 }

@@ -3,14 +3,14 @@ package kernel
 import (
 	"context"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 
-	"github.com/brig-sandbox/brig/internal/driver/microvm/hostfile"
+	"github.com/brig-sandbox/brig/internal/lib/debian"
+	"github.com/brig-sandbox/brig/internal/lib/hostcmd"
 )
-
-const suite = "trixie"
 
 // downloadHook runs with the private apt configuration that mmdebstrap has
 // made and verified, and fetches the image that the metapackage names.
@@ -20,12 +20,13 @@ apt-get download $(LC_ALL=C apt-cache depends linux-image-cloud-amd64 | sed -n '
 
 // download fetches Debian's cloud kernel into work. It installs nothing, and
 // neither reads nor changes the host's package sources.
-func download(ctx context.Context, work, mirror string) (deb string, err error) {
-	args := []string{"--quiet", "--variant=extract", "--format=null", "--architectures=amd64", "--extract-hook=" + downloadHook, suite, os.DevNull}
-	if mirror != "" {
-		args = append(args, mirror)
-	}
-	if err := hostfile.Run(ctx, "env", append([]string{"TMPDIR=" + work, "KERNEL_DIR=" + work, "mmdebstrap"}, args...)...); err != nil {
+func download(ctx context.Context, work string, archive debian.Archive, progress io.Writer) (deb string, err error) {
+	err = archive.Bootstrap(ctx, debian.Job{
+		Options: []string{"--variant=extract", "--format=null", "--architectures=amd64", "--extract-hook=" + downloadHook},
+		Env:     []string{"KERNEL_DIR=" + work},
+		Target:  os.DevNull, TempDir: work, Log: progress,
+	})
+	if err != nil {
 		return "", err
 	}
 	return only(work, "linux-image-*.deb")
@@ -33,7 +34,7 @@ func download(ctx context.Context, work, mirror string) (deb string, err error) 
 
 func unpackPackage(ctx context.Context, deb, work string) (image, modules string, err error) {
 	tree := filepath.Join(work, "tree")
-	if err := hostfile.Run(ctx, "dpkg-deb", "--extract", deb, tree); err != nil {
+	if err := hostcmd.Run(ctx, "dpkg-deb", "--extract", deb, tree); err != nil {
 		return "", "", err
 	}
 	if image, err = only(tree, "boot/vmlinu[xz]-*"); err != nil {
@@ -47,7 +48,7 @@ func unpackPackage(ctx context.Context, deb, work string) (image, modules string
 	if modules, err = only(base, "lib/modules/*"); err != nil {
 		return "", "", fmt.Errorf("%s holds no modules: %w", filepath.Base(deb), err)
 	}
-	return image, modules, hostfile.Run(ctx, "depmod", "--basedir", base, filepath.Base(modules))
+	return image, modules, hostcmd.Run(ctx, "depmod", "--basedir", base, filepath.Base(modules))
 }
 
 // only returns the one file in dir that matches pattern.

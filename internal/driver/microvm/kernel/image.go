@@ -10,9 +10,10 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/brig-sandbox/brig/internal/lib/hostcmd"
 )
 
 // Offsets in a bzImage, from the kernel's x86 boot protocol.
@@ -65,7 +66,7 @@ func extractELF(ctx context.Context, path string, w io.Writer) error {
 		return err
 	case bytes.HasPrefix(payload, []byte("\xfd7zXZ")):
 		// Kernels use the x86 branch filter, which Go's xz readers lack.
-		xz := exec.CommandContext(ctx, "xz", "--decompress", "--stdout")
+		xz := hostcmd.Command(ctx, "xz", "--decompress", "--stdout")
 		xz.Stdin, xz.Stdout = stream, w
 		if err := xz.Run(); err != nil {
 			return fmt.Errorf("xz: %w", err)

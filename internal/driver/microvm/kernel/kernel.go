@@ -15,7 +15,9 @@ import (
 	"github.com/erofs/go-erofs"
 
 	"github.com/brig-sandbox/brig/internal/driver/microvm/hostfile"
+	"github.com/brig-sandbox/brig/internal/lib/debian"
 	"github.com/brig-sandbox/brig/internal/lib/durable"
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 )
 
 // The files of a prepared kernel.
@@ -33,8 +35,8 @@ type Source struct {
 	// Modules is the directory of a bzImage's or vmlinux's modules. It may be
 	// empty if the kernel has all that it needs built in.
 	Modules string
-	// Mirror is the Debian mirror to download from, if not the default.
-	Mirror string
+	// Debian is where to download from.
+	Debian debian.Archive
 }
 
 // Kernel is a directory that [Prepare] has filled. Its files never change.
@@ -79,7 +81,7 @@ func Prepare(ctx context.Context, assets string, source Source, progress io.Writ
 		if err := os.Mkdir(work, 0o700); err != nil {
 			return err
 		}
-		defer os.RemoveAll(work)
+		defer hostfs.RemoveAll(work)
 		image, modules, err := source.unpack(ctx, work, progress)
 		if err != nil {
 			return err
@@ -112,7 +114,7 @@ func (s Source) unpack(ctx context.Context, work string, progress io.Writer) (im
 	switch {
 	case s.Image == "":
 		fmt.Fprintln(progress, "Downloading Debian's cloud kernel for microVMs")
-		deb, err := download(ctx, work, s.Mirror)
+		deb, err := download(ctx, work, s.Debian, progress)
 		if err != nil {
 			return "", "", fmt.Errorf("download the guest kernel, or give one with --kernel: %w", err)
 		}

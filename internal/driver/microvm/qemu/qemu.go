@@ -15,6 +15,7 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/driver/microvm"
+	"github.com/brig-sandbox/brig/internal/lib/hostcmd"
 	"github.com/brig-sandbox/brig/internal/network/linkaddr"
 )
 
@@ -58,7 +59,7 @@ func find() (path, version string, err error) {
 	if path, err = filepath.EvalSymlinks(path); err != nil {
 		return "", "", err
 	}
-	output, err := exec.Command(path, "--version").Output()
+	output, err := hostcmd.Command(context.Background(), path, "--version").Output()
 	if err != nil {
 		return "", "", fmt.Errorf("%s --version: %w", path, err)
 	}
