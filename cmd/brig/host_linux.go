@@ -4,5 +4,5 @@ import "github.com/spf13/cobra"
 
 // hostCommands returns the commands that need a Linux host.
 func hostCommands() []*cobra.Command {
-	return []*cobra.Command{serveCommand(), setupCommand(), doctorCommand(), backupCommand(), restoreCommand(), moveCommand(), purgeCommand()}
+	return []*cobra.Command{serveCommand(), setupCommand(), shutdownCommand(), doctorCommand(), backupCommand(), restoreCommand(), moveCommand(), purgeCommand()}
 }

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/brig-sandbox/brig/internal/lib/units"
 	"github.com/brig-sandbox/brig/internal/server"
 )
 
@@ -56,6 +58,27 @@ func setupCommand() *cobra.Command {
 	}
 	config.BindHost(cmd.Flags())
 	cmd.Flags().StringSliceVar(&builtins, "template", nil, "built-in templates to make besides base")
+	return cmd
+}
+
+func shutdownCommand() *cobra.Command {
+	var config server.Config
+	timeout := units.Duration(5 * time.Minute)
+	cmd := &cobra.Command{
+		Use:   "shutdown",
+		Short: "Suspend every sandbox of a stopped server, before the host goes down",
+		Long: "Suspend every sandbox, and kill the machines that can't be suspended in time. They run again when the server next starts.\n" +
+			"Stop the server first, and give this its settings. The systemd units do both when the host shuts down.",
+		Example: "  sudo brig shutdown --config /etc/brig/config.yaml",
+		Args:    cobra.NoArgs,
+		PreRunE: loadSettings(&config),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			slog.SetDefault(config.Logger(cmd.ErrOrStderr()))
+			return server.Shutdown(cmd.Context(), &config, time.Duration(timeout))
+		},
+	}
+	config.Bind(cmd.Flags())
+	cmd.Flags().Var(&timeout, "timeout", "how long the suspends may take")
 	return cmd
 }
 

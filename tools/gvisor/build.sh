@@ -1,5 +1,5 @@
 #!/bin/sh
-# Builds runsc and gvisor-bin/ into the new directory $1, which appears whole or not at all.
+# Builds runsc and gvisor-bin/, for GOARCH, into the new directory $1, which appears whole or not at all.
 set -eu
 
 mkdir -p "$(dirname "$1")"
@@ -11,6 +11,14 @@ mkdir "$work/gvisor-bin"
 cd "$(dirname "$0")"
 GOTOOLCHAIN=go$(sed -n 's/^go //p' go.mod)
 export GOTOOLCHAIN CGO_ENABLED=0 GOWORK=off
+
+case $(go env GOARCH) in
+"$(go env GOHOSTARCH)") cc=${CC:-cc} ;;
+arm64) cc=aarch64-linux-gnu-gcc ;;
+amd64) cc=x86_64-linux-gnu-gcc ;;
+*) echo "gvisor: it runs on amd64 and arm64 alone" >&2 && exit 1 ;;
+esac
+command -v "$cc" >/dev/null || { echo "gvisor: $cc is not installed: see scripts/install-packages" >&2 && exit 1; }
 
 echo "gvisor: downloading the source and its Go toolchain"
 go mod download gvisor.dev/gvisor
@@ -35,7 +43,7 @@ build_go() {
 # build_c SOURCE PROGRAM builds a helper that runs without a C library.
 build_c() {
 	echo "gvisor: building $2"
-	"${CC:-cc}" -Os -ffreestanding -fno-stack-protector -fno-asynchronous-unwind-tables -fno-unwind-tables \
+	"$cc" -Os -ffreestanding -fno-stack-protector -fno-asynchronous-unwind-tables -fno-unwind-tables \
 		-static -nostdlib -Wl,--build-id=none,--gc-sections,-s -o "$work/$2" "$source/$1"
 }
 
