@@ -1,76 +1,292 @@
 package internal
 
 import (
+	"fmt"
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"maps"
+	"os"
 	"os/exec"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
+	"testing/fstest"
 )
 
 const module = "github.com/brig-sandbox/brig/"
 
-// rings lists the parts of brig from the inside out. A part may import its own
-// ring and those before it. A package belongs to the longest part that contains it.
-var rings = [][]string{
-	{"sandbox", "api", "lib", "driver/cgroup", "guest/wire"},
-	{"client", "guest", "network", "store/catalog", "store/snapshot", "cluster/kube", "cluster/peer", "node/telemetry", "edge/transcript"},
-	{"guest/agent", "store/archive", "store/filestore", "cli/bench", "driver", "network/egress", "control/webhook"},
-	{"guest/layer", "template", "control/secrets", "store/volume"},
-	{"guest/interpreter", "node"},
-	{"control"},
-	{"node/local"},
-	{"cluster", "edge"},
-	{"cli", "server"},
+// Packages are named by their folder, without internal/. A pattern is one such
+// name, or NAME/... for a package and all below it.
+
+// mayImport gives each part of brig the patterns of all that it may import,
+// beside the packages of its own part. A package belongs to the longest part
+// that contains it. Tests and test support may import anything.
+var mayImport = map[string][]string{
+	"api":     {},
+	"sandbox": {},
+	"lib":     {},
+	"client":  {"api/v1", "lib/relay"},
+
+	// An edge reaches the catalog, a node or the cluster only through control.
+	"edge/httpx":      {"sandbox", "guest/agent"},
+	"edge/transcript": {"api/v1"},
+	"edge/console":    {},
+	"edge/mcp":        {"api/v1", "client", "lib/..."},
+	"edge/ingress":    {"api/v1", "sandbox", "lib/...", "control", "edge/httpx"},
+	"edge/e2b": {
+		"api/envd/...", "sandbox", "lib/...", "control", "control/secrets", "edge/httpx",
+		"guest/agent", "guest/interpreter", "network/egress/policy", "store/volume",
+	},
+	"edge/native": {
+		"api/v1", "sandbox", "lib/...", "control", "control/secrets", "edge/httpx", "edge/transcript",
+		"guest/agent", "guest/interpreter", "guest/layer", "network/egress/policy", "store/volume",
+	},
+
+	"control": {
+		"sandbox", "lib/...", "guest/agent", "guest/interpreter", "guest/layer", "guest/wire", "network/egress/policy",
+		"store/archive", "store/catalog", "store/volume", "template", "template/build",
+	},
+	"cluster": {
+		"sandbox", "lib/...", "control", "node", "node/local", "guest/agent", "guest/layer",
+		"store/catalog", "store/volume", "template", "template/build",
+	},
+	"node": {
+		"sandbox", "lib/...", "driver", "network", "guest/agent", "guest/layer", "guest/wire",
+		"store/archive", "store/catalog", "store/filestore", "store/snapshot", "template",
+	},
+	// local gives control one host, so it alone of the node knows control.
+	"node/local": {
+		"sandbox", "control", "node", "node/transfer", "guest/layer", "network/egress",
+		"store/archive", "store/catalog", "store/volume", "template", "template/build",
+	},
+	"driver":  {"sandbox", "lib/...", "network", "network/linkaddr"},
+	"network": {"sandbox", "lib/..."},
+
+	"guest/wire":        {},
+	"guest":             {"guest/wire/...", "network/linkaddr"},
+	"guest/agent":       {"sandbox", "guest/wire"},
+	"guest/layer":       {"sandbox", "guest/agent", "template/fstree"},
+	"guest/interpreter": {"sandbox", "guest/agent", "guest/wire", "template/builtin"},
+
+	"store":        {"sandbox", "lib/..."},
+	"store/volume": {"sandbox", "lib/...", "guest/agent", "guest/wire/volumewire", "store/catalog", "store/filestore"},
+	"template": {
+		"sandbox", "lib/...", "guest/agent", "guest/layer", "guest/wire", "network/linkaddr", "store/catalog", "store/filestore",
+	},
+
+	"cli": {"api/v1", "client", "sandbox", "lib/...", "edge/mcp", "edge/transcript", "network/egress/policy"},
+	"server": {
+		"api/v1", "sandbox", "lib/...", "edge/...", "control/...", "cluster/...", "node/...",
+		"driver/...", "network/...", "store/...", "template/...",
+	},
+	"cmd/brig":       {"cli", "server"},
+	"cmd/brig-guest": {"guest", "guest/volumefs", "driver/microvm/guestboot"},
 }
 
-// apart names what a package must not depend on, even through others.
-var apart = map[string][]string{
-	"internal/sandbox": {module},
-	"api/v1":           {module},
-	"client":           {module + "internal/sandbox"},
-	"internal/control": {module + "internal/node", module + "internal/driver"},
-	"cmd/brig-guest":   {"net/http", module + "internal/guest/agent"},
+// mustNotReach gives the patterns that a package may not depend on, even through others.
+var mustNotReach = map[string][]string{
+	"client":         {"sandbox"},
+	"control":        {"node/...", "driver/...", "cluster/...", "edge/..."},
+	"cmd/brig-guest": {"guest/agent"},
 }
 
-func goList(t *testing.T, format string, patterns ...string) []string {
+// isTestSupport reports whether pkg exists for tests, so that no product code may import it.
+func isTestSupport(pkg string) bool {
+	return strings.HasSuffix(pkg, "test") || strings.HasPrefix(path.Base(pkg), "fake") || matches("testenv/...", pkg)
+}
+
+func matches(pattern, pkg string) bool {
+	root, below := strings.CutSuffix(pattern, "/...")
+	return pkg == root || below && strings.HasPrefix(pkg, root+"/")
+}
+
+func matchesAny(patterns []string, pkg string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return matches(pattern, pkg) })
+}
+
+// graph gives each package's imports from this module.
+type graph map[string][]string
+
+// readGraph reads the imports of every Go file but tests, whatever its build tags or platform.
+func readGraph(t *testing.T, root fs.FS, folders ...string) graph {
 	t.Helper()
-	output, err := exec.Command("go", append([]string{"list", "-f", format}, patterns...)...).Output()
+	g := graph{}
+	visit := func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && entry.Name() == "testdata":
+			return fs.SkipDir
+		case entry.IsDir() || path.Ext(name) != ".go" || strings.HasSuffix(name, "_test.go"):
+			return nil
+		}
+		source, err := fs.ReadFile(root, name)
+		if err != nil {
+			return err
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), name, source, parser.ImportsOnly)
+		if err != nil {
+			return err
+		}
+		pkg := strings.TrimPrefix(path.Dir(name), "internal/")
+		imports := g[pkg]
+		for _, spec := range file.Imports {
+			imported, _ := strconv.Unquote(spec.Path.Value) // The parser has checked it.
+			if folder, ours := strings.CutPrefix(imported, module); ours {
+				imports = append(imports, strings.TrimPrefix(folder, "internal/"))
+			}
+		}
+		slices.Sort(imports)
+		g[pkg] = slices.Compact(imports)
+		return nil
+	}
+	for _, folder := range folders {
+		if err := fs.WalkDir(root, folder, visit); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return g
+}
+
+func readModule(t *testing.T) graph {
+	return readGraph(t, os.DirFS(".."), "api", "client", "cmd", "internal")
+}
+
+// partOf returns the part that pkg belongs to, or "" if there is none.
+func partOf(pkg string) string {
+	for part := pkg; part != "."; part = path.Dir(part) {
+		if _, ok := mayImport[part]; ok {
+			return part
+		}
+	}
+	return ""
+}
+
+// violations returns all that is wrong with g, or with the rules for it.
+func (g graph) violations() []string {
+	return slices.Concat(g.forbiddenImports(), g.forbiddenDependencies(), g.staleRules())
+}
+
+func (g graph) forbiddenImports() (found []string) {
+	for pkg, imports := range g {
+		if isTestSupport(pkg) {
+			continue
+		}
+		part := partOf(pkg)
+		if part == "" {
+			found = append(found, pkg+" is in no part")
+			continue
+		}
+		for _, imported := range imports {
+			allowed := partOf(imported) == part || matchesAny(mayImport[part], imported)
+			if !allowed || isTestSupport(imported) {
+				found = append(found, fmt.Sprintf("%s may not import %s", pkg, imported))
+			}
+		}
+	}
+	return found
+}
+
+func (g graph) forbiddenDependencies() (found []string) {
+	for pkg, banned := range mustNotReach {
+		dependencies := map[string]bool{}
+		g.addDependencies(pkg, dependencies)
+		for dependency := range dependencies {
+			if matchesAny(banned, dependency) {
+				found = append(found, fmt.Sprintf("%s may not depend on %s", pkg, dependency))
+			}
+		}
+	}
+	return found
+}
+
+func (g graph) addDependencies(pkg string, seen map[string]bool) {
+	for _, imported := range g[pkg] {
+		if !seen[imported] {
+			seen[imported] = true
+			g.addDependencies(imported, seen)
+		}
+	}
+}
+
+// staleRules finds the names in the rules that match no package.
+func (g graph) staleRules() (found []string) {
+	var patterns []string
+	for part, allowed := range mayImport {
+		patterns = append(patterns, part+"/...")
+		patterns = append(patterns, allowed...)
+	}
+	for pkg, banned := range mustNotReach {
+		patterns = append(patterns, pkg)
+		patterns = append(patterns, banned...)
+	}
+	slices.Sort(patterns)
+	packages := slices.Collect(maps.Keys(g))
+	for _, pattern := range slices.Compact(patterns) {
+		if !slices.ContainsFunc(packages, func(pkg string) bool { return matches(pattern, pkg) }) {
+			found = append(found, fmt.Sprintf("a rule names %s, which does not exist", pattern))
+		}
+	}
+	return found
+}
+
+func TestImportsFollowTheLayout(t *testing.T) {
+	for _, violation := range readModule(t).violations() {
+		t.Error(violation)
+	}
+}
+
+func TestWrongImportsAreRefused(t *testing.T) {
+	actual := readModule(t)
+	// refuses adds a file to the module, behind a tag that no build sets.
+	refuses := func(pkg, imported, want string) {
+		t.Helper()
+		source := fmt.Sprintf("//go:build never\n\npackage p\n\nimport _ %q\n", module+"internal/"+imported)
+		added := readGraph(t, fstest.MapFS{"internal/" + pkg + "/added.go": {Data: []byte(source)}}, "internal")
+		g := maps.Clone(actual)
+		g[pkg] = slices.Concat(g[pkg], added[pkg])
+		if got := g.violations(); !slices.Contains(got, want) {
+			t.Errorf("%s importing %s: got %q, want %q", pkg, imported, got, want)
+		}
+	}
+	for pkg := range actual {
+		var banned []string
+		switch {
+		case isTestSupport(pkg):
+		case matches("edge/...", pkg):
+			banned = []string{"store/catalog", "store/snapshot", "node", "node/local", "driver", "driver/gvisor", "cluster", "cluster/peer"}
+		case matches("lib/...", pkg):
+			banned = []string{"sandbox", "guest/wire"}
+		}
+		for _, imported := range banned {
+			refuses(pkg, imported, pkg+" may not import "+imported)
+		}
+	}
+	refuses("server", "driver/drivertest", "server may not import driver/drivertest")
+	refuses("edge/soap", "control", "edge/soap is in no part")
+	refuses("template", "driver", "control may not depend on driver")
+}
+
+func TestARuleForAMissingPackageIsRefused(t *testing.T) {
+	g := readModule(t)
+	delete(g, "store/volume")
+	if got, want := g.violations(), "a rule names store/volume, which does not exist"; !slices.Contains(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+// The guest's program is in every sandbox's memory, so it is kept small.
+func TestTheGuestLinksNoHTTP(t *testing.T) {
+	list := exec.CommandContext(t.Context(), "go", "list", "-deps", module+"cmd/brig-guest")
+	list.Env = append(os.Environ(), "GOOS=linux")
+	output, err := list.Output()
 	if err != nil {
 		t.Fatal(err)
 	}
-	return strings.Split(strings.TrimSpace(string(output)), "\n")
-}
-
-func ringOf(t *testing.T, pkg string) int {
-	t.Helper()
-	part := strings.TrimPrefix(strings.TrimPrefix(pkg, module), "internal/")
-	for ; part != "."; part = path.Dir(part) {
-		if ring := slices.IndexFunc(rings, func(parts []string) bool { return slices.Contains(parts, part) }); ring >= 0 {
-			return ring
-		}
-	}
-	t.Errorf("%s is in no ring", pkg)
-	return -1
-}
-
-func TestImportsPointInward(t *testing.T) {
-	for _, line := range goList(t, `{{.ImportPath}} {{join .Imports " "}}`, module+"internal/...", module+"api/...", module+"client") {
-		importer, imports, _ := strings.Cut(line, " ")
-		if imports == "" || strings.HasSuffix(importer, "test") || strings.HasSuffix(importer, "/testenv") {
-			continue
-		}
-		for imported := range strings.FieldsSeq(imports) {
-			if strings.HasPrefix(imported, module) && ringOf(t, imported) > ringOf(t, importer) {
-				t.Errorf("%s imports %s, which is further out", importer, imported)
-			}
-		}
-	}
-	for importer, banned := range apart {
-		for _, dependency := range goList(t, `{{join .Deps "\n"}}`, module+importer) {
-			if slices.ContainsFunc(banned, func(prefix string) bool { return strings.HasPrefix(dependency, prefix) }) {
-				t.Errorf("%s depends on %s", importer, dependency)
-			}
-		}
+	if slices.Contains(strings.Fields(string(output)), "net/http") {
+		t.Error("cmd/brig-guest depends on net/http")
 	}
 }
