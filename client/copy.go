@@ -115,7 +115,7 @@ func (f Files) Download(ctx context.Context, remote, local string) error {
 	if err != nil {
 		return err
 	}
-	// The name comes from the caller's words, never from the sandbox's answer.
+	// The name comes from the caller's arguments, never from the sandbox's answer.
 	dir, name := filepath.Dir(local), filepath.Base(local)
 	if target, err := os.Stat(local); (err == nil && target.IsDir()) || strings.HasSuffix(filepath.ToSlash(local), "/") {
 		dir, name = local, copyName(remote)

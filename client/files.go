@@ -97,10 +97,11 @@ func (r *fileReader) open(length int64) error {
 }
 
 func (r *fileReader) Read(p []byte) (int, error) {
-	var pace backoff
+	var wait backoff
 	for {
 		n, err := r.body.Read(p)
-		r.offset, r.left = r.offset+int64(n), r.left-int64(n)
+		r.offset += int64(n)
+		r.left -= int64(n)
 		switch {
 		case err == nil || errors.Is(err, io.EOF):
 			return n, err
@@ -108,7 +109,7 @@ func (r *fileReader) Read(p []byte) (int, error) {
 			// The next read fails in the same way.
 			return n, nil
 		}
-		if err := r.files.client.pause(r.ctx, &pace, r.files.client.connectionError(r.ctx, err), r.left > 0); err != nil {
+		if err := r.files.client.waitToRetry(r.ctx, &wait, r.files.client.connectionError(r.ctx, err), r.left > 0); err != nil {
 			return 0, err
 		}
 		r.body.Close()

@@ -43,11 +43,11 @@ func (c *Client) ReleaseLease(ctx context.Context, lease string) error {
 
 // CreateBatch makes several sandboxes alike. If only some could be made, it returns those and an error.
 func (c *Client) CreateBatch(ctx context.Context, req v1.BatchRequest) ([]v1.Sandbox, error) {
-	return c.several(ctx, request{method: http.MethodPost, path: route("batches"), body: req, header: idempotent(ctx)})
+	return c.createMany(ctx, request{method: http.MethodPost, path: route("batches"), body: req, header: idempotent(ctx)})
 }
 
-// several makes a request whose sandboxes fail one by one.
-func (c *Client) several(ctx context.Context, r request) ([]v1.Sandbox, error) {
+// createMany makes a request whose sandboxes fail one by one.
+func (c *Client) createMany(ctx context.Context, r request) ([]v1.Sandbox, error) {
 	var result v1.ForkResult
 	err := c.do(ctx, r, &result)
 	if len(result.Failures) > 0 {

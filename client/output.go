@@ -116,16 +116,16 @@ func (o *Output) read() (v1.CommandEvent, error) {
 
 // Next returns the next output, dropped or exit event. It returns io.EOF after the exit, and only then.
 func (o *Output) Next() (v1.CommandEvent, error) {
-	var pace backoff
+	var wait backoff
 	for o.err == nil {
 		event, err := o.read()
 		switch {
 		case err != nil:
-			if o.err = o.client.pause(o.ctx, &pace, err, true); o.err != nil {
+			if o.err = o.client.waitToRetry(o.ctx, &wait, err, true); o.err != nil {
 				o.cancel()
 			}
 		case event.Type == v1.EventAttached:
-			pace.since = time.Time{}
+			wait.since = time.Time{}
 		default:
 			if event.Exit != nil {
 				o.err = io.EOF

@@ -44,6 +44,7 @@ func (c *Client) connectionError(ctx context.Context, err error) error {
 	return &ConnectionError{URL: c.url, Err: err}
 }
 
+// longAttempt is how long an attempt must have lasted for its failure to begin a new retry window.
 const longAttempt = 15 * time.Second
 
 // backoff paces the attempts of one call. Its zero value is ready.
@@ -54,7 +55,7 @@ type backoff struct {
 
 // retry runs attempt until it succeeds, or r can't be repeated.
 func (c *Client) retry(ctx context.Context, r request, attempt func() error) error {
-	var pace backoff
+	var wait backoff
 	for {
 		began := time.Now()
 		err := attempt()
@@ -63,21 +64,21 @@ func (c *Client) retry(ctx context.Context, r request, attempt func() error) err
 		}
 		// A request that the server had worked on for long has met a new outage, not the old one.
 		if broken, ok := errors.AsType[*ConnectionError](err); ok && !broken.NeverSent() && time.Since(began) > longAttempt {
-			pace = backoff{}
+			wait = backoff{}
 		}
-		if err := c.pause(ctx, &pace, err, r.safeToRepeat()); err != nil {
+		if err := c.waitToRetry(ctx, &wait, err, r.safeToRepeat()); err != nil {
 			return err
 		}
 	}
 }
 
-// pause waits for the attempt that follows failure. It returns an error if there should be none.
-func (c *Client) pause(ctx context.Context, pace *backoff, failure error, repeatable bool) error {
-	if pace.since.IsZero() {
-		pace.since = time.Now()
+// waitToRetry waits for the attempt that follows failure. It returns an error if there should be none.
+func (c *Client) waitToRetry(ctx context.Context, wait *backoff, failure error, repeatable bool) error {
+	if wait.since.IsZero() {
+		wait.since = time.Now()
 	}
-	pace.delay = min(max(2*pace.delay, 20*time.Millisecond), time.Second)
-	delay := pace.delay/2 + rand.N(pace.delay/2)
+	wait.delay = min(max(2*wait.delay, 20*time.Millisecond), time.Second)
+	delay := wait.delay/2 + rand.N(wait.delay/2)
 
 	var transient bool
 	if broken, ok := errors.AsType[*ConnectionError](failure); ok {
@@ -86,7 +87,7 @@ func (c *Client) pause(ctx context.Context, pace *backoff, failure error, repeat
 		transient = refusal.Code == v1.CodeRateLimited || (refusal.Code == v1.CodeUnavailable && repeatable)
 		delay = max(delay, refusal.RetryAfter.Duration())
 	}
-	if !transient || delay > c.retryWindow-time.Since(pace.since) {
+	if !transient || delay > c.retryWindow-time.Since(wait.since) {
 		return failure
 	}
 	select {

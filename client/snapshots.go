@@ -21,7 +21,7 @@ func (c *Client) Rollback(ctx context.Context, sandbox, snapshot string) (*v1.Sa
 // Fork returns copies of a sandbox, with its memory and processes alive. If
 // only some could be made, it returns those and an error.
 func (c *Client) Fork(ctx context.Context, sandbox string, req v1.ForkRequest) ([]v1.Sandbox, error) {
-	return c.several(ctx, request{method: http.MethodPost, path: route("sandboxes", sandbox, "fork"), body: req})
+	return c.createMany(ctx, request{method: http.MethodPost, path: route("sandboxes", sandbox, "fork"), body: req})
 }
 
 // SnapshotFilter selects snapshots. The zero value selects all.

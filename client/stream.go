@@ -13,9 +13,9 @@ import (
 	v1 "github.com/brig-sandbox/brig/api/v1"
 )
 
-// silenceLimit is how long a stream may send nothing, not even the empty lines
+// streamIdleTimeout is how long a stream may send nothing, not even the empty lines
 // that keep it open, before its connection counts as dead.
-const silenceLimit = time.Minute
+const streamIdleTimeout = time.Minute
 
 // lines reads the values of a [v1.MediaTypeStream] answer.
 type lines[T any] struct {
@@ -47,7 +47,7 @@ func sendLines[T any](ctx context.Context, c *Client, r request) (*lines[T], err
 // failure, and a [*ConnectionError] if the stream broke.
 func (l *lines[T]) next(ctx context.Context) (value T, err error) {
 	for {
-		watchdog := time.AfterFunc(silenceLimit, l.close)
+		watchdog := time.AfterFunc(streamIdleTimeout, l.close)
 		line, err := l.reader.ReadBytes('\n')
 		watchdog.Stop()
 		switch {

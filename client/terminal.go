@@ -29,7 +29,7 @@ type Terminal struct {
 	socket *websocket.Conn
 	// size is the last one asked for, which each new connection is given.
 	size *v1.TerminalSize
-	// replaced is closed when socket is.
+	// replaced is closed when socket is replaced by a new connection.
 	replaced chan struct{}
 }
 
@@ -43,8 +43,8 @@ func (c *Client) AttachTerminal(ctx context.Context, sandbox, command string, fr
 		if err != nil {
 			return nil, err
 		}
-		t.adopt(socket)
-		return &terminalSource{client: c, socket: socket, unwatch: context.AfterFunc(ctx, func() { _ = socket.CloseNow() })}, nil
+		t.setSocket(socket)
+		return &terminalSource{client: c, socket: socket, stopClosing: context.AfterFunc(ctx, func() { _ = socket.CloseNow() })}, nil
 	})
 	if _, err := t.begin(func() (eventSource, error) { return t.reattach(t.ctx, command, from) }); err != nil {
 		return nil, err
@@ -69,7 +69,7 @@ func (c *Client) dialWebSocket(ctx context.Context, r request, protocol string) 
 	return socket, nil
 }
 
-func (t *Terminal) adopt(socket *websocket.Conn) {
+func (t *Terminal) setSocket(socket *websocket.Conn) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	close(t.replaced)
@@ -123,10 +123,10 @@ func (t *Terminal) send(kind websocket.MessageType, data []byte) error {
 
 // terminalSource reads a terminal's messages as events.
 type terminalSource struct {
-	client  *Client
-	socket  *websocket.Conn
-	unwatch func() bool
-	cursor  v1.Cursor
+	client      *Client
+	socket      *websocket.Conn
+	stopClosing func() bool
+	cursor      v1.Cursor
 }
 
 func (s *terminalSource) next(ctx context.Context) (v1.CommandEvent, error) {
@@ -146,6 +146,6 @@ func (s *terminalSource) next(ctx context.Context) (v1.CommandEvent, error) {
 }
 
 func (s *terminalSource) close() {
-	s.unwatch()
+	s.stopClosing()
 	_ = s.socket.CloseNow()
 }

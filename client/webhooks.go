@@ -40,7 +40,8 @@ func (c *Client) FollowEvents(ctx context.Context, after int64) iter.Seq2[v1.Eve
 			}
 			stream.close()
 			_, broke := errors.AsType[*ConnectionError](err)
-			if ctx.Err() != nil || !broke && !errors.Is(err, io.EOF) && v1.CodeOf(err) != v1.CodeUnavailable {
+			transient := broke || errors.Is(err, io.EOF) || v1.CodeOf(err) == v1.CodeUnavailable
+			if ctx.Err() != nil || !transient {
 				yield(v1.Event{}, err)
 				return
 			}

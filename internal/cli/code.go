@@ -33,9 +33,11 @@ func codeCommand() *cobra.Command {
 		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			if len(args) == 2 {
 				request.Code = args[1]
-			} else if code, err := io.ReadAll(io.LimitReader(cmd.InOrStdin(), 8<<20)); err != nil {
-				return err
 			} else {
+				code, err := io.ReadAll(io.LimitReader(cmd.InOrStdin(), 8<<20))
+				if err != nil {
+					return err
+				}
 				request.Code = string(code)
 			}
 			if !utf8.ValidString(request.Code) {

@@ -26,12 +26,12 @@ A source that ends in /. stands for what it holds. A lone - is standard input or
   brig cp work:/etc/os-release -`,
 		Args: cobra.MinimumNArgs(2),
 		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			sources, target := args[:len(args)-1], parsePlace(args[len(args)-1])
+			sources, target := args[:len(args)-1], parseLocation(args[len(args)-1])
 			if len(sources) > 1 && target != standardStream {
 				target.path = strings.TrimSuffix(target.path, "/") + "/"
 			}
 			for _, source := range sources {
-				if err := copyOne(cmd, c, user, parsePlace(source), target); err != nil {
+				if err := copyOne(cmd, c, user, parseLocation(source), target); err != nil {
 					return err
 				}
 			}
@@ -42,20 +42,20 @@ A source that ends in /. stands for what it holds. A lone - is standard input or
 	return cmd
 }
 
-// place is a path in a sandbox or, with no sandbox, on this machine.
-type place struct{ sandbox, path string }
+// location is a path in a sandbox or, with no sandbox, on this machine.
+type location struct{ sandbox, path string }
 
-var standardStream = place{path: "-"}
+var standardStream = location{path: "-"}
 
-func parsePlace(text string) place {
+func parseLocation(text string) location {
 	sandbox, path, found := strings.Cut(text, ":")
 	if !found || sandbox == "" || strings.ContainsAny(sandbox, `/\`) || filepath.VolumeName(text) != "" {
-		return place{path: text}
+		return location{path: text}
 	}
-	return place{sandbox, cmp.Or(path, "~")}
+	return location{sandbox, cmp.Or(path, "~")}
 }
 
-func copyOne(cmd *cobra.Command, c *client.Client, user string, source, target place) error {
+func copyOne(cmd *cobra.Command, c *client.Client, user string, source, target location) error {
 	ctx, files := cmd.Context(), c.Files(source.sandbox+target.sandbox).As(user)
 	switch {
 	case (source.sandbox == "") == (target.sandbox == ""):

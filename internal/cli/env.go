@@ -28,6 +28,18 @@ var dialects = map[string]dialect{
 	"powershell": {"$env:%s = '%s'\n", "$env:%s = $null\n", strings.NewReplacer(`'`, `''`, "‘", "‘‘", "’", "’’", "‚", "‚‚", "‛", "‛‛")},
 }
 
+func dialectOf(shell string) (dialect, bool) {
+	name := strings.ToLower(shell)
+	switch name {
+	case "bash", "zsh":
+		name = "sh"
+	case "pwsh":
+		name = "powershell"
+	}
+	syntax, ok := dialects[name]
+	return syntax, ok
+}
+
 func envCommand() *cobra.Command {
 	var shell string
 	cmd := &cobra.Command{
@@ -37,7 +49,7 @@ func envCommand() *cobra.Command {
   brig env --shell fish | source`,
 		Args: cobra.NoArgs,
 		RunE: withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
-			syntax, ok := dialects[strings.NewReplacer("bash", "sh", "zsh", "sh", "pwsh", "powershell").Replace(strings.ToLower(shell))]
+			syntax, ok := dialectOf(shell)
 			if !ok {
 				return fmt.Errorf("--shell is sh, fish or powershell, not %q", shell)
 			}

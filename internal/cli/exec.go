@@ -21,8 +21,8 @@ type commandFlags struct {
 	tty, interactive, noStdin bool
 }
 
-// bindPlace adds the flags that say where and as whom a command runs.
-func (f *commandFlags) bindPlace(cmd *cobra.Command) {
+// bindEnvironment adds the flags that say where and as whom a command runs.
+func (f *commandFlags) bindEnvironment(cmd *cobra.Command) {
 	cmd.Annotations = map[string]string{passesExitCode: ""}
 	cmd.Flags().StringVarP(&f.request.User, "user", "u", "", "the user (default the template's)")
 	cmd.Flags().StringVarP(&f.request.Cwd, "cwd", "w", "", "the working directory")
@@ -30,7 +30,7 @@ func (f *commandFlags) bindPlace(cmd *cobra.Command) {
 }
 
 func (f *commandFlags) bind(cmd *cobra.Command) {
-	f.bindPlace(cmd)
+	f.bindEnvironment(cmd)
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	flags.StringVarP(&f.request.Command, "command", "c", "", "a command line for the sandbox's shell, in place of PROGRAM")
@@ -122,6 +122,6 @@ func shellCommand() *cobra.Command {
 			return runInTerminal(cmd, c, args[0], flags.request)
 		}),
 	}
-	flags.bindPlace(cmd)
+	flags.bindEnvironment(cmd)
 	return cmd
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,9 +42,9 @@ func runInForeground(cmd *cobra.Command, c *client.Client, sandbox string, reque
 	// Until the command has started, a signal gives up. From then on it is the command's.
 	ctx, abandon := context.WithCancelCause(context.WithoutCancel(cmd.Context()))
 	defer abandon(nil)
-	starting := context.AfterFunc(cmd.Context(), func() { abandon(context.Canceled) })
+	stopWatching := context.AfterFunc(cmd.Context(), func() { abandon(context.Canceled) })
 	output, err := c.Stream(ctx, sandbox, request)
-	starting()
+	stopWatching()
 	if err != nil {
 		return err
 	}
@@ -61,7 +60,9 @@ func runInForeground(cmd *cobra.Command, c *client.Client, sandbox string, reque
 
 	err = printOutput(cmd, output)
 	_, ended := errors.AsType[ExitCode](err)
-	if _, unreachable := errors.AsType[*client.ConnectionError](err); err == nil || ended || unreachable || (v1.CodeOf(err) != "" && ctx.Err() == nil) {
+	_, unreachable := errors.AsType[*client.ConnectionError](err)
+	refused := v1.CodeOf(err) != "" && ctx.Err() == nil
+	if err == nil || ended || unreachable || refused {
 		return err
 	}
 	// The failure is on this side, so the command is still running.
@@ -137,7 +138,10 @@ func printResult(cmd *cobra.Command, output *client.Output) error {
 		}
 		record.Add(event)
 		if event.Exit != nil {
-			return cmp.Or(Print(cmd, record.Result(), nil), exitCodeOf(*event.Exit))
+			if err := Print(cmd, record.Result(), nil); err != nil {
+				return err
+			}
+			return exitCodeOf(*event.Exit)
 		}
 	}
 }

@@ -31,14 +31,14 @@ func keyCommand() *cobra.Command {
 
 func keyCreateCommand() *cobra.Command {
 	var (
-		request v1.CreateKeyRequest
-		life    units.Duration
+		request   v1.CreateKeyRequest
+		expiresIn units.Duration
 	)
 	cmd := &cobra.Command{
 		Use: "create", Short: "Create a key, and print it: the only time that it is shown", Args: cobra.NoArgs,
 		Example: "  brig key create --team research --name ci --scope sandboxes --expires-in 90d",
 		RunE: withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
-			request.ExpiresIn = v1.SecondsOf(time.Duration(life))
+			request.ExpiresIn = v1.SecondsOf(time.Duration(expiresIn))
 			key, err := c.CreateKey(cmd.Context(), request)
 			if err != nil {
 				return err
@@ -53,7 +53,7 @@ func keyCreateCommand() *cobra.Command {
 	cmd.Flags().StringVar(&request.Name, "name", "", "a name to know it by")
 	cmd.Flags().StringSliceVar(&request.Scopes, "scope", nil, "sandboxes, templates, volumes, secrets or team (default all that you have)")
 	cmd.Flags().BoolVar(&request.Admin, "admin", false, "let it manage the installation")
-	cmd.Flags().Var(&life, "expires-in", "how long it lasts, such as 90d (default as long as yours)")
+	cmd.Flags().Var(&expiresIn, "expires-in", "how long it lasts, such as 90d (default as long as yours)")
 	return cmd
 }
 

@@ -196,7 +196,11 @@ func printNetwork(cmd *cobra.Command, n *v1.Network) error {
 		if n.Egress.Proxy != nil {
 			Row(w, "proxy", n.Egress.Proxy.Address)
 		}
-		Row(w, "ports", map[bool]string{false: "private", true: "public"}[n.Ingress.Public])
+		if n.Ingress.Public {
+			Row(w, "ports", "public")
+		} else {
+			Row(w, "ports", "private")
+		}
 		if n.Ingress.RequestHost != "" {
 			Row(w, "request host", n.Ingress.RequestHost)
 		}
@@ -215,7 +219,8 @@ func netLogCommand() *cobra.Command {
 		Example: "  brig net log work --denied --follow",
 		Args:    cobra.ExactArgs(1), ValidArgsFunction: completeSandbox,
 		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			for seen := int64(0); ; {
+			var seen int64
+			for {
 				decisions, err := c.Decisions(cmd.Context(), args[0], seen)
 				if err != nil {
 					return err

@@ -91,7 +91,8 @@ func injectFlag(e *v1.Egress, form string, set func(i *v1.Injection, text string
 		host, rest, ok := strings.Cut(text, "=")
 		at := slices.IndexFunc(e.Inject, func(i v1.Injection) bool { return strings.EqualFold(i.Host, host) })
 		if at < 0 {
-			at, e.Inject = len(e.Inject), append(e.Inject, v1.Injection{Host: host})
+			at = len(e.Inject)
+			e.Inject = append(e.Inject, v1.Injection{Host: host})
 		}
 		if !ok || !set(&e.Inject[at], rest) {
 			return errors.New("write it as " + form)

@@ -71,6 +71,12 @@ func parseMapping(text string) (local, remote int, err error) {
 	return local, remote, err
 }
 
+// isGone reports whether err says that the sandbox has ended or been deleted.
+func isGone(err error) bool {
+	code := v1.CodeOf(err)
+	return code == v1.CodeSandboxNotFound || code == v1.CodeSandboxGone
+}
+
 // forward serves listener until ctx ends or the sandbox does. A connection that fails only warns.
 func forward(ctx context.Context, warnings io.Writer, c *client.Client, listener net.Listener, sandbox string, port int) error {
 	ctx, stop := context.WithCancelCause(ctx)
@@ -78,11 +84,12 @@ func forward(ctx context.Context, warnings io.Writer, c *client.Client, listener
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
 	for {
 		local, err := listener.Accept()
-		if cause := context.Cause(ctx); v1.CodeOf(cause) == v1.CodeSandboxNotFound || v1.CodeOf(cause) == v1.CodeSandboxGone {
+		switch cause := context.Cause(ctx); {
+		case isGone(cause):
 			return cause
-		} else if cause != nil {
+		case cause != nil:
 			return nil
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 		go func() {
@@ -92,7 +99,7 @@ func forward(ctx context.Context, warnings io.Writer, c *client.Client, listener
 				return
 			}
 			relay.Abort(local)
-			if code := v1.CodeOf(err); code == v1.CodeSandboxNotFound || code == v1.CodeSandboxGone {
+			if isGone(err) {
 				stop(err)
 			} else {
 				fmt.Fprintln(warnings, "brig:", printable(err.Error()))

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// runLease is how long the sandbox of a `brig run` that was killed lives on.
-	runLease      = 5 * time.Minute
+	// runTimeout is how long the sandbox of a `brig run` that was killed lives on.
+	runTimeout    = 5 * time.Minute
 	deleteTimeout = time.Minute
 )
 
@@ -32,18 +32,19 @@ If no server is running on this Linux host, one is started for as long as it is 
 			if err := command.setProgram(args); err != nil {
 				return usageError(cmd, err)
 			}
-			c, leave, err := connectOrServe(cmd)
+			c, disconnect, err := connectOrServe(cmd)
 			if err != nil {
 				return err
 			}
-			defer leave()
-			sandbox.request.Timeout = v1.SecondsOf(runLease)
+			defer disconnect()
+			sandbox.request.Timeout = v1.SecondsOf(runTimeout)
 			sandbox.request.Lifecycle = v1.LifecycleSettings{OnTimeout: v1.OnTimeoutEnd, RollingSnapshots: new(false), AutoRecover: new(false)}
 			sb, err := sandbox.create(cmd, c, false)
 			if err != nil {
 				return err
 			}
-			defer hold(cmd, c, sb.ID)()
+			release := keepAlive(cmd, c, sb.ID)
+			defer release()
 			return command.run(cmd, c, sb.ID)
 		},
 	}
@@ -52,18 +53,19 @@ If no server is running on this Linux host, one is started for as long as it is 
 	return cmd
 }
 
-// hold renews a sandbox's lease until release is called, which deletes it.
-func hold(cmd *cobra.Command, c *client.Client, sandbox string) (release func()) {
+// keepAlive keeps extending a sandbox's deadline until release is called, which deletes it.
+func keepAlive(cmd *cobra.Command, c *client.Client, sandbox string) (release func()) {
 	ctx := context.WithoutCancel(cmd.Context())
-	holding, stop := context.WithCancel(ctx)
+	extending, stop := context.WithCancel(ctx)
 	go func() {
-		for ticks := time.Tick(runLease / 5); ; {
+		ticks := time.Tick(runTimeout / 5)
+		for {
 			select {
-			case <-holding.Done():
+			case <-extending.Done():
 				return
 			case <-ticks:
 				// The next renewal makes up for one that fails.
-				_, _ = c.ExtendSandbox(holding, sandbox, runLease)
+				_, _ = c.ExtendSandbox(extending, sandbox, runTimeout)
 			}
 		}
 	}()

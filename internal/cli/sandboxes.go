@@ -74,8 +74,8 @@ func formatLabels(labels map[string]string) string {
 	return strings.Join(pairs, ",")
 }
 
-// sandboxCommand completes cmd as one that calls the server about the sandbox
-// of its first argument, and says in a line how that stands.
+// sandboxCommand makes cmd run call on the sandbox that its first argument
+// names, and print the sandbox's state in one line.
 func sandboxCommand(cmd *cobra.Command, call func(cmd *cobra.Command, c *client.Client, args []string) (*v1.Sandbox, error)) *cobra.Command {
 	if cmd.Args == nil {
 		cmd.Args = cobra.ExactArgs(1)

@@ -41,8 +41,8 @@ const (
 	inheritedLock = 3
 	pollInterval  = 10 * time.Millisecond
 	// quietStart is how long a server may take to start before its log is shown.
-	quietStart = 2 * time.Second
-	stopWait   = 30 * time.Second
+	quietStart  = 2 * time.Second
+	stopTimeout = 30 * time.Second
 )
 
 func setLock(fd uintptr, which int64, kind int16) error {
@@ -128,7 +128,10 @@ func openLocks() (*os.File, error) {
 func serverLog() string { return filepath.Join(dataDir(), "run.log") }
 
 func joinServer(cmd *cobra.Command, locks *os.File) (*client.Client, error) {
-	if err := errors.Join(setLock(locks.Fd(), lockUsers, unix.F_RDLCK), setLock(locks.Fd(), lockStart, unix.F_WRLCK)); err != nil {
+	if err := setLock(locks.Fd(), lockUsers, unix.F_RDLCK); err != nil {
+		return nil, err
+	}
+	if err := setLock(locks.Fd(), lockStart, unix.F_WRLCK); err != nil {
 		return nil, err
 	}
 	if heldAs(locks, lockServer) == unix.F_UNLCK {
@@ -170,7 +173,13 @@ func startServer() error {
 	}
 	defer log.Close()
 	self, err := os.Executable()
-	if err := errors.Join(err, os.WriteFile(locks.Name(), []byte(address), 0o600), setLock(locks.Fd(), lockServer, unix.F_WRLCK)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(locks.Name(), []byte(address), 0o600); err != nil {
+		return err
+	}
+	if err := setLock(locks.Fd(), lockServer, unix.F_WRLCK); err != nil {
 		return err
 	}
 	server := exec.Command(self, temporaryServer, address)
@@ -190,8 +199,8 @@ func awaitServer(cmd *cobra.Command, locks *os.File, address string) error {
 		return err
 	}
 	defer log.Close()
-	ticks := time.Tick(pollInterval)
-	for began := time.Now(); !ready(cmd.Context(), address); <-ticks {
+	began := time.Now()
+	for !ready(cmd.Context(), address) {
 		stopped := heldAs(locks, lockServer) == unix.F_UNLCK
 		if stopped || time.Since(began) > quietStart {
 			_, _ = io.Copy(cmd.ErrOrStderr(), log)
@@ -202,6 +211,7 @@ func awaitServer(cmd *cobra.Command, locks *os.File, address string) error {
 		if err := cmd.Context().Err(); err != nil {
 			return err
 		}
+		time.Sleep(pollInterval)
 	}
 	return nil
 }
@@ -228,9 +238,11 @@ func leaveServer(locks *os.File) {
 	if setLock(locks.Fd(), lockUsers, unix.F_UNLCK) != nil {
 		return
 	}
-	for began := time.Now(); time.Since(began) < stopWait; time.Sleep(pollInterval) {
+	deadline := time.Now().Add(stopTimeout)
+	for time.Now().Before(deadline) {
 		if heldAs(locks, lockServer) == unix.F_UNLCK || heldAs(locks, lockUsers) == unix.F_RDLCK {
 			return
 		}
+		time.Sleep(pollInterval)
 	}
 }

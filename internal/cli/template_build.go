@@ -28,7 +28,7 @@ const (
 
 var (
 	colorCodes = regexp.MustCompile(`\x1b\[[0-9;]*[mK]`)
-	// readsContext errs toward yes.
+	// readsContext matches every Dockerfile that needs the build context, and some that do not.
 	readsContext = regexp.MustCompile(`(?i)\b(copy|add)\b|--mount`)
 	notInName    = regexp.MustCompile(`[^a-z0-9]+`)
 )
@@ -56,7 +56,7 @@ spaces between several, and else from those that docker login has stored.`,
   brig template build prepared --sandbox work`,
 		Args: cobra.RangeArgs(1, 2),
 		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			if err := f.gather(cmd, c, args[1:]); err != nil {
+			if err := f.addLocalFiles(cmd, c, args[1:]); err != nil {
 				return err
 			}
 			b, err := c.StartBuild(cmd.Context(), args[0], f.request)
@@ -92,14 +92,18 @@ spaces between several, and else from those that docker login has stored.`,
 	return cmd
 }
 
-// gather completes the request from local files. dirs holds the context, if one was named.
-func (f *buildFlags) gather(cmd *cobra.Command, c *client.Client, dirs []string) (err error) {
+// addLocalFiles completes the request from local files. dirs holds the context, if one was named.
+func (f *buildFlags) addLocalFiles(cmd *cobra.Command, c *client.Client, dirs []string) (err error) {
 	if f.dockerfile == "-" && f.archive == "-" {
 		return errors.New("standard input can be the Dockerfile or the archive, not both")
 	}
 	hasSource := f.request.From != v1.BuildSource{} || f.archive != ""
 	if len(dirs) > 0 || f.dockerfile != "" || !hasSource {
-		if err := f.gatherDockerfile(cmd, c, append(dirs, ".")[0]); err != nil {
+		dir := "."
+		if len(dirs) > 0 {
+			dir = dirs[0]
+		}
+		if err := f.addDockerfile(cmd, c, dir); err != nil {
 			return err
 		}
 	}
@@ -142,7 +146,7 @@ func findDockerfile(dir string) (string, error) {
 	return "", fmt.Errorf("%s has no Dockerfile: name one with --file, or start from --image, --archive, --template or --sandbox", dir)
 }
 
-func (f *buildFlags) gatherDockerfile(cmd *cobra.Command, c *client.Client, dir string) (err error) {
+func (f *buildFlags) addDockerfile(cmd *cobra.Command, c *client.Client, dir string) (err error) {
 	if f.dockerfile == "" {
 		if f.dockerfile, err = findDockerfile(dir); err != nil {
 			return err

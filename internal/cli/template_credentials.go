@@ -28,7 +28,8 @@ func registryCredentials(req v1.BuildRequest) ([]v1.RegistryCredential, error) {
 		if !ok || registry == "" {
 			return nil, errors.New("BRIG_REGISTRY_AUTH must look like REGISTRY=USER:PASSWORD")
 		}
-		credentials, seen = append(credentials, v1.RegistryCredential{Registry: registry, Username: user, Password: password}), append(seen, registry)
+		credentials = append(credentials, v1.RegistryCredential{Registry: registry, Username: user, Password: password})
+		seen = append(seen, registry)
 	}
 	images := []string{req.From.Image}
 	for _, match := range imageReferences.FindAllStringSubmatch(req.Dockerfile, -1) {

@@ -68,7 +68,8 @@ func attachTerminal(cmd *cobra.Command, c *client.Client, sandbox, command strin
 
 func followSize(ctx context.Context, terminal *client.Terminal) {
 	var sent v1.TerminalSize
-	for ticks := time.Tick(resizeInterval); ; {
+	ticks := time.Tick(resizeInterval)
+	for {
 		if size := terminalSize(); size != sent && terminal.Resize(size) == nil {
 			sent = size
 		}

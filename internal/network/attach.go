@@ -24,7 +24,7 @@ var (
 )
 
 // AttachVeth makes a namespace for the guest, in which eth0 is up with
-// [GuestMAC]. It has no address, so the host's kernel stays mute there. The
+// [GuestMAC]. It has no address, so the host's kernel answers nothing there. The
 // call replaces whatever was attached before.
 //
 // The namespace costs no mount: the path is a descriptor of this process, good

@@ -85,7 +85,8 @@ func (l *Link) Close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	// Nothing is written through these files, so closing them has nothing to report.
-	_, _ = l.gateway.Close(), l.guest.Close()
+	_ = l.gateway.Close()
+	_ = l.guest.Close()
 	return nil
 }
 

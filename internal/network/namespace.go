@@ -20,7 +20,7 @@ type namespace struct {
 // newNamespace makes a namespace with no IPv6, and runs configure inside it.
 func newNamespace(configure func() error) (namespace, error) {
 	var file *os.File
-	err := visit(func() (err error) {
+	err := onLockedThread(func() (err error) {
 		if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
 			return fmt.Errorf("make a network namespace, which needs root: %w", err)
 		}
@@ -57,7 +57,7 @@ func (ns namespace) do(f func() error) error {
 	if err != nil {
 		return err
 	}
-	return visit(func() error {
+	return onLockedThread(func() error {
 		var entered error
 		if err := raw.Control(func(fd uintptr) { entered = unix.Setns(int(fd), unix.CLONE_NEWNET) }); err != nil {
 			return fmt.Errorf("the link is closed: %w", err)
@@ -69,8 +69,8 @@ func (ns namespace) do(f func() error) error {
 	})
 }
 
-// visit runs f on a thread whose network namespace f may change.
-func visit(f func() error) error {
+// onLockedThread runs f on a thread whose network namespace f may change.
+func onLockedThread(f func() error) error {
 	done := make(chan error, 1)
 	go func() {
 		runtime.LockOSThread()
@@ -81,7 +81,7 @@ func visit(f func() error) error {
 			return
 		}
 		err = f()
-		// A thread that can't go home stays locked, and ends with this goroutine.
+		// A thread that can't return to its own namespace stays locked, and ends with this goroutine.
 		if unix.Setns(home, unix.CLONE_NEWNET) == nil {
 			runtime.UnlockOSThread()
 		}

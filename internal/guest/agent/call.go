@@ -14,14 +14,16 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
-// pace is how long an agent may take to answer a request.
-type pace int
+// replyWait is how long an agent may take to answer a request.
+type replyWait int
 
 const (
-	prompt pace = iota
-	slow
-	// patient calls wait for something in the sandbox, for as long as their context lasts.
-	patient
+	// quickReply is within the client's timeout.
+	quickReply replyWait = iota
+	// slowReply is within slowFactor times that.
+	slowReply
+	// unboundedReply is for calls that wait for something in the sandbox, for as long as their context lasts.
+	unboundedReply
 )
 
 var (
@@ -39,7 +41,7 @@ type request struct {
 	op   wire.Op
 	args any
 	use  Use
-	pace pace
+	wait replyWait
 	// generation is what the sandbox's must be. If zero, the first connection sets it.
 	generation int64
 	// clock, a part of args, is set just before each attempt.
@@ -51,8 +53,8 @@ type request struct {
 // call is a request in progress on a connection.
 type call struct {
 	*wire.Conn
-	raw      Conn
-	patience time.Duration
+	raw     Conn
+	timeout time.Duration
 	// unwatch stops the context from closing the connection. It reports whether it was in time.
 	unwatch  func() bool
 	finished sync.Once
@@ -78,9 +80,9 @@ func (c *Client) send(ctx context.Context, req *request) (*call, error) {
 		raw.Release(true)
 		return nil, err
 	}
-	k := &call{Conn: wire.NewConn(raw), raw: raw, patience: c.patience}
+	k := &call{Conn: wire.NewConn(raw), raw: raw, timeout: c.timeout}
 	k.unwatch = context.AfterFunc(ctx, func() { raw.Close() })
-	k.expectWrite()
+	k.setWriteDeadline()
 	if err := k.WriteFrames(append(wire.AppendFrame(nil, wire.KindRequest, payload), req.frames...)); err != nil {
 		k.finish(false)
 		return nil, err
@@ -100,24 +102,27 @@ func encodeRequest(req *request) ([]byte, error) {
 	return json.Marshal(wire.Request{Version: wire.Version, Op: req.op, Args: args})
 }
 
-// expect bounds the reads that follow. Like every deadline here it fails only
+// setReadDeadline bounds the reads that follow. Like every deadline here it fails only
 // on a closed connection, which the next read or write reports.
-func (k *call) expect(p pace) {
+func (k *call) setReadDeadline(wait replyWait) {
 	var deadline time.Time
-	switch p {
-	case prompt:
-		deadline = time.Now().Add(k.patience)
-	case slow:
-		deadline = time.Now().Add(slowFactor * k.patience)
+	switch wait {
+	case quickReply:
+		deadline = time.Now().Add(k.timeout)
+	case slowReply:
+		deadline = time.Now().Add(slowFactor * k.timeout)
 	}
 	_ = k.raw.SetReadDeadline(deadline)
 }
 
-func (k *call) expectWrite() { _ = k.raw.SetWriteDeadline(time.Now().Add(k.patience)) }
+func (k *call) setWriteDeadline() { _ = k.raw.SetWriteDeadline(time.Now().Add(k.timeout)) }
 
-// finish releases the connection. It is clean if both sides have said all of the call.
+// finish releases the connection. clean says that both sides have sent all of the call, so it can be reused.
 func (k *call) finish(clean bool) {
-	k.finished.Do(func() { k.raw.Release(k.unwatch() && clean && !k.Buffered()) })
+	k.finished.Do(func() {
+		stillOpen := k.unwatch()
+		k.raw.Release(stillOpen && clean && !k.Buffered())
+	})
 }
 
 // attempt sends req and reads its first reply. The caller finishes the call.
@@ -126,7 +131,7 @@ func (c *Client) attempt(ctx context.Context, req *request, result any) (*call, 
 	if err != nil {
 		return nil, err
 	}
-	k.expect(req.pace)
+	k.setReadDeadline(req.wait)
 	if err := k.ReadJSON(wire.KindReply, result); err != nil {
 		_, refused := errors.AsType[*wire.Error](err)
 		k.finish(refused)
@@ -143,8 +148,11 @@ func (c *Client) open(ctx context.Context, req *request, result any) (*call, err
 		case err == nil:
 			return k, nil
 		case !req.use.Resumable:
-			return nil, c.diagnose(ctx, err)
-		case !broken(err) || try == len(retryDelays) || !sleep(ctx, retryDelays[try]):
+			return nil, c.explainBreak(ctx, err)
+		case !broken(err) || try == len(retryDelays):
+			return nil, explain(ctx, err)
+		}
+		if !sleep(ctx, retryDelays[try]) {
 			return nil, explain(ctx, err)
 		}
 	}
@@ -176,9 +184,9 @@ func broken(err error) bool {
 	return !refused && !explained && !errors.Is(err, wire.ErrMalformed) && !errors.Is(err, os.ErrDeadlineExceeded)
 }
 
-// diagnose is explain, but first asks the transport why a connection broke.
+// explainBreak is explain, but first asks the transport why a connection broke.
 // The call's own connection must have been released.
-func (c *Client) diagnose(ctx context.Context, err error) error {
+func (c *Client) explainBreak(ctx context.Context, err error) error {
 	if broken(err) && ctx.Err() == nil {
 		conn, cause := c.transport.Acquire(ctx, Use{Resumable: true})
 		if cause == nil {

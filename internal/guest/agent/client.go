@@ -18,24 +18,24 @@ import (
 const (
 	// DefaultPatience is how long an agent may take over an answer or a frame.
 	DefaultPatience = time.Minute
-	// slowFactor multiplies the patience for work on whole trees, and for a boot.
+	// slowFactor multiplies the timeout for work on whole trees, and for a boot.
 	slowFactor = 30
 )
 
 // Client calls one sandbox's agent. It holds no state and is safe for concurrent use.
 type Client struct {
 	transport Transport
-	patience  time.Duration
+	timeout   time.Duration
 }
 
 // NewClient returns a client that reaches its agent through transport.
 func NewClient(transport Transport) *Client {
-	return &Client{transport: transport, patience: DefaultPatience}
+	return &Client{transport: transport, timeout: DefaultPatience}
 }
 
-// WithPatience returns a copy of c with patience in place of [DefaultPatience].
-func (c *Client) WithPatience(patience time.Duration) *Client {
-	return &Client{transport: c.transport, patience: patience}
+// WithPatience returns a copy of c with timeout in place of [DefaultPatience].
+func (c *Client) WithPatience(timeout time.Duration) *Client {
+	return &Client{transport: c.transport, timeout: timeout}
 }
 
 // Ping makes one attempt to hear from the agent. It wakes nothing.
@@ -56,7 +56,7 @@ func (c *Client) Boot(ctx context.Context, config sandbox.ImageConfig) error {
 	if err := ValidateEnv(config.Env); err != nil {
 		return err
 	}
-	return c.do(ctx, request{op: wire.OpBoot, args: wire.Boot(config), use: Use{Resumable: true}, pace: slow}, nil)
+	return c.do(ctx, request{op: wire.OpBoot, args: wire.Boot(config), use: Use{Resumable: true}, wait: slowReply}, nil)
 }
 
 // Activation is the identity of a sandbox.

@@ -62,8 +62,8 @@ func checkCursor(ref CommandRef, at Cursor) error {
 	return checkRef(ref)
 }
 
-// prepare gives spec an id if it has none, and checks it.
-func prepare(spec *CommandSpec) error {
+// prepareSpec gives spec an id if it has none, and checks it.
+func prepareSpec(spec *CommandSpec) error {
 	if spec.ID == "" {
 		spec.ID = sandbox.NewID("cmd")
 	}
@@ -86,7 +86,7 @@ func (c *Client) command(ctx context.Context, op wire.Op, args any) (Command, er
 
 // Start starts a command in the background. An empty spec.ID is generated.
 func (c *Client) Start(ctx context.Context, spec CommandSpec) (Command, error) {
-	if err := prepare(&spec); err != nil {
+	if err := prepareSpec(&spec); err != nil {
 		return Command{}, err
 	}
 	return c.command(ctx, wire.OpStart, spec)
@@ -176,7 +176,7 @@ func (c *Client) stdin(ctx context.Context, args wire.Stdin, at Cursor, data []b
 	var result wire.StdinResult
 	req := request{
 		op: wire.OpStdin, args: args, frames: wire.AppendFrame(nil, wire.KindData, data),
-		use: repeatable, pace: patient, generation: at.Generation,
+		use: repeatable, wait: unboundedReply, generation: at.Generation,
 	}
 	k, err := c.open(ctx, &req, &result)
 	if err != nil {

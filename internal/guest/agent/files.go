@@ -76,7 +76,7 @@ func (f Files) Write(ctx context.Context, path string, r io.Reader, options Writ
 		return FileInfo{}, err
 	}
 	var info FileInfo
-	err := f.client.put(ctx, request{op: wire.OpWrite, args: args, use: once, pace: slow}, r, &info)
+	err := f.client.put(ctx, request{op: wire.OpWrite, args: args, use: once, wait: slowReply}, r, &info)
 	return checkedFile(ctx, info, err)
 }
 
@@ -91,7 +91,7 @@ func checkedFile(ctx context.Context, info FileInfo, err error) (FileInfo, error
 }
 
 // ReadTar returns a tar of what a directory holds, with names relative to it,
-// or of any other file under its own name. The tar is the guest's word: whoever
+// or of any other file under its own name. The guest wrote the tar, so whoever
 // unpacks it must distrust its names and links.
 func (f Files) ReadTar(ctx context.Context, path string) (io.ReadCloser, error) {
 	if err := checkPath(f.path(path)); err != nil {
@@ -110,7 +110,7 @@ func (f Files) WriteTar(ctx context.Context, dir string, r io.Reader) error {
 	if err := checkPath(f.path(dir)); err != nil {
 		return err
 	}
-	return f.client.put(ctx, request{op: wire.OpWriteTar, args: f.path(dir), use: once, pace: slow}, r, nil)
+	return f.client.put(ctx, request{op: wire.OpWriteTar, args: f.path(dir), use: once, wait: slowReply}, r, nil)
 }
 
 // describe makes a call about path that is answered with a FileInfo.
@@ -152,7 +152,7 @@ func (f Files) Move(ctx context.Context, from, to string) (FileInfo, error) {
 	if err := checkPath(f.path(to)); err != nil {
 		return FileInfo{}, err
 	}
-	return f.describe(ctx, from, request{op: wire.OpMove, args: wire.Move{Path: f.path(from), To: to}, use: once, pace: slow})
+	return f.describe(ctx, from, request{op: wire.OpMove, args: wire.Move{Path: f.path(from), To: to}, use: once, wait: slowReply})
 }
 
 // Remove removes a file, or a directory and all in it. It fails with
@@ -161,7 +161,7 @@ func (f Files) Remove(ctx context.Context, path string) error {
 	if err := checkPath(f.path(path)); err != nil {
 		return err
 	}
-	return f.client.do(ctx, request{op: wire.OpRemove, args: f.path(path), use: once, pace: slow}, nil)
+	return f.client.do(ctx, request{op: wire.OpRemove, args: f.path(path), use: once, wait: slowReply}, nil)
 }
 
 // SetXattrs changes a file's extended attributes.

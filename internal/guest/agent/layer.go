@@ -21,7 +21,7 @@ type ScanEntry = wire.ScanEntry
 // within each directory and depth first. It leaves out "/", sockets, other
 // mounts and their mount points, and the files that activation writes.
 func (c *Client) Scan(ctx context.Context, visit func(ScanEntry) error) error {
-	ctx, cancel := context.WithTimeout(ctx, slowFactor*c.patience)
+	ctx, cancel := context.WithTimeout(ctx, slowFactor*c.timeout)
 	defer cancel()
 	k, err := c.open(ctx, &request{op: wire.OpScan, use: once}, nil)
 	if err != nil {
@@ -51,7 +51,7 @@ func (c *Client) Scan(ctx context.Context, visit func(ScanEntry) error) error {
 // Pack returns a tar of the given absolute paths, in their order and without
 // descending into directories. Names have no leading slash. It keeps numeric
 // owners, modes, times, hard links, devices and extended attributes, and leaves
-// out the paths that no longer exist. The tar is the guest's word.
+// out the paths that no longer exist. The guest wrote the tar, so it can't be trusted.
 func (c *Client) Pack(ctx context.Context, paths []string) (io.ReadCloser, error) {
 	if len(paths) > wire.MaxScanEntries {
 		return nil, sandbox.Errorf(sandbox.CodeTooLarge, "a layer can't have more than %d files", wire.MaxScanEntries)
@@ -75,5 +75,5 @@ func (c *Client) Pack(ctx context.Context, paths []string) (io.ReadCloser, error
 // its whiteouts, owners, links, devices and extended attributes. Links among an
 // entry's parents are followed, inside the sandbox.
 func (c *Client) ApplyLayer(ctx context.Context, layer io.Reader) error {
-	return c.put(ctx, request{op: wire.OpApplyLayer, use: once, pace: slow}, layer, nil)
+	return c.put(ctx, request{op: wire.OpApplyLayer, use: once, wait: slowReply}, layer, nil)
 }

@@ -61,7 +61,7 @@ type Stream struct {
 // StartAttached starts a command and attaches to it in one round trip. An
 // empty spec.ID is generated. The stream lasts until it is closed or ctx ends.
 func (c *Client) StartAttached(ctx context.Context, spec CommandSpec) (*Stream, error) {
-	if err := prepare(&spec); err != nil {
+	if err := prepareSpec(&spec); err != nil {
 		return nil, err
 	}
 	return c.attach(ctx, wire.Attach{Start: &spec}, 0)
@@ -150,7 +150,7 @@ func (s *Stream) follow(ctx context.Context, k *call, offset int64) {
 func (s *Stream) receive(ctx context.Context, k *call, offset int64) (err error) {
 	// The end of ctx must tell the agent that this reader has left for good.
 	k.unwatch()
-	k.expect(patient)
+	k.setReadDeadline(unboundedReply)
 	s.mu.Lock()
 	s.call = k
 	s.ack()
@@ -164,7 +164,8 @@ func (s *Stream) receive(ctx context.Context, k *call, offset int64) (err error)
 		if err != nil {
 			k.raw.Close()
 		}
-		k.finish(s.detach(k) && err == nil)
+		detached := s.detach(k)
+		k.finish(detached && err == nil)
 	}()
 
 	if dropped := offset - s.received; dropped > 0 {
@@ -247,13 +248,13 @@ func (s *Stream) notify() {
 	}
 }
 
-// ack tells the agent what has been consumed, if that is worth a frame. s.mu is held.
+// ack tells the agent what has been consumed, once that is a quarter of the window. The caller holds s.mu.
 func (s *Stream) ack() {
 	if s.call == nil || s.consumed-s.acked < wire.Window/4 {
 		return
 	}
 	s.acked = s.consumed
-	s.call.expectWrite()
+	s.call.setWriteDeadline()
 	if s.call.Write(wire.KindAck, binary.BigEndian.AppendUint64(nil, uint64(s.acked))) != nil {
 		s.call.raw.Close()
 	}

@@ -36,7 +36,7 @@ func (d *download) Read(p []byte) (int, error) {
 	if d.err != nil {
 		return 0, d.err
 	}
-	d.call.expect(prompt)
+	d.call.setReadDeadline(quickReply)
 	n, err := d.data.Read(p)
 	d.left -= int64(n)
 	if d.exact && d.left == 0 && err == nil {
@@ -58,7 +58,7 @@ func (d *download) Read(p []byte) (int, error) {
 		return n, io.EOF
 	}
 	d.call.finish(false)
-	d.err = d.client.diagnose(d.ctx, err)
+	d.err = d.client.explainBreak(d.ctx, err)
 	return n, d.err
 }
 
@@ -77,8 +77,8 @@ func list[T any](ctx context.Context, c *Client, req *request, limit int, check 
 	if err != nil {
 		return nil, err
 	}
-	// Each read has its own deadline, so an agent that drips needs one more.
-	ctx, cancel := context.WithTimeout(ctx, slowFactor*c.patience)
+	// Each read has its own deadline, so only this one stops an agent that sends a byte at a time.
+	ctx, cancel := context.WithTimeout(ctx, slowFactor*c.timeout)
 	defer cancel()
 	data := c.download(ctx, k, maxListingBytes)
 	defer data.Close()
@@ -130,7 +130,7 @@ func (s *uploadSource) Read(p []byte) (int, error) {
 		s.err = err
 		return 0, io.ErrUnexpectedEOF
 	}
-	s.call.expectWrite()
+	s.call.setWriteDeadline()
 	return n, err
 }
 
@@ -143,7 +143,7 @@ func (c *Client) upload(ctx context.Context, req request, r io.Reader, result an
 	}
 	source := &uploadSource{Reader: r, call: k, answered: make(chan struct{})}
 	var answer error
-	k.expect(patient)
+	k.setReadDeadline(unboundedReply)
 	go func() {
 		defer close(source.answered)
 		answer = k.ReadJSON(wire.KindReply, result)
@@ -156,7 +156,7 @@ func (c *Client) upload(ctx context.Context, req request, r io.Reader, result an
 	if err != nil {
 		k.raw.Close()
 	}
-	k.expect(req.pace)
+	k.setReadDeadline(req.wait)
 	<-source.answered
 	if err == nil && answer == nil {
 		return k, nil
@@ -168,7 +168,7 @@ func (c *Client) upload(ctx context.Context, req request, r io.Reader, result an
 	if answer != nil && (err == nil || !broken(answer) || errors.Is(err, errAnsweredEarly)) {
 		err = answer
 	}
-	return nil, c.diagnose(ctx, err)
+	return nil, c.explainBreak(ctx, err)
 }
 
 // put is an upload that ends with its reply.

@@ -38,6 +38,7 @@ func checkText(what, s string, limit int) error {
 	return nil
 }
 
+// firstError returns the first of errs that is not nil. It is for checks with no effects, since all of them run.
 func firstError(errs ...error) error {
 	for _, err := range errs {
 		if err != nil {

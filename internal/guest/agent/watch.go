@@ -41,7 +41,7 @@ func (f Files) watch(ctx context.Context, dir string, options WatchOptions, keep
 	if err := checkPath(args.Path); err != nil {
 		return nil, err
 	}
-	req := request{op: wire.OpWatch, args: args, use: repeatable, pace: slow}
+	req := request{op: wire.OpWatch, args: args, use: repeatable, wait: slowReply}
 	k, err := f.client.open(ctx, &req, nil)
 	if err != nil {
 		return nil, err
@@ -59,7 +59,7 @@ func (f Files) Watch(ctx context.Context, dir string, options WatchOptions) (*Wa
 // If ctx ends first it returns ctx's error, and may be called again.
 func (w *Watcher) Next(ctx context.Context) (FileEvent, error) {
 	if len(w.events) == 0 {
-		result, err := w.client.poll(ctx, request{args: w.poll, use: Use{Resumable: true}, pace: patient, generation: w.generation})
+		result, err := w.client.poll(ctx, request{args: w.poll, use: Use{Resumable: true}, wait: unboundedReply, generation: w.generation})
 		if err != nil {
 			return FileEvent{}, err
 		}

@@ -142,10 +142,11 @@ func (c *Client) Run(ctx context.Context, cell Cell, begun func() error, emit fu
 	return err
 }
 
-// follow reads an execution's events from k, and from its successors.
+// follow reads an execution's events from k, and reconnects when that breaks.
 func (c *Client) follow(ctx context.Context, k *connection, id string, emit func(Event) error) error {
 	budget, seen := maxAnswerBytes, 0
-	for breaks := 0; ; {
+	breaks := 0
+	for {
 		since := time.Now()
 		_ = k.SetDeadline(time.Time{})
 		a, err := k.read(&budget)
@@ -153,7 +154,8 @@ func (c *Client) follow(ctx context.Context, k *connection, id string, emit func
 			err = wire.Malformed("an impossible event from the interpreter")
 		}
 		if err == nil {
-			seen, breaks = seen+1, 0
+			seen++
+			breaks = 0
 			err = emit(a.Event)
 			if err == nil && a.End == nil {
 				continue

@@ -22,8 +22,8 @@ const (
 	protocolVersion = 1
 	// maxAnswerBytes is above the output that the service lets one cell make.
 	maxAnswerBytes = 48 << 20
-	// patience bounds all but a cell: at worst, the start of a kernel under emulation.
-	patience = 10 * time.Minute
+	// requestTimeout bounds all but a cell: at worst, the start of a kernel under emulation.
+	requestTimeout = 10 * time.Minute
 	// maxBreaks is how often in a row a connection may break at once.
 	maxBreaks = 5
 )
@@ -91,7 +91,7 @@ func (c *Client) send(ctx context.Context, req request, generation int64) (*conn
 	}
 	req.Version = protocolVersion
 	k := &connection{conn, bufio.NewReader(conn), current, context.AfterFunc(ctx, func() { conn.Close() })}
-	_ = conn.SetWriteDeadline(time.Now().Add(patience))
+	_ = conn.SetWriteDeadline(time.Now().Add(requestTimeout))
 	// A failed write shows as a failed read.
 	if json.NewEncoder(conn).Encode(req) != nil {
 		conn.Close()
@@ -110,10 +110,13 @@ func (c *Client) startService(ctx context.Context) (net.Conn, int64, error) {
 	if _, err := c.agent.Run(ctx, spec, io.Discard, io.Discard); err != nil {
 		return nil, 0, err
 	}
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
-		if conn, generation, err := c.agent.DialSocket(ctx, builtin.InterpreterSocket, 0); sandbox.CodeOf(err) != sandbox.CodePortClosed {
+	deadline := time.Now().Add(requestTimeout)
+	for time.Now().Before(deadline) {
+		conn, generation, err := c.agent.DialSocket(ctx, builtin.InterpreterSocket, 0)
+		if sandbox.CodeOf(err) != sandbox.CodePortClosed {
 			return conn, generation, err
 		}
+		time.Sleep(100 * time.Millisecond)
 	}
 	return nil, 0, sandbox.Errorf(sandbox.CodeUnavailable, "the code interpreter did not start").WithHint("/run/brig/interpreter.log in the sandbox has its output.")
 }
@@ -156,8 +159,9 @@ func (c *Client) open(ctx context.Context, req request, generation int64) (*conn
 		if err != nil {
 			return nil, answer{}, err
 		}
-		_ = k.SetReadDeadline(time.Now().Add(patience))
-		a, err := k.read(new(1 << 20))
+		_ = k.SetReadDeadline(time.Now().Add(requestTimeout))
+		budget := 1 << 20
+		a, err := k.read(&budget)
 		if err == nil {
 			return k, a, nil
 		}
@@ -169,7 +173,7 @@ func (c *Client) open(ctx context.Context, req request, generation int64) (*conn
 	}
 }
 
-func (c *Client) manage(ctx context.Context, req request) ([]Context, error) {
+func (c *Client) callForContexts(ctx context.Context, req request) ([]Context, error) {
 	k, a, err := c.open(ctx, req, 0)
 	if err == nil {
 		k.close()
@@ -179,12 +183,12 @@ func (c *Client) manage(ctx context.Context, req request) ([]Context, error) {
 
 // Contexts lists the contexts, oldest first.
 func (c *Client) Contexts(ctx context.Context) ([]Context, error) {
-	return c.manage(ctx, request{Op: "list"})
+	return c.callForContexts(ctx, request{Op: "list"})
 }
 
 // CreateContext starts a kernel. The defaults are Python and /home/user.
 func (c *Client) CreateContext(ctx context.Context, language, cwd string) (Context, error) {
-	made, err := c.manage(ctx, request{Op: "create", Context: sandbox.NewID("ctx"), Language: language, Cwd: cwd})
+	made, err := c.callForContexts(ctx, request{Op: "create", Context: sandbox.NewID("ctx"), Language: language, Cwd: cwd})
 	if err != nil {
 		return Context{}, err
 	}
@@ -198,7 +202,7 @@ func (c *Client) act(ctx context.Context, op, id string) error {
 	if id == "" {
 		return sandbox.Errorf(sandbox.CodeInvalid, "no context was named")
 	}
-	_, err := c.manage(ctx, request{Op: op, Context: id})
+	_, err := c.callForContexts(ctx, request{Op: op, Context: id})
 	return err
 }
 

@@ -1,4 +1,4 @@
-// Package gnutar runs the host's tar, keeping all that a volume's files have.
+// Package gnutar runs the host's tar, keeping owners, extended attributes and holes.
 package gnutar
 
 import (
@@ -10,7 +10,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/lib/hostcmd"
 )
 
-// Create writes an archive of what members, which are tar's arguments, name.
+// Create writes an archive of members, which are passed to tar as arguments.
 func Create(ctx context.Context, w io.Writer, members ...string) error {
 	return run(ctx, nil, w, append([]string{"--create", "--format=posix", "--sparse"}, members...)...)
 }
@@ -21,11 +21,11 @@ func Extract(ctx context.Context, r io.Reader, dir string) error {
 }
 
 func run(ctx context.Context, in io.Reader, out io.Writer, args ...string) error {
-	var complaints bytes.Buffer
+	var stderr bytes.Buffer
 	tar := hostcmd.Command(ctx, "tar", append([]string{"--file", "-", "--numeric-owner", "--xattrs", "--xattrs-include=*"}, args...)...)
-	tar.Stdin, tar.Stdout, tar.Stderr = in, out, &complaints
+	tar.Stdin, tar.Stdout, tar.Stderr = in, out, &stderr
 	if err := tar.Run(); err != nil {
-		return fmt.Errorf("tar: %w: %.1000s", err, bytes.TrimSpace(complaints.Bytes()))
+		return fmt.Errorf("tar: %w: %.1000s", err, bytes.TrimSpace(stderr.Bytes()))
 	}
 	return nil
 }

@@ -50,7 +50,10 @@ func (m *Mutex) Lock(ctx context.Context, key string) (unlock func(), err error)
 	}
 	select {
 	case e.token <- struct{}{}:
-		return func() { <-e.token; leave() }, nil
+		return func() {
+			<-e.token
+			leave()
+		}, nil
 	case <-ctx.Done():
 		leave()
 		return nil, ctx.Err()

@@ -17,7 +17,8 @@ func Join(a, b net.Conn) {
 	}()
 	Copy(b, a)
 	<-done
-	_, _ = a.Close(), b.Close()
+	_ = a.Close()
+	_ = b.Close()
 }
 
 // Copy carries one direction to its end. If that fails, it aborts both connections.

@@ -58,10 +58,11 @@ func (s Size) MiB() int {
 
 // String prints s in its largest unit, to two decimals at most.
 func (s Size) String() string {
+	names := []string{"TiB", "GiB", "MiB", "KiB"}
 	for i, unit := range []Size{TiB, GiB, MiB, KiB} {
 		if s >= unit {
 			count := math.Round(float64(s)/float64(unit)*100) / 100
-			return strconv.FormatFloat(count, 'f', -1, 64) + "TGMK"[i:i+1] + "iB"
+			return strconv.FormatFloat(count, 'f', -1, 64) + names[i]
 		}
 	}
 	if s == 0 {
@@ -148,9 +149,10 @@ func (d Duration) String() string {
 		return "0"
 	}
 	var text string
+	names := []string{"d", "h", "m"}
 	for i, unit := range []time.Duration{Day, time.Hour, time.Minute} {
 		if rest >= unit {
-			text += strconv.FormatInt(int64(rest/unit), 10) + "dhm"[i:i+1]
+			text += strconv.FormatInt(int64(rest/unit), 10) + names[i]
 			rest %= unit
 		}
 	}

@@ -77,7 +77,7 @@ func (d *Dialer) DialContext(ctx context.Context, network, address string) (net.
 	if err != nil {
 		return nil, err
 	}
-	open, err := keepOpen(addrs, func(addr netip.Addr) error { return d.checkServer(netip.AddrPortFrom(addr, uint16(port))) })
+	open, err := filterAllowed(addrs, func(addr netip.Addr) error { return d.checkServer(netip.AddrPortFrom(addr, uint16(port))) })
 	if closed, ok := errors.AsType[*sandbox.Error](err); ok {
 		closed.Message = fmt.Sprintf("can't connect to %s: %s", address, closed.Message)
 	}
@@ -116,8 +116,8 @@ func (d *Dialer) permit() error {
 	return d.config.Permit()
 }
 
-// keepOpen returns the addresses that pass check, or the first error if none does.
-func keepOpen(addrs []netip.Addr, check func(netip.Addr) error) (open []netip.Addr, first error) {
+// filterAllowed returns the addresses that pass check, or the first error if none does.
+func filterAllowed(addrs []netip.Addr, check func(netip.Addr) error) (open []netip.Addr, first error) {
 	for _, addr := range addrs {
 		if err := check(addr); err == nil {
 			open = append(open, addr.Unmap())

@@ -149,8 +149,8 @@ func (p *Port) openAddresses(name string) ([]netip.Addr, error) {
 	if err != nil {
 		return nil, err
 	}
-	addrs, err = keepOpen(addrs, func(addr netip.Addr) error { return p.gateway.guard(addr, 0) })
-	p.learn(name, addrs)
+	addrs, err = filterAllowed(addrs, func(addr netip.Addr) error { return p.gateway.guard(addr, 0) })
+	p.rememberName(name, addrs)
 	return addrs, err
 }
 

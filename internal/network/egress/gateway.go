@@ -40,10 +40,10 @@ type Gateway struct {
 	budget   budget
 
 	mu sync.Mutex
-	// logs holds decisions by sandbox, and resting lists the sandboxes among
+	// logs holds decisions by sandbox, and detached lists the sandboxes among
 	// them that have no port, oldest first. Both are guarded by mu.
-	logs    map[string]*decisionLog
-	resting []string
+	logs     map[string]*decisionLog
+	detached []string
 }
 
 // NewGateway returns a gateway with no sandboxes.
@@ -102,7 +102,7 @@ func (g *Gateway) openLog(sandboxID string) *decisionLog {
 		log = &decisionLog{}
 		g.logs[sandboxID] = log
 	} else {
-		g.resting = slices.DeleteFunc(g.resting, func(id string) bool { return id == sandboxID })
+		g.detached = slices.DeleteFunc(g.detached, func(id string) bool { return id == sandboxID })
 	}
 	log.ports++
 	return log
@@ -121,10 +121,10 @@ func (g *Gateway) closeLog(sandboxID string) {
 		delete(g.logs, sandboxID)
 		return
 	}
-	g.resting = append(g.resting, sandboxID)
-	if len(g.resting) > maxRestingLogs {
-		delete(g.logs, g.resting[0])
-		g.resting = g.resting[1:]
+	g.detached = append(g.detached, sandboxID)
+	if len(g.detached) > maxDetachedLogs {
+		delete(g.logs, g.detached[0])
+		g.detached = g.detached[1:]
 	}
 }
 

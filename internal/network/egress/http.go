@@ -83,7 +83,7 @@ func (h *inspector) serve(w http.ResponseWriter, r *http.Request) {
 	if h.terminated {
 		protocol = sandbox.ProtocolHTTPS
 	}
-	way, err := h.admit(current, r)
+	way, err := h.routeRequest(current, r)
 	entry := way.entry(protocol)
 	var injected injection
 	if err == nil && h.terminated {
@@ -95,24 +95,25 @@ func (h *inspector) serve(w http.ResponseWriter, r *http.Request) {
 	}
 	if err != nil {
 		current.log.record(entry, err)
-		explain(w, r, err)
+		writeFailure(w, r, err)
 		return
 	}
 	defer h.port.requests.release()
 
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
-	defer h.port.track(current, &flow{entry: entry, cut: cancel, check: func(newer *rules) error {
+	untrack := h.port.track(current, &flow{entry: entry, cut: cancel, check: func(newer *rules) error {
 		_, err := way.stillAllowed(newer)
 		return errors.Join(err, h.checkSNI(newer))
-	}})()
+	}})
+	defer untrack()
 	current.log.record(entry, nil)
 
 	proxy := httputil.ReverseProxy{
 		Transport: h.transportFor(way, r),
 		ErrorLog:  silent,
 		Rewrite: func(pr *httputil.ProxyRequest) {
-			h.address(pr, way.target)
+			h.setDestination(pr, way.target)
 			injected.apply(pr.Out)
 		},
 		ModifyResponse: injected.mask.response,
@@ -122,7 +123,7 @@ func (h *inspector) serve(w http.ResponseWriter, r *http.Request) {
 			}
 			err = injected.mask.error(err)
 			current.log.record(entry, err)
-			explain(w, r, err)
+			writeFailure(w, r, err)
 		},
 	}
 	relay.ServeProxy(&proxy, injected.mask.writer(w), r.WithContext(ctx))
@@ -130,8 +131,8 @@ func (h *inspector) serve(w http.ResponseWriter, r *http.Request) {
 	injected.mask.header(w.Header())
 }
 
-// admit decides on one request. Its authority and the session's SNI must both be allowed.
-func (h *inspector) admit(rules *rules, r *http.Request) (route, error) {
+// routeRequest decides on one request. Its authority and the session's SNI must both be allowed.
+func (h *inspector) routeRequest(rules *rules, r *http.Request) (route, error) {
 	t := h.target
 	t.Method, t.Path = r.Method, r.URL.Path
 	host := r.Host
@@ -159,8 +160,8 @@ func (h *inspector) checkSNI(rules *rules) error {
 	return nil
 }
 
-// address points a request at its target, and otherwise leaves it as the guest wrote it.
-func (h *inspector) address(pr *httputil.ProxyRequest, t policy.Target) {
+// setDestination points a request at its target, and otherwise leaves it as the guest wrote it.
+func (h *inspector) setDestination(pr *httputil.ProxyRequest, t policy.Target) {
 	pr.Out.URL.Scheme, pr.Out.URL.Host, pr.Out.URL.User = "http", net.JoinHostPort(serverName(t), fmt.Sprint(t.Port)), nil
 	if h.terminated {
 		pr.Out.URL.Scheme = "https"
@@ -196,7 +197,8 @@ func (h *inspector) transportFor(way route, r *http.Request) *http.Transport {
 	protocols.SetHTTP1(r.ProtoMajor == 1 || h.terminated)
 	protocols.SetHTTP2(r.ProtoMajor == 2 && h.terminated)
 	protocols.SetUnencryptedHTTP2(r.ProtoMajor == 2 && !h.terminated)
-	h.way, h.transport = way, &http.Transport{
+	h.way = way
+	h.transport = &http.Transport{
 		DialContext:            func(context.Context, string, string) (net.Conn, error) { return h.dialCounted(way) },
 		TLSClientConfig:        &tls.Config{RootCAs: h.port.gateway.Dialer.config.Roots},
 		TLSHandshakeTimeout:    dialTimeout,
@@ -233,8 +235,8 @@ type dialError struct{ error }
 
 func (e *dialError) Unwrap() error { return e.error }
 
-// explain answers a request that was refused or could not be carried.
-func explain(w http.ResponseWriter, r *http.Request, err error) {
+// writeFailure answers a request that was refused or could not be carried.
+func writeFailure(w http.ResponseWriter, r *http.Request, err error) {
 	status, text := http.StatusBadGateway, fmt.Sprintf("brig could not reach %s: %v", printable(r.Host), err)
 	if refused, ok := errors.AsType[*refusal](err); ok {
 		w.Header().Set(ruleHeader, refused.rule)

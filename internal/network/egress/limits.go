@@ -11,8 +11,8 @@ const (
 	// maxConnections bounds each of a sandbox's connections to the gateway, its
 	// inspected requests in progress, and the connections kept for those.
 	maxConnections = 1024
-	// assuredConnections of each are left to a sandbox when others have spent the budget.
-	assuredConnections = 16
+	// reservedConnections of each are left to a sandbox when others have spent the budget.
+	reservedConnections = 16
 	// filesPerConnection is two sockets, and two pipes to splice with.
 	filesPerConnection = 6
 )
@@ -38,7 +38,7 @@ type counter struct {
 
 func (c *counter) acquire() error {
 	n, total := c.n.Add(1), c.shared.used.Add(1)
-	if n <= assuredConnections || n <= maxConnections && total <= c.shared.limit {
+	if n <= reservedConnections || n <= maxConnections && total <= c.shared.limit {
 		return nil
 	}
 	c.release()

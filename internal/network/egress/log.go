@@ -12,8 +12,8 @@ import (
 const (
 	maxLogEntries = 1000
 	maxLoggedText = 256
-	// maxRestingLogs is how many suspended or ended sandboxes keep their logs.
-	maxRestingLogs = 256
+	// maxDetachedLogs is how many suspended or ended sandboxes keep their logs.
+	maxDetachedLogs = 256
 )
 
 // decisionLog holds a sandbox's latest decisions.

@@ -2,7 +2,6 @@ package egress
 
 import (
 	"bytes"
-	"cmp"
 	"compress/gzip"
 	"compress/zlib"
 	"crypto/tls"
@@ -105,12 +104,14 @@ func (m mask) response(r *http.Response) error {
 	return nil
 }
 
-// drained is empty, once it has read a body to the end where its trailers are.
+// drained gives no bytes. It reads a body to its end, so that the trailers arrive.
 type drained struct{ body io.Reader }
 
 func (d drained) Read([]byte) (int, error) {
-	_, err := io.Copy(io.Discard, d.body)
-	return 0, cmp.Or(err, io.EOF)
+	if _, err := io.Copy(io.Discard, d.body); err != nil {
+		return 0, err
+	}
+	return 0, io.EOF
 }
 
 // codings returns what a header lists, apart from "identity".
@@ -161,7 +162,8 @@ func lowerASCII(text string) []byte {
 
 // overwrite masks dst wherever src, which is as long, holds secret.
 func overwrite(dst, src, secret []byte) {
-	for at := 0; ; {
+	at := 0
+	for {
 		i := bytes.Index(src[at:], secret)
 		if i < 0 {
 			return

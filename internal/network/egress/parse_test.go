@@ -55,7 +55,7 @@ func TestSpentBudgetLeavesEachSandboxSome(t *testing.T) {
 		}
 		return n
 	}
-	if first, second := take(&greedy), take(&other); first != 100 || second != assuredConnections {
+	if first, second := take(&greedy), take(&other); first != 100 || second != reservedConnections {
 		t.Errorf("they got %d and %d", first, second)
 	}
 }

@@ -21,9 +21,9 @@ import (
 
 const (
 	// The gateway remembers this many of the addresses that it gave a guest, with their latest names.
-	maxLearnedAddrs = 4096
-	maxNamesPerAddr = 8
-	acceptRetry     = 100 * time.Millisecond
+	maxLearnedAddrs  = 4096
+	maxNamesPerAddr  = 8
+	acceptRetryDelay = 100 * time.Millisecond
 )
 
 // Port is the gateway's service to one machine.
@@ -96,19 +96,19 @@ func (p *Port) Apply(sb sandbox.Sandbox) error {
 	p.mu.Unlock()
 
 	for _, f := range flows {
-		f.review(next)
+		f.recheck(next)
 	}
 	return nil
 }
 
-// track keeps a flow that was allowed by decidedBy under review, until done is called.
+// track checks a flow that decidedBy allowed against every newer policy, until done is called.
 func (p *Port) track(decidedBy *rules, f *flow) (done func()) {
 	p.mu.Lock()
 	p.flows[f] = true
 	current := p.rules.Load()
 	p.mu.Unlock()
 	if current != decidedBy {
-		f.review(current)
+		f.recheck(current)
 	}
 	return func() {
 		p.mu.Lock()
@@ -117,7 +117,7 @@ func (p *Port) track(decidedBy *rules, f *flow) (done func()) {
 	}
 }
 
-func (f *flow) review(current *rules) {
+func (f *flow) recheck(current *rules) {
 	if refused, ok := errors.AsType[*refusal](f.check(current)); ok {
 		f.cut()
 		current.log.record(f.entry, &refusal{rule: refused.rule, reason: "ended by a change of policy"})
@@ -169,7 +169,7 @@ func (p *Port) accept(listener *net.TCPListener) {
 		}
 		if err != nil {
 			p.gateway.Log.Warn("the egress gateway can't accept a connection", "error", err)
-			time.Sleep(acceptRetry)
+			time.Sleep(acceptRetryDelay)
 			continue
 		}
 		rules := p.rules.Load()
@@ -190,8 +190,8 @@ func (p *Port) accept(listener *net.TCPListener) {
 	}
 }
 
-// learn remembers that the gateway told the guest these addresses for a name.
-func (p *Port) learn(name string, addrs []netip.Addr) {
+// rememberName records that the gateway told the guest these addresses for a name.
+func (p *Port) rememberName(name string, addrs []netip.Addr) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, addr := range addrs {

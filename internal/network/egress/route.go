@@ -24,8 +24,8 @@ type rules struct {
 	log             *decisionLog
 }
 
-// both joins the verdicts of the sandbox's policy and of the ceiling.
-func both(own, ceiling policy.Verdict) policy.Verdict {
+// combineVerdicts joins the verdicts of the sandbox's policy and of the ceiling.
+func combineVerdicts(own, ceiling policy.Verdict) policy.Verdict {
 	if own.Allowed && !ceiling.Allowed {
 		ceiling.Rule = "the operator's " + ceiling.Rule
 		return ceiling
@@ -39,11 +39,11 @@ func both(own, ceiling policy.Verdict) policy.Verdict {
 }
 
 func (r *rules) decide(t policy.Target) policy.Verdict {
-	return both(r.own.Decide(t), r.ceiling.Decide(t))
+	return combineVerdicts(r.own.Decide(t), r.ceiling.Decide(t))
 }
 
 func (r *rules) decideLookup(name string) policy.Verdict {
-	return both(r.own.DecideLookup(name), r.ceiling.DecideLookup(name))
+	return combineVerdicts(r.own.DecideLookup(name), r.ceiling.DecideLookup(name))
 }
 
 func (r *rules) needsName(t policy.Target) bool {
@@ -97,7 +97,7 @@ func (p *Port) route(ctx context.Context, r *rules, t policy.Target) (route, err
 			way.addrs[0], way.addrs[i] = way.addrs[i], way.addrs[0]
 		}
 	}
-	way.addrs, err = keepOpen(way.addrs, func(addr netip.Addr) error {
+	way.addrs, err = filterAllowed(way.addrs, func(addr netip.Addr) error {
 		t.Addr = addr
 		if v := r.decide(t); !v.Allowed {
 			return refusedBy(v)
@@ -113,8 +113,9 @@ func (way route) stillAllowed(r *rules) (v policy.Verdict, err error) {
 		return v, &refusal{rule: "proxy"}
 	}
 	t := way.target
-	for _, t.Addr = range way.addrs {
-		// An address that the guest chose can't come to be trusted for its name.
+	for _, addr := range way.addrs {
+		t.Addr = addr
+		// A rule for a name does not cover an address that the guest chose and the gateway did not resolve.
 		v = r.decide(t)
 		if !v.Allowed || v.ByName && !way.resolved {
 			return v, refusedBy(v)
@@ -127,19 +128,20 @@ func (way route) stillAllowed(r *rules) (v policy.Verdict, err error) {
 // those that the gateway itself resolved to its address. It may find none.
 func (p *Port) nameFor(ctx context.Context, r *rules, t policy.Target) string {
 	names := p.namesOf(t.Addr)
-	var objection string
-	for _, t.Name = range names {
+	var deniedName string
+	for _, name := range names {
+		t.Name = name
 		v := r.decide(t)
 		if v.Allowed && v.ByName && !v.HTTPOnly {
 			return t.Name
 		}
-		if objection == "" && (v.ByName || v.HTTPOnly) {
-			objection = t.Name
+		if deniedName == "" && (v.ByName || v.HTTPOnly) {
+			deniedName = t.Name
 		}
 	}
-	t.Name = objection
-	if objection != "" || len(names) > 0 || !t.Addr.IsValid() || r.decide(t).Allowed {
-		return objection
+	t.Name = deniedName
+	if deniedName != "" || len(names) > 0 || !t.Addr.IsValid() || r.decide(t).Allowed {
+		return deniedName
 	}
 	// The guest may know the address from before a resume, a fork or a restart of the server.
 	candidates := append(r.own.AllowedNames(t.Port), r.ceiling.AllowedNames(t.Port)...)
@@ -185,7 +187,7 @@ func (p *Port) dialProxy(ctx context.Context, proxy sandbox.Proxy) (net.Conn, er
 	}
 	way, err := p.route(ctx, &rules{own: open, ceiling: p.gateway.ceiling}, t)
 	if err == nil {
-		err = way.admitOpaque()
+		err = way.checkOpaque()
 	}
 	if err != nil {
 		return nil, err
@@ -193,9 +195,9 @@ func (p *Port) dialProxy(ctx context.Context, proxy sandbox.Proxy) (net.Conn, er
 	return p.gateway.Dialer.dialChecked(ctx, way.addrs, t.Port)
 }
 
-// admitOpaque refuses a route to a protocol that the gateway can't read, if a
+// checkOpaque refuses a route to a protocol that the gateway can't read, if a
 // rule depends on reading it.
-func (way route) admitOpaque() error {
+func (way route) checkOpaque() error {
 	if way.verdict.HTTPOnly || way.verdict.Inspect && isWebPort(way.target.Port) {
 		return &refusal{rule: way.verdict.Rule, reason: "only HTTP is allowed here"}
 	}

@@ -16,14 +16,14 @@ import (
 )
 
 const (
-	// quietWait is how long a silent guest is given before the gateway supposes
+	// serverFirstTimeout is how long a silent guest is given before the gateway supposes
 	// that its protocol lets the server speak first.
-	quietWait = 100 * time.Millisecond
-	// refusalWait is how long a silent guest is given to name a host, or to ask
+	serverFirstTimeout = 100 * time.Millisecond
+	// refusalTimeout is how long a silent guest is given to name a host, or to ask
 	// something that a refusal can be the answer to.
-	refusalWait = 2 * time.Second
-	// helloWait replaces it on web ports, and bounds a TLS handshake.
-	helloWait = time.Minute
+	refusalTimeout = 2 * time.Second
+	// helloTimeout replaces it on web ports, and bounds a TLS handshake.
+	helloTimeout = time.Minute
 )
 
 // session is one TCP connection from a guest.
@@ -43,7 +43,7 @@ type session struct {
 func (p *Port) serve(guest *net.TCPConn, target policy.Target) {
 	s := &session{port: p, target: target}
 	s.ctx, s.cut = context.WithCancel(p.ctx)
-	// Whatever ends well closes the socket first. All else is a reset.
+	// A session that ends cleanly has closed its socket by then. Any other gets a reset.
 	defer s.cut()
 	s.abortWithSession(guest)
 	if target.Port == dnsPort {
@@ -71,7 +71,7 @@ func (s *session) route(t policy.Target) (route, error) {
 
 // dispatch serves a stream, in the clear or decrypted, according to what it turns out to be.
 func (s *session) dispatch(in *stream) {
-	k := in.sniff(quietWait)
+	k := in.sniff(serverFirstTimeout)
 	if k == kindUnknown || k == kindOpaque {
 		k = s.serveOpaque(in)
 	}
@@ -90,7 +90,7 @@ func (s *session) refuse(protocol sandbox.Protocol, err error) {
 }
 
 func (s *session) serveTLS(in *stream) {
-	_ = in.SetDeadline(time.Now().Add(helloWait))
+	_ = in.SetDeadline(time.Now().Add(helloTimeout))
 	hello, wellFormed := in.peekHello()
 	name, named := policy.HostName(hello.serverName)
 	s.target.Name = name
@@ -153,7 +153,7 @@ func (s *session) splice(in *stream, way route, protocol sandbox.Protocol) {
 	}
 }
 
-// track keeps a connection whose requests the gateway does not see under review.
+// track is [Port.track] for a connection whose requests the gateway does not see.
 func (s *session) track(way route, protocol sandbox.Protocol) (done func()) {
 	return s.port.track(way.rules, &flow{entry: way.entry(protocol), cut: s.cut, check: func(r *rules) error {
 		v, err := way.stillAllowed(r)
@@ -165,7 +165,8 @@ func (s *session) track(way route, protocol sandbox.Protocol) (done func()) {
 		}
 		// A connection that named no host answers for every name that its address had.
 		if t := way.target; t.Name == "" {
-			for _, t.Name = range s.port.namesOf(t.Addr) {
+			for _, name := range s.port.namesOf(t.Addr) {
+				t.Name = name
 				if v := r.decide(t); !v.Allowed || v.HTTPOnly {
 					return refusedBy(v)
 				}
@@ -184,14 +185,14 @@ func (s *session) serveOpaque(in *stream) kind {
 	}
 	way, err := s.route(t)
 	if err == nil {
-		err = way.admitOpaque()
+		err = way.checkOpaque()
 	}
 	// Where HTTP is expected, the guest is only slow: no connection is made on a guess.
 	expectHTTP := isWebPort(t.Port) || s.protocol == "h2" || s.protocol == "http/1.1"
 	if err != nil || expectHTTP {
-		wait := refusalWait
+		wait := refusalTimeout
 		if expectHTTP && (err != nil || way.verdict.Inspect) {
-			wait = helloWait
+			wait = helloTimeout
 		}
 		if k := in.sniff(wait); k == kindTLS || k == kindHTTP {
 			return k
@@ -204,13 +205,13 @@ func (s *session) serveOpaque(in *stream) kind {
 	}
 	if err != nil {
 		// A guest that is slow to ask can still be told what went wrong.
-		if _, refused := errors.AsType[*refusal](err); !refused && in.sniff(quietWait) == kindHTTP {
+		if _, refused := errors.AsType[*refusal](err); !refused && in.sniff(serverFirstTimeout) == kindHTTP {
 			return kindHTTP
 		}
 		way.rules.log.record(way.entry(protocol), err)
 		return kindOpaque
 	}
-	return s.carryWatched(in, out, way, protocol)
+	return s.relayAndClassify(in, out, way, protocol)
 }
 
 func (s *session) dialOpaque(way route) (net.Conn, error) {
@@ -232,22 +233,22 @@ func (s *session) dialOpaque(way route) (net.Conn, error) {
 	return secure, secure.HandshakeContext(ctx)
 }
 
-// The fates of a connection that was made before the guest's protocol was known.
+// The states of a connection that was made before the guest's protocol was known.
 const (
 	undecided = iota
 	inUse
 	abandoned
 )
 
-// carryWatched relays a stream while it finds out what the stream is, so that a
+// relayAndClassify relays a stream while it finds out what the stream is, so that a
 // guest gains nothing by waiting, or by dribbling a request byte by byte.
-func (s *session) carryWatched(in *stream, out net.Conn, way route, protocol sandbox.Protocol) kind {
-	var fate atomic.Int32
+func (s *session) relayAndClassify(in *stream, out net.Conn, way route, protocol sandbox.Protocol) kind {
+	var state atomic.Int32
 	use := func() bool {
-		if fate.CompareAndSwap(undecided, inUse) {
+		if state.CompareAndSwap(undecided, inUse) {
 			way.rules.log.record(way.entry(protocol), nil)
 		}
-		return fate.Load() == inUse
+		return state.Load() == inUse
 	}
 	downstream := make(chan struct{})
 	s.port.spawn(func() {
@@ -274,7 +275,7 @@ func (s *session) carryWatched(in *stream, out net.Conn, way route, protocol san
 		}
 		k := classify(in.head)
 		if k == kindTLS || k == kindHTTP {
-			if fate.CompareAndSwap(undecided, abandoned) {
+			if state.CompareAndSwap(undecided, abandoned) {
 				_ = out.Close()
 				return k
 			}
@@ -284,7 +285,10 @@ func (s *session) carryWatched(in *stream, out net.Conn, way route, protocol san
 			}
 		}
 		use()
-		if _, failed := out.Write(in.head[sent:]); failed != nil || err != nil && !errors.Is(err, io.EOF) {
+		if _, err := out.Write(in.head[sent:]); err != nil {
+			return kindOpaque
+		}
+		if err != nil && !errors.Is(err, io.EOF) {
 			return kindOpaque
 		}
 		if k != kindUnknown || err != nil {
@@ -293,6 +297,7 @@ func (s *session) carryWatched(in *stream, out net.Conn, way route, protocol san
 	}
 	relay.Copy(out, in.Conn)
 	<-downstream
-	_, _ = in.Close(), out.Close()
+	_ = in.Close()
+	_ = out.Close()
 	return kindOpaque
 }

@@ -50,7 +50,7 @@ type Host interface {
 	// Prepare boots an image, waits for its ready check, and keeps the snapshot that its sandboxes start from.
 	Prepare(ctx context.Context, image string, size sandbox.Resources) error
 	// SetPool bounds the warm pool of an image at one size, and ClearPool undoes that.
-	SetPool(image string, size sandbox.Resources, least, most int)
+	SetPool(image string, size sandbox.Resources, minSize, maxSize int)
 	ClearPool(image string, size sandbox.Resources)
 }
 
@@ -76,13 +76,14 @@ type Config struct {
 type Builder struct {
 	config Config
 	slots  chan struct{}
-	life   context.Context
-	stop   context.CancelCauseFunc
-	work   sync.WaitGroup
+	// ctx ends with Close, and every build with it.
+	ctx  context.Context
+	stop context.CancelCauseFunc
+	work sync.WaitGroup
 
-	// syncing keeps an older reading of the pools from replacing a newer one.
-	syncing sync.Mutex
-	pools   map[poolKey]poolBounds // guarded by syncing; what the host has been told
+	// syncing keeps an older reading of the warm pools from replacing a newer one.
+	syncing   sync.Mutex
+	warmPools map[poolKey]poolBounds // guarded by syncing; what the host has been told
 
 	mu     sync.Mutex
 	active map[string]*activeBuild // guarded by mu
@@ -100,7 +101,7 @@ func Open(ctx context.Context, config Config) (*Builder, error) {
 	if err := FailInterrupted(ctx, config.Catalog, func(node string) bool { return node == config.Node }); err != nil {
 		return nil, err
 	}
-	b.life, b.stop = context.WithCancelCause(context.WithoutCancel(ctx))
+	b.ctx, b.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	b.work.Go(b.collectUntilClosed)
 	return b, nil
 }
@@ -113,7 +114,7 @@ func (b *Builder) Close() {
 	b.work.Wait()
 }
 
-// FailInterrupted fails the running builds of the nodes that stopped picks.
+// FailInterrupted fails the running builds on every node for which stopped returns true.
 func FailInterrupted(ctx context.Context, records *catalog.Catalog, stopped func(node string) bool) error {
 	return failAll(ctx, records, sandbox.BuildRunning, errStopped, func(build sandbox.Build) bool { return stopped(build.Node) })
 }
@@ -141,26 +142,26 @@ func (b *Builder) collectUntilClosed() {
 	for {
 		select {
 		case <-time.After(collectInterval):
-		case <-b.life.Done():
+		case <-b.ctx.Done():
 			return
 		}
-		// A built-in template that has been made meanwhile gets its pools.
-		b.SyncPools(b.life)
-		_, err := b.config.Store.Collect(b.life, template.CollectGrace)
-		err = errors.Join(err, failAll(b.life, b.config.Catalog, sandbox.BuildWaiting, errAbandoned, func(build sandbox.Build) bool {
+		// A built-in template that has been made meanwhile gets its warm pools.
+		b.SyncPools(b.ctx)
+		_, err := b.config.Store.Collect(b.ctx, template.CollectGrace)
+		err = errors.Join(err, failAll(b.ctx, b.config.Catalog, sandbox.BuildWaiting, errAbandoned, func(build sandbox.Build) bool {
 			return time.Since(build.CreatedAt) > startTimeout
 		}))
-		if err != nil && b.life.Err() == nil {
+		if err != nil && b.ctx.Err() == nil {
 			b.config.Log.Error("collecting templates", "error", err)
 		}
 	}
 }
 
-// Start runs plan as a build that is waiting, in the background.
+// Start runs plan in the background, for a build whose status is waiting.
 func (b *Builder) Start(ctx context.Context, build sandbox.Build, plan Plan) (sandbox.Build, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.life.Err() != nil {
+	if b.ctx.Err() != nil {
 		return build, errStopped
 	}
 	count := 0
@@ -177,7 +178,7 @@ func (b *Builder) Start(ctx context.Context, build sandbox.Build, plan Plan) (sa
 	if err := b.config.Catalog.AdvanceBuild(ctx, build, sandbox.BuildWaiting); err != nil {
 		return build, err
 	}
-	ctx, cancel := context.WithCancelCause(b.life)
+	ctx, cancel := context.WithCancelCause(b.ctx)
 	active := &activeBuild{team: build.Team, cancel: cancel, done: make(chan struct{})}
 	b.active[build.ID] = active
 	release := b.config.Store.Hold()
@@ -224,11 +225,11 @@ func (b *Builder) newJob(plan Plan, team string, size sandbox.Resources, log *bu
 
 // run takes a build to its end. The log is whole before the status is final.
 func (b *Builder) run(ctx context.Context, build sandbox.Build, plan Plan) {
-	record := context.WithoutCancel(ctx)
+	detached := context.WithoutCancel(ctx)
 	log := newBuildLog(func(offset int, entries []sandbox.BuildLogEntry) error {
-		return b.config.Catalog.AppendBuildLog(record, build.ID, offset, entries)
+		return b.config.Catalog.AppendBuildLog(detached, build.ID, offset, entries)
 	})
-	image, err := b.runInTurn(ctx, b.newJob(plan, build.Team, build.Resources.Or(b.config.DefaultResources), log))
+	image, err := b.runWithSlot(ctx, b.newJob(plan, build.Team, build.Resources.Or(b.config.DefaultResources), log))
 	if err == nil {
 		build.Status, build.Image, build.FinishedAt = sandbox.BuildReady, image.Digest, time.Now()
 		log.printf(sandbox.LogInfo, "Built %s@%s", build.TemplateName, image.Digest)
@@ -237,13 +238,14 @@ func (b *Builder) run(ctx context.Context, build sandbox.Build, plan Plan) {
 		log.printf(sandbox.LogError, "%s", build.Failure.Message)
 	}
 	log.close()
-	b.recordEnd(record, build)
+	b.recordEnd(detached, build)
 	if build.Status == sandbox.BuildReady {
-		b.SyncPools(record)
+		b.SyncPools(detached)
 	}
 }
 
-// recordEnd outlasts an outage of the catalog. A build whose template was deleted meanwhile has no record.
+// recordEnd stores a build's final status, and retries while the catalog is down.
+// A build whose template was deleted meanwhile has no record.
 func (b *Builder) recordEnd(ctx context.Context, build sandbox.Build) {
 	for {
 		err := b.config.Catalog.AdvanceBuild(ctx, build, sandbox.BuildRunning)
@@ -253,13 +255,13 @@ func (b *Builder) recordEnd(ctx context.Context, build sandbox.Build) {
 		b.config.Log.Error("recording the end of a build", "build", build.ID, "error", err)
 		select {
 		case <-time.After(5 * time.Second):
-		case <-b.life.Done():
+		case <-b.ctx.Done():
 			return
 		}
 	}
 }
 
-func (b *Builder) runInTurn(ctx context.Context, j *job) (sandbox.Image, error) {
+func (b *Builder) runWithSlot(ctx context.Context, j *job) (sandbox.Image, error) {
 	if len(b.slots) == cap(b.slots) {
 		j.log.printf(sandbox.LogInfo, "Waiting for other builds to end")
 	}

@@ -70,7 +70,7 @@ func (s *dockerStage) applyCopy(ctx context.Context, c *instructions.CopyCommand
 		}
 		archive, err := s.store.Layers().MountIfArchive(ctx, from.node)
 		if err != nil {
-			return within(err, "%.200s", from.path)
+			return prefixError(err, "%.200s", from.path)
 		}
 		if archive != nil {
 			defer archive.Close()
@@ -83,7 +83,7 @@ func (s *dockerStage) applyCopy(ctx context.Context, c *instructions.CopyCommand
 				return err
 			}
 		}
-		sources = append(sources, source{inline.Path, fresh(fstree.NewFile(0o644, []byte(inline.Data)), owner{})})
+		sources = append(sources, source{inline.Path, markNew(fstree.NewFile(0o644, []byte(inline.Data)), owner{})})
 	}
 	entries, err := s.planCopy(sources, options)
 	if err != nil {

@@ -31,7 +31,8 @@ func (s *dockerStage) applyRun(ctx context.Context, c *instructions.RunCommand) 
 		if err != nil {
 			return err
 		}
-		run.Spec.Args, run.Mounts = []string{scriptPath}, []mount{script}
+		run.Spec.Args = []string{scriptPath}
+		run.Mounts = []mount{script}
 	}
 	if len(run.Spec.Args) == 0 {
 		return sandbox.Errorf(sandbox.CodeInvalid, "RUN names no command")

@@ -147,8 +147,8 @@ func (j *job) complete(ctx context.Context, made content) (content, error) {
 	return s.content, err
 }
 
-// within says where a user's error happened.
-func within(err error, format string, args ...any) error {
+// prefixError says where a user's error happened. It returns any other error as it is.
+func prefixError(err error, format string, args ...any) error {
 	known, ok := errors.AsType[*sandbox.Error](err)
 	if !ok {
 		return err

@@ -40,7 +40,8 @@ func (l *buildLog) flushUntilStopped() {
 	defer close(l.done)
 	ticker := time.NewTicker(flushInterval)
 	defer ticker.Stop()
-	for stored, stopped := 0, false; !stopped; {
+	stored, stopped := 0, false
+	for !stopped {
 		select {
 		case <-ticker.C:
 		case <-l.stop:
@@ -96,7 +97,8 @@ func (l *buildLog) addOutput(line []byte) {
 		return
 	}
 	l.addLocked(sandbox.LogInfo, string(line))
-	l.lines, l.bytes = l.lines+1, l.bytes+len(line)
+	l.lines++
+	l.bytes += len(line)
 	if l.lines >= maxOutputLines || l.bytes >= maxOutputBytes {
 		l.addLocked(sandbox.LogWarn, "The log is full. The build goes on, without the output of its commands.")
 	}
@@ -111,7 +113,8 @@ type lineWriter struct {
 func (w *lineWriter) Write(p []byte) (int, error) {
 	for _, b := range p {
 		// A long line breaks between characters, unless it is not text.
-		if b == '\n' || len(w.partial) >= maxLineBytes && (b&0xc0 != 0x80 || len(w.partial) >= maxLineBytes+3) {
+		atBoundary := b&0xc0 != 0x80 || len(w.partial) >= maxLineBytes+3
+		if b == '\n' || len(w.partial) >= maxLineBytes && atBoundary {
 			w.flush()
 		}
 		if b != '\n' {

@@ -87,7 +87,7 @@ func atLine(err error, location []parser.Range) error {
 	if len(location) > 0 {
 		line = max(line, location[0].Start.Line)
 	}
-	return within(err, "Dockerfile line %d", line)
+	return prefixError(err, "Dockerfile line %d", line)
 }
 
 func unsupported(what string) *sandbox.Error {

@@ -6,13 +6,13 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
-// poolKey is what a host keeps a pool of. Several tags may mean the same one.
+// poolKey identifies one of a host's warm pools. Several tags may mean the same one.
 type poolKey struct {
 	image string
 	size  sandbox.Resources
 }
 
-type poolBounds struct{ least, most int }
+type poolBounds struct{ minSize, maxSize int }
 
 // SyncPools tells the host of every template's warm pools, as their tags and settings are now.
 func (b *Builder) SyncPools(ctx context.Context) {
@@ -28,7 +28,7 @@ func (b *Builder) SyncPools(ctx context.Context) {
 		for _, pool := range t.Pools {
 			if tag, ok := t.Tag(pool.Tag); ok {
 				key := poolKey{tag.Image, pool.Resources.Or(tag.Resources).Or(b.config.DefaultResources)}
-				pools[key] = poolBounds{max(pools[key].least, pool.Min), max(pools[key].most, pool.Max)}
+				pools[key] = poolBounds{max(pools[key].minSize, pool.Min), max(pools[key].maxSize, pool.Max)}
 			}
 		}
 	}
@@ -40,15 +40,15 @@ func (b *Builder) SyncPools(ctx context.Context) {
 			}
 		}
 	}
-	for key := range b.pools {
+	for key := range b.warmPools {
 		if _, stays := pools[key]; !stays {
 			b.config.Host.ClearPool(key.image, key.size)
 		}
 	}
 	for key, bounds := range pools {
-		if old, known := b.pools[key]; !known || old != bounds {
-			b.config.Host.SetPool(key.image, key.size, bounds.least, bounds.most)
+		if old, known := b.warmPools[key]; !known || old != bounds {
+			b.config.Host.SetPool(key.image, key.size, bounds.minSize, bounds.maxSize)
 		}
 	}
-	b.pools = pools
+	b.warmPools = pools
 }

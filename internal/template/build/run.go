@@ -13,8 +13,8 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
-// maxReplayBytes is the most that a machine is sent, rather than booted on.
-// Below it, sending the build's own layers is cheaper than writing a new root.
+// maxReplayBytes bounds the layers that are sent to a running machine. Past it,
+// writing a new root and booting on that is cheaper.
 const maxReplayBytes = 256 << 20
 
 // command is a step that runs in a sandbox. Its JSON is the step's key in the cache.
@@ -39,7 +39,7 @@ func (e exitError) Unwrap() error { return e.error }
 type machine struct {
 	Machine
 	layers int
-	// runDirs is what the stage's runDirs gave at its boot.
+	// runDirs identifies the directories that its boot made below /run.
 	runDirs string
 	// listing is its files, or nil if they have changed since the last scan.
 	listing layer.Listing

@@ -14,7 +14,7 @@ import (
 )
 
 // A sandbox's /run is a tmpfs, which neither a scan nor a layer sent to it reaches.
-// Its directories come from the root, at boot, and a step's new ones are found apart.
+// Its directories come from the root, at boot, and a step's new ones are listed separately.
 
 const (
 	maxRunDepth = 8
@@ -46,7 +46,7 @@ func (s *stage) captureRunDirs(ctx context.Context) ([]sandbox.Layer, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		name, dir := path.Clean("/"+h.Name), fresh(fstree.NewDir(uint16(h.Mode&0o7777)), owner{uint32(h.Uid), uint32(h.Gid)})
+		name, dir := path.Clean("/"+h.Name), markNew(fstree.NewDir(uint16(h.Mode&0o7777)), owner{uint32(h.Uid), uint32(h.Gid)})
 		if old := s.files.Lookup(name); old == nil || old.Perm != dir.Perm || old.UID != dir.UID || old.GID != dir.GID {
 			changed = append(changed, entry{name, dir})
 		}

@@ -16,7 +16,7 @@ import (
 
 const maxLayers = 500
 
-// content is an image in the making.
+// content is an image while it is being built.
 type content struct {
 	layers []sandbox.Layer
 	// inherited counts the layers that no step of this build made.
@@ -67,7 +67,8 @@ func (s *stage) close() {
 	s.files.Close()
 }
 
-// step adds the layers that the same inputs gave on the same layers before, or else those that do returns.
+// step adds one step's layers to the stage. They come from the cache if the same
+// inputs have been applied to the same layers before, and otherwise from do.
 func (s *stage) step(ctx context.Context, inputs any, do func() ([]sandbox.Layer, error)) error {
 	key, err := json.Marshal([]any{s.layers, inputs})
 	if err != nil {
@@ -156,14 +157,14 @@ func (s *stage) missingDirs(dir string, owner owner) ([]entry, error) {
 	}
 	var entries []entry
 	for ; s.files.Lookup(resolved) == nil; resolved = path.Dir(resolved) {
-		entries = append(entries, entry{resolved, fresh(fstree.NewDir(0o755), owner)})
+		entries = append(entries, entry{resolved, markNew(fstree.NewDir(0o755), owner)})
 	}
 	slices.Reverse(entries)
 	return entries, nil
 }
 
-// fresh marks a node as made now, for owner.
-func fresh(node *fstree.Node, owner owner) *fstree.Node {
+// markNew marks a node as made now, for owner.
+func markNew(node *fstree.Node, owner owner) *fstree.Node {
 	node.UID, node.GID, node.ModTime = owner.uid, owner.gid, time.Now()
 	return node
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // stepArgs gives the fewest and the most arguments of each kind of step.
-var stepArgs = map[sandbox.StepKind][2]int{
+var stepArgs = map[sandbox.StepKind]struct{ fewest, most int }{
 	sandbox.StepRun: {1, 2}, sandbox.StepCopy: {2, 4}, sandbox.StepEnv: {2, 2 * maxSteps},
 	sandbox.StepWorkdir: {1, 1}, sandbox.StepUser: {1, 2},
 }
@@ -32,7 +32,7 @@ func checkSteps(steps []sandbox.BuildStep) error {
 			return sandbox.Errorf(sandbox.CodeUnsupported, "step %d: %.40q is not a kind of step", i+1, step.Kind).
 				WithHint("The kinds are RUN, COPY, ENV, WORKDIR and USER.")
 		}
-		if n := len(step.Args); n < count[0] || n > count[1] || step.Args[0] == "" || step.Kind == sandbox.StepEnv && n%2 != 0 {
+		if n := len(step.Args); n < count.fewest || n > count.most || step.Args[0] == "" || step.Kind == sandbox.StepEnv && n%2 != 0 {
 			return sandbox.Errorf(sandbox.CodeInvalid, "step %d: %s has the wrong arguments", i+1, step.Kind)
 		}
 	}
@@ -123,7 +123,7 @@ func (s *stage) runShell(ctx context.Context, line, user string) error {
 	} else {
 		err = s.run(ctx, command{Spec: agent.CommandSpec{Shell: line, User: user, Dir: s.config.Workdir, Env: s.config.Env}})
 	}
-	return within(err, "failed to run command '%s'", summary(line))
+	return prefixError(err, "failed to run command '%s'", summary(line))
 }
 
 // copyUpload copies from an upload that holds only the files that pattern matched on the client.

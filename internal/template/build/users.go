@@ -115,14 +115,14 @@ func (s *stage) ensureUser(ctx context.Context, name string) error {
 	entries = append(entries,
 		s.appendLine("/etc/passwd", fmt.Sprintf("%s:x:%d:%d::%s:%s", name, user.uid, user.gid, home, shell)),
 		entry{"/etc/sudoers.d/" + strings.ReplaceAll(name, ".", "_"), fstree.NewFile(0o440, []byte(name+" ALL=(ALL:ALL) NOPASSWD: ALL\n"))},
-		entry{home, fresh(fstree.NewDir(0o755), user)})
+		entry{home, markNew(fstree.NewDir(0o755), user)})
 	if s.files.Lookup("/etc/shadow") != nil {
 		entries = append(entries, s.appendLine("/etc/shadow", name+":!:::::::"))
 	}
 	if skeleton := s.files.Lookup("/etc/skel"); skeleton != nil {
 		for file, node := range skeleton.Walk() {
 			clone := *node
-			entries = append(entries, entry{path.Join(home, file), fresh(&clone, user)})
+			entries = append(entries, entry{path.Join(home, file), markNew(&clone, user)})
 		}
 	}
 	return s.add(ctx, entries)
@@ -133,7 +133,7 @@ func (s *stage) appendLine(file, line string) entry {
 	if len(data) > 0 && data[len(data)-1] != '\n' {
 		data = append(data, '\n')
 	}
-	node := fresh(fstree.NewFile(0o644, append(data, line+"\n"...)), owner{})
+	node := markNew(fstree.NewFile(0o644, append(data, line+"\n"...)), owner{})
 	if _, old, _ := s.files.Resolve(file); old != nil {
 		node.Perm, node.UID, node.GID = old.Perm, old.UID, old.GID
 	}

@@ -85,7 +85,8 @@ func (w *World) serveTCP(port string, serve func(net.Conn)) error {
 
 func (w *World) echo(conn net.Conn) {
 	defer conn.Close()
-	for lines := bufio.NewReader(conn); ; {
+	lines := bufio.NewReader(conn)
+	for {
 		line, err := lines.ReadString('\n')
 		w.record("tcp", conn.LocalAddr(), line, nil)
 		if _, failed := io.WriteString(conn, line); err != nil || failed != nil {
@@ -116,7 +117,11 @@ func (w *World) tunnel(conn net.Conn, protocol, host, port, granted string) {
 		host = w.addressOf(host)
 	}
 	var out net.Conn
-	if w.ns.Do(func() (err error) { out, err = net.Dial("tcp4", net.JoinHostPort(host, port)); return err }) == nil {
+	err := w.ns.Do(func() (err error) {
+		out, err = net.Dial("tcp4", net.JoinHostPort(host, port))
+		return err
+	})
+	if err == nil {
 		_, _ = io.WriteString(conn, granted)
 		relay.Join(conn, out)
 	}
@@ -143,7 +148,8 @@ func (w *World) socksProxy(conn net.Conn) {
 		return buf
 	}
 	counted := func() string { return string(read(int(read(1)[0]))) }
-	_, _ = read(1), counted()
+	read(1)   // the version
+	counted() // the methods
 	_, _ = io.WriteString(conn, "\x05\x02")
 	read(1)
 	if counted() != ProxyUser || counted() != ProxyPassword {

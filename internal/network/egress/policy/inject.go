@@ -32,13 +32,13 @@ func compileInjections(list []sandbox.Injection) (map[string]sandbox.Injection, 
 	for _, injection := range list {
 		host, err := NamePattern(injection.Host)
 		if err != nil {
-			return nil, about(err, "injected headers")
+			return nil, prefixError(err, "injected headers")
 		}
 		if _, repeated := byHost[host]; repeated {
 			return nil, invalid("headers are set twice for %s", host).WithHint("List all of a host's headers in one entry.")
 		}
 		if err := checkInjection(injection); err != nil {
-			return nil, about(err, "the headers for %s", host)
+			return nil, prefixError(err, "the headers for %s", host)
 		}
 		byHost[host] = injection
 	}

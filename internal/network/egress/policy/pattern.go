@@ -155,13 +155,13 @@ func readPath(decoded string) requestPath {
 	return p
 }
 
-// surely reports whether every server would take p to match pattern.
-func (p requestPath) surely(pattern string) bool {
+// mustMatch reports whether every server would take p to match pattern.
+func (p requestPath) mustMatch(pattern string) bool {
 	return !p.ambiguous && matchGlob(pattern, p.exact)
 }
 
-// possibly reports whether some server might take p to match pattern.
-func (p requestPath) possibly(pattern string) bool {
+// mayMatch reports whether some server might take p to match pattern.
+func (p requestPath) mayMatch(pattern string) bool {
 	lower := strings.ToLower(pattern)
 	return p.ambiguous || matchGlob(pattern, p.exact) || matchGlob(lower, p.lenient) || matchGlob(lower, p.lenient+"/")
 }

@@ -68,7 +68,7 @@ func Compile(e sandbox.Egress) (*Policy, error) {
 		}
 		r, err := compileRule(i+1, source)
 		if err != nil {
-			return nil, about(err, "egress rule %d", i+1)
+			return nil, prefixError(err, "egress rule %d", i+1)
 		}
 		p.rules = append(p.rules, r)
 	}
@@ -139,7 +139,7 @@ func (p *Policy) Decide(t Target) Verdict {
 		if !v.Allowed && partial.Allowed {
 			return partial
 		}
-		v.HTTPOnly = deniesRequests || r.aboutHTTP()
+		v.HTTPOnly = deniesRequests || r.needsHTTP()
 		v.Inspect = v.HTTPOnly || !r.passthrough && (v.ByName || deniesNames || injects)
 		return v
 	}
@@ -153,7 +153,7 @@ func (p *Policy) Decide(t Target) Verdict {
 		switch {
 		case !r.anyHost && !v.ByAddress && !v.ByName:
 			deniesNames = deniesNames || !r.allow && len(r.names) > 0
-		case !r.aboutHTTP() || t.Method != "" && r.coversRequest(t.Method, path):
+		case !r.needsHTTP() || t.Method != "" && r.coversRequest(t.Method, path):
 			return conclude(v, r)
 		case !r.allow:
 			deniesRequests = true
@@ -180,7 +180,7 @@ func (p *Policy) NeedsName(addr netip.Addr, port uint16) bool {
 			continue
 		}
 		if r.anyHost || r.coversAddr(addr) {
-			return r.aboutHTTP() || r.allow && !r.passthrough && len(p.injections) > 0
+			return r.needsHTTP() || r.allow && !r.passthrough && len(p.injections) > 0
 		}
 		if len(r.names) > 0 {
 			return true
@@ -194,7 +194,7 @@ func (p *Policy) NeedsName(addr netip.Addr, port uint16) bool {
 func (p *Policy) DecideLookup(name string) Verdict {
 	for i := range p.rules {
 		r := &p.rules[i]
-		if (r.anyHost || r.coversName(name)) && (r.allow || len(r.ports) == 0 && !r.aboutHTTP()) {
+		if (r.anyHost || r.coversName(name)) && (r.allow || len(r.ports) == 0 && !r.needsHTTP()) {
 			return Verdict{Allowed: r.allow, Rule: r.label}
 		}
 	}
@@ -204,7 +204,7 @@ func (p *Policy) DecideLookup(name string) Verdict {
 // Offline reports whether the policy allows nothing at all.
 func (p *Policy) Offline() bool {
 	for i := range p.rules {
-		if r := &p.rules[i]; r.allow || r.anyHost && len(r.ports) == 0 && !r.aboutHTTP() {
+		if r := &p.rules[i]; r.allow || r.anyHost && len(r.ports) == 0 && !r.needsHTTP() {
 			return !r.allow
 		}
 	}
@@ -215,7 +215,7 @@ func (p *Policy) Offline() bool {
 func (p *Policy) AllowedNames(port uint16) []string {
 	var names []string
 	for i := range p.rules {
-		if r := &p.rules[i]; r.allow && !r.aboutHTTP() && r.coversPort(port) {
+		if r := &p.rules[i]; r.allow && !r.needsHTTP() && r.coversPort(port) {
 			names = append(names, r.names...)
 		}
 	}
@@ -226,8 +226,8 @@ func invalid(format string, args ...any) *sandbox.Error {
 	return sandbox.Errorf(sandbox.CodeInvalid, format, args...)
 }
 
-// about says which part of a policy an error is about.
-func about(err error, format string, args ...any) error {
+// prefixError says which part of a policy an error is about.
+func prefixError(err error, format string, args ...any) error {
 	if e, ok := errors.AsType[*sandbox.Error](err); ok {
 		e.Message = fmt.Sprintf(format, args...) + ": " + e.Message
 	}

@@ -63,7 +63,7 @@ func compileRule(number int, source sandbox.Rule) (rule, error) {
 		}
 	}
 	r.paths = source.Paths
-	if r.passthrough && (!r.allow || r.aboutHTTP()) {
+	if r.passthrough && (!r.allow || r.needsHTTP()) {
 		return r, invalid("only an allow rule with no methods or paths can be passthrough")
 	}
 	r.label = fmt.Sprintf("rule %d (%s %s)", number, source.Action, clip(FormatRule(source)))
@@ -100,7 +100,7 @@ func (r *rule) addHost(host string) error {
 	return nil
 }
 
-func (r *rule) aboutHTTP() bool { return len(r.methods) > 0 || len(r.paths) > 0 }
+func (r *rule) needsHTTP() bool { return len(r.methods) > 0 || len(r.paths) > 0 }
 
 func (r *rule) coversName(name string) bool {
 	return slices.ContainsFunc(r.names, func(pattern string) bool { return MatchName(pattern, name) })
@@ -116,9 +116,9 @@ func (r *rule) coversPort(port uint16) bool {
 
 // coversRequest errs toward refusal: a request in doubt matches a deny rule and no allow rule.
 func (r *rule) coversRequest(method string, path requestPath) bool {
-	matches := path.surely
+	matches := path.mustMatch
 	if !r.allow {
-		method, matches = strings.ToUpper(method), path.possibly
+		method, matches = strings.ToUpper(method), path.mayMatch
 	}
 	return (len(r.methods) == 0 || slices.Contains(r.methods, method)) &&
 		(len(r.paths) == 0 || slices.ContainsFunc(r.paths, matches))
