@@ -82,7 +82,7 @@ var mayImport = map[string][]string{
 		"api/v1", "sandbox", "lib/...", "edge/...", "control/...", "cluster/...", "node/...",
 		"driver/...", "network/...", "store/...", "template/...",
 	},
-	"cmd/brig":       {"cli", "server"},
+	"cmd/brig":       {"cli", "server", "lib/..."},
 	"cmd/brig-guest": {"guest", "guest/volumefs", "driver/microvm/guestboot"},
 }
 
