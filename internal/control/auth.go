@@ -119,28 +119,3 @@ func RequireAdmin(caller sandbox.Caller) error {
 	}
 	return nil
 }
-
-// Get returns a sandbox to its team's keys and to its own token.
-func (s *Service) Get(ctx context.Context, caller sandbox.Caller, ref string) (sandbox.Sandbox, error) {
-	if caller.KeyID != "" {
-		if err := requireScope(caller, sandbox.ScopeSandboxes); err != nil {
-			return sandbox.Sandbox{}, err
-		}
-	}
-	sb, err := s.catalog.Sandbox(ctx, ref)
-	if sandbox.CodeOf(err) == sandbox.CodeSandboxNotFound || err == nil && sb.Team != caller.Team {
-		sb, err = s.catalog.SandboxByName(ctx, caller.Team, ref)
-	}
-	if err == nil && caller.KeyID == "" && caller.SandboxID != sb.ID {
-		return sandbox.Sandbox{}, sandbox.NotFound(ref)
-	}
-	return sb, err
-}
-
-// getForKey is Get for what only a key may do.
-func (s *Service) getForKey(ctx context.Context, caller sandbox.Caller, ref string) (sandbox.Sandbox, error) {
-	if err := requireScope(caller, sandbox.ScopeSandboxes); err != nil {
-		return sandbox.Sandbox{}, err
-	}
-	return s.Get(ctx, caller, ref)
-}

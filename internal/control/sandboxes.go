@@ -12,30 +12,6 @@ import (
 // parallelDeletes bounds the work of one DeleteByLabels.
 const parallelDeletes = 8
 
-// List returns one page of the caller's sandboxes, whatever team q names.
-// q.TemplateID may be a template's name.
-func (s *Service) List(ctx context.Context, caller sandbox.Caller, q sandbox.Query) (page sandbox.Page[sandbox.Sandbox], err error) {
-	if err := requireScope(caller, sandbox.ScopeSandboxes); err != nil {
-		return page, err
-	}
-	if err := checkLabels(q.Labels); err != nil {
-		return page, err
-	}
-	if q.Limit, err = pageSize(q.Limit); err != nil {
-		return page, err
-	}
-	if q.TemplateID != "" {
-		// A template that has been deleted is still known to its sandboxes by id.
-		if t, err := s.catalog.Template(ctx, caller.Team, q.TemplateID); err == nil {
-			q.TemplateID = t.ID
-		} else if sandbox.CodeOf(err) != sandbox.CodeTemplateNotFound {
-			return page, err
-		}
-	}
-	q.Team = caller.Team
-	return s.catalog.Sandboxes(ctx, q)
-}
-
 // Update changes a sandbox's deadline or settings, without waking it.
 func (s *Service) Update(ctx context.Context, caller sandbox.Caller, ref string, update sandbox.Update) (sandbox.Sandbox, error) {
 	sb, err := s.getForKey(ctx, caller, ref)

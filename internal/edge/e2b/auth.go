@@ -109,10 +109,11 @@ func (e *edge) enterSandbox(auth Auth, r *request) (err error) {
 	switch sb := r.sandbox; {
 	case err != nil:
 		return err
-	case sb.State == sandbox.Ended:
-		return sandbox.NotFound(sb.ID)
-	case sb.State.Paused() && !sb.WakesOnRequest():
+	case sb.AppearsRunning(), sb.WakesOnRequest():
+		return nil
+	case sb.AppearsPaused():
 		return pausedError(sb.ID)
+	default:
+		return sandbox.NotFound(sb.ID)
 	}
-	return nil
 }

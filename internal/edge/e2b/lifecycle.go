@@ -25,7 +25,8 @@ func (e *edge) connectSandbox(w http.ResponseWriter, r *request) error {
 	if err := readJSON(w, r, &body); err != nil {
 		return err
 	}
-	resume := sandbox.Resume{Timeout: body.or(defaultTimeout), Reboot: body.filesOnly() && sb.State.Paused()}
+	wasPaused := sb.AppearsPaused()
+	resume := sandbox.Resume{Timeout: body.or(defaultTimeout), Reboot: body.filesOnly() && wasPaused}
 	if sb.Deadline.IsZero() && sb.Lifecycle.WakeTimeout == 0 {
 		// Clients always send a timeout, which must not end a persistent sandbox of the native API's.
 		resume.Timeout = 0
@@ -34,7 +35,7 @@ func (e *edge) connectSandbox(w http.ResponseWriter, r *request) error {
 	switch {
 	case err != nil:
 		return err
-	case resumed:
+	case resumed && wasPaused:
 		return writeJSON(w, http.StatusCreated, e.connection(r, sb))
 	default:
 		return writeJSON(w, http.StatusOK, e.connection(r, sb))

@@ -7,13 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/control"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
-
-var statesByName = map[string][]sandbox.State{
-	"running": {sandbox.Running},
-	"paused":  {sandbox.Frozen, sandbox.Suspended},
-}
 
 // listRunningSandboxes is the first generation's list, which has no pages.
 func (e *edge) listRunningSandboxes(w http.ResponseWriter, r *request) error {
@@ -22,7 +18,8 @@ func (e *edge) listRunningSandboxes(w http.ResponseWriter, r *request) error {
 		return err
 	}
 	return writeAllPages(w, func(cursor string) (sandbox.Page[sandbox.Sandbox], error) {
-		return e.service.List(r.Context(), r.caller, sandbox.Query{States: statesByName["running"], Labels: labels, PageRequest: sandbox.PageRequest{Cursor: cursor}})
+		q := sandbox.Query{Labels: labels, PageRequest: sandbox.PageRequest{Cursor: cursor}}
+		return e.service.ListAppearing(r.Context(), r.caller, q, control.Appearance{Running: true})
 	}, summarize)
 }
 
@@ -31,12 +28,16 @@ func (e *edge) listSandboxes(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
+	states, err := parseStates(r.query["state"])
+	if err != nil {
+		return err
+	}
 	if ref := r.query.Get("template"); ref != "" {
 		if q.TemplateID, err = e.service.TemplateID(r.Context(), r.caller, ref); err != nil {
 			return err
 		}
 	}
-	page, err := e.service.List(r.Context(), r.caller, q)
+	page, err := e.service.ListAppearing(r.Context(), r.caller, q, states)
 	if err != nil {
 		return err
 	}
@@ -46,12 +47,6 @@ func (e *edge) listSandboxes(w http.ResponseWriter, r *request) error {
 func sandboxQuery(r *request) (q sandbox.Query, err error) {
 	if q.PageRequest, err = pageRequest(r); err != nil {
 		return q, err
-	}
-	for name := range strings.SplitSeq(cmp.Or(strings.Join(r.query["state"], ","), "running,paused"), ",") {
-		if statesByName[name] == nil {
-			return q, invalid("a state is running or paused, not %.40q", name)
-		}
-		q.States = append(q.States, statesByName[name]...)
 	}
 	order := cmp.Or(r.query.Get("order"), "desc")
 	q.OldestFirst = order == "asc"
@@ -65,6 +60,22 @@ func sandboxQuery(r *request) (q sandbox.Query, err error) {
 	}
 	q.Labels, err = parseMetadata(r.query.Get("metadata"))
 	return q, err
+}
+
+// parseStates reads the state parameters, each of which is a list. With none, both states are meant.
+func parseStates(parameters []string) (states control.Appearance, err error) {
+	names := cmp.Or(strings.Join(parameters, ","), "running,paused")
+	for name := range strings.SplitSeq(names, ",") {
+		switch name {
+		case "running":
+			states.Running = true
+		case "paused":
+			states.Paused = true
+		default:
+			return states, invalid("a state is running or paused, not %.40q", name)
+		}
+	}
+	return states, nil
 }
 
 // parseMetadata reads the metadata parameter. Clients escape each key and

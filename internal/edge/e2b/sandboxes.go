@@ -11,12 +11,6 @@ import (
 // envdVersion is the version of E2B's agent whose every feature is served here.
 const envdVersion = "0.6.13"
 
-const (
-	// overduePatience is below the minute that clients give a request.
-	overduePatience = 45 * time.Second
-	overduePoll     = 25 * time.Millisecond
-)
-
 // identity is what every description of a sandbox starts with. Python's client
 // demands clientID, though nothing reads it.
 type identity struct {
@@ -72,7 +66,7 @@ func summarize(sb sandbox.Sandbox) summary {
 		CPUCount: sb.Resources.CPUs, MemoryMB: sb.Resources.MemoryMiB, DiskSizeMB: sb.Resources.DiskMiB, Metadata: sb.Labels,
 		VolumeMounts: convertAll(sb.Volumes, describeMount),
 	}
-	if sb.State.Paused() {
+	if sb.AppearsPaused() {
 		s.State, s.EndAt = "paused", sb.StateSince.UTC()
 	}
 	return s
@@ -83,30 +77,15 @@ type lifecycleDetail struct {
 	AutoResume bool   `json:"autoResume"`
 }
 
-// overdue reports whether sb has just passed its deadline, and is still being ended or suspended.
-func overdue(sb sandbox.Sandbox) bool {
-	late := time.Since(sb.Deadline)
-	return sb.State == sandbox.Running && late > 0 && late < overduePatience
-}
-
-// find returns the sandbox in r's path. To E2B, one that has ended does not
-// exist, and none runs past its deadline, so find waits for the outcome.
+// find returns the sandbox in r's path. To E2B, one that has ended does not exist.
 func (e *edge) find(r *request) (sandbox.Sandbox, error) {
-	sb, err := e.service.Get(r.Context(), r.caller, r.PathValue("id"))
-	for err == nil && overdue(sb) {
-		time.Sleep(overduePoll)
-		sb, err = e.service.Get(r.Context(), r.caller, sb.ID)
-	}
-	if err == nil && sb.State == sandbox.Ended {
-		err = sandbox.Gone(sb.ID, *cmp.Or(sb.Ending, &sandbox.Ending{}))
-	}
-	return sb, err
+	return e.service.GetLive(r.Context(), r.caller, r.PathValue("id"))
 }
 
 // findRunning is find for what E2B refuses to do to a paused sandbox.
 func (e *edge) findRunning(r *request) (sandbox.Sandbox, error) {
 	sb, err := e.find(r)
-	if err == nil && sb.State.Paused() {
+	if err == nil && sb.AppearsPaused() {
 		err = pausedError(sb.ID)
 	}
 	return sb, err

@@ -144,7 +144,10 @@ func page[T any](ctx context.Context, q session, table string, f filter, p sandb
 	if p.Limit <= 0 || len(items) <= p.Limit {
 		return sandbox.Page[T]{Items: items}, err
 	}
-	at, id := position(items[p.Limit-1])
-	next := base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%d.%s", at.UnixNano(), id))
-	return sandbox.Page[T]{Items: items[:p.Limit], Next: next}, nil
+	return sandbox.Page[T]{Items: items[:p.Limit], Next: cursorAfter(position(items[p.Limit-1]))}, nil
+}
+
+// cursorAfter returns the cursor of the page that follows an item.
+func cursorAfter(createdAt time.Time, id string) string {
+	return base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%d.%s", createdAt.UnixNano(), id))
 }
