@@ -24,7 +24,7 @@ type work struct {
 	writes, quota bool
 }
 
-// workload is assumed. How often nodes and the steward work is what the server does.
+// workload is assumed. How often nodes and the controller work is what the server does.
 const workload = "each sandbox lives 10 minutes, and has a request and a rolling snapshot each minute; one request in 100 is a list"
 
 func eachSandbox(seconds float64) func(scale) float64 {
@@ -43,7 +43,7 @@ var works = []work{
 	{name: "Request", do: (*world).request, rate: eachSandbox(60)},
 	{name: "List 100", do: (*world).list, rate: eachSandbox(6000)},
 	{name: "A node's poll for what is due", do: (*world).poll, rate: eachNode(1)},
-	{name: "The steward's passes", do: (*world).steward, rate: once(1)},
+	{name: "The controller's passes", do: (*world).controller, rate: once(1)},
 	{name: "A node's ObjectsInUse", do: (*world).objectsInUse, rate: eachNode(60)},
 	{name: "A node's ImagesInUse and RootsInUse", do: (*world).rootsInUse, rate: eachNode(600)},
 	{name: "The cluster's tidy-up, but for thinning", do: (*world).tidy, rate: once(600)},
@@ -84,7 +84,7 @@ func (w *world) poll(ctx context.Context, c *catalog.Catalog) error {
 	return failure(c.DueSandboxes(ctx, w.node(rand.IntN(w.nodes)), time.Now(), 256))
 }
 
-func (*world) steward(ctx context.Context, c *catalog.Catalog) error {
+func (*world) controller(ctx context.Context, c *catalog.Catalog) error {
 	return cmp.Or(failure(c.Nodes(ctx)), failure(c.Nodes(ctx)), failure(c.PoolSettings(ctx)))
 }
 
@@ -124,7 +124,7 @@ func (w *world) create(ctx context.Context, c *catalog.Catalog) error {
 		reach(ctx, c, sb), c.DeleteSandbox(ctx, sb, sandbox.Event{At: time.Now(), Type: sandbox.EventDeleted}))
 }
 
-// loseNode declares a node lost and gives its sandboxes to others, in the steward's batches.
+// loseNode declares a node lost and gives its sandboxes to others, in the controller's batches.
 func (w *world) loseNode(ctx context.Context) error {
 	c, node := w.catalogs[0], w.node(0)
 	if _, err := c.LoseNode(ctx, catalog.NodeRecord{ID: node, Term: 1}); err != nil {

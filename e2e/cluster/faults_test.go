@@ -86,7 +86,7 @@ func (h *host) powerOff() {
 func (l *lab) controlClient() *peer.Client {
 	files := l.peerFiles("control")
 	certificate := must(tls.LoadX509KeyPair(files[1], files[2]))
-	return peer.NewClient(must(peer.NewIdentity(files[0], func() *tls.Certificate { return &certificate }, peer.Control)))
+	return peer.NewClient(must(peer.NewIdentity(files[0], func() *tls.Certificate { return &certificate }, peer.Control)), new(net.Dialer).DialContext)
 }
 
 // serves asks a node itself for a sandbox's agent, as a replica with stale knowledge would.

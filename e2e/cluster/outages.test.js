@@ -7,7 +7,7 @@ import { beats, createWorker, lab, native, nodeOf, recall, record, whole } from 
 
 beforeEach(whole)
 
-/** Longer than --node-timeout, with the steward's time to act. */
+/** Longer than --node-timeout, with the controller's time to act. */
 const longOutage = () => sleep(16_000)
 
 /** Fails if the witness went without the worker for as long as a halt would take. */

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,115 +17,135 @@ import (
 // moveBatch is how many sandboxes are moved before their new nodes are told to run them.
 const moveBatch = 64
 
-// moveAll calls move for a node's sandboxes in the given states, or in any. move
-// returns the node that it chose, which is then told to run what is awaited.
-func (r *Router) moveAll(ctx context.Context, node string, states []sandbox.State, move func(sandbox.Sandbox) (peer.Target, error)) (failures error) {
-	q := sandbox.Query{Node: node, States: states, PageRequest: sandbox.PageRequest{Limit: moveBatch}}
+// moveFunc gives a sandbox to another node, and returns that node.
+type moveFunc func(context.Context, sandbox.Sandbox) (peer.Target, error)
+
+// moveAll moves the sandboxes that q selects, and reports whether it moved any.
+// It goes on after a failure, and returns those of the first batch that had some.
+func (r *Router) moveAll(ctx context.Context, q sandbox.Query, move moveFunc) (moved bool, failure error) {
+	q.Limit = moveBatch
 	for {
 		page, err := r.catalog.Sandboxes(ctx, q)
 		if err != nil {
-			return err
+			return moved, err
 		}
-		var mu sync.Mutex
-		takers := map[string]peer.Target{}
-		unmoved := each(page.Items, func(sb sandbox.Sandbox) error {
-			to, err := move(sb)
-			// It has been moved or deleted meanwhile.
-			if code := sandbox.CodeOf(err); code == sandbox.CodeSandboxNotFound || code == sandbox.CodeConflict {
-				return nil
-			} else if err != nil {
-				return fmt.Errorf("sandbox %s: %w", sb.ID, err)
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			takers[to.Node] = to
-			return nil
-		})
-		failures = cmp.Or(failures, unmoved, each(slices.Collect(maps.Values(takers)), func(to peer.Target) error {
-			_, err := runAwaited.Do(ctx, to, none{})
-			return err
-		}))
-		if q.Cursor = page.Next; q.Cursor == "" {
-			return failures
+		receivers, moveErr := moveEach(ctx, page.Items, move)
+		notifyErr := forEach(receivers, func(to peer.Target) error { return r.notify(ctx, to) })
+		moved = moved || len(receivers) > 0
+		if failure == nil {
+			failure = errors.Join(moveErr, notifyErr)
 		}
+		if page.Next == "" {
+			return moved, failure
+		}
+		q.Cursor = page.Next
 	}
 }
 
-// heir returns the node that should have a sandbox next. Only one that is about to run counts against it.
-func (r *Router) heir(ctx context.Context, sb sandbox.Sandbox, keepMemory bool) (peer.Target, error) {
+// moveEach returns the nodes that got a sandbox, also with an error.
+func moveEach(ctx context.Context, sandboxes []sandbox.Sandbox, move moveFunc) ([]peer.Target, error) {
+	var mu sync.Mutex
+	receivers := map[string]peer.Target{}
+	err := forEach(sandboxes, func(sb sandbox.Sandbox) error {
+		to, err := move(ctx, sb)
+		if code := sandbox.CodeOf(err); code == sandbox.CodeSandboxNotFound || code == sandbox.CodeConflict {
+			return nil // It has been moved or deleted meanwhile.
+		}
+		if err != nil {
+			return fmt.Errorf("sandbox %s: %w", sb.ID, err)
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		receivers[to.Node] = to
+		return nil
+	})
+	return slices.Collect(maps.Values(receivers)), err
+}
+
+// notify tells a node to run its awaited sandboxes. After a failure the controller tries again.
+func (r *Router) notify(ctx context.Context, to peer.Target) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	done := r.beginNotify(to.Node)
+	_, err := runAwaited.Do(ctx, to, none{})
+	done(err)
+	return err
+}
+
+// nextNode returns the node that should have sb, which has no machine, in place of its own.
+func (r *Router) nextNode(ctx context.Context, sb sandbox.Sandbox, keepMemory bool) (peer.Target, error) {
 	d, err := r.demandOf(ctx, sb)
 	if err != nil {
 		return peer.Target{}, err
 	}
-	if !sb.Awaited() && sb.State != sandbox.Running {
-		// It is placed again when it wakes.
-		return r.Place(Demand{Image: sb.Image, From: d.From, Refused: []string{sb.Node}})
+	d.Refused = []string{sb.Node}
+	d.KeepMemory = keepMemory
+	if sb.Awaited() {
+		return r.Place(d)
 	}
-	d.Refused, d.KeepMemory = []string{sb.Node}, keepMemory
-	return r.Place(d)
+
+	// It takes no room until it wakes, and is then placed again. So any node can
+	// keep its record, though one that could run it saves a move.
+	d.Resources = sandbox.Resources{}
+	if to, err := r.Place(d); err == nil {
+		return to, nil
+	}
+	return r.Place(Demand{Refused: d.Refused})
 }
 
-func (r *Router) handOverAll(ctx context.Context) error {
-	return each(r.targets(func(l *listing) bool { return l.Leaving && l.Serving }), func(from peer.Target) error { return r.handOver(ctx, from) })
-}
-
-// handOver asks a leaving node to release the sandboxes that it has suspended.
+// handOver asks a leaving node to release the sandboxes that have no machine there.
 // One that was running goes only where its processes can carry on.
-func (r *Router) handOver(ctx context.Context, from peer.Target) error {
-	return r.moveAll(ctx, from.Node, []sandbox.State{sandbox.Suspended, sandbox.Ended}, func(sb sandbox.Sandbox) (peer.Target, error) {
-		to, err := r.heir(ctx, sb, true)
+func (r *Router) handOver(ctx context.Context, from peer.Target) (moved bool, err error) {
+	q := sandbox.Query{Node: from.Node, States: []sandbox.State{sandbox.Suspended, sandbox.Ended}}
+	return r.moveAll(ctx, q, func(ctx context.Context, sb sandbox.Sandbox) (peer.Target, error) {
+		to, err := r.nextNode(ctx, sb, true)
 		if err != nil {
 			return to, err
 		}
-		if _, err = releaseSandbox.Do(ctx, from, about[string]{sb.ID, to.Node}); errors.Is(err, sandbox.ErrNotHere) {
-			if now, failure := r.catalog.Sandbox(ctx, sb.ID); failure != nil || now.Node != from.Node {
-				err = failure
-			}
+		_, err = releaseSandbox.Do(ctx, from, withID[string]{sb.ID, to.Node})
+		if !errors.Is(err, sandbox.ErrNotHere) {
+			return to, err
 		}
-		return to, err
+		// Either the node is away, or another caller has moved the sandbox first.
+		current, readErr := r.catalog.Sandbox(ctx, sb.ID)
+		if readErr != nil {
+			return to, readErr
+		}
+		if current.Node == from.Node {
+			return to, err
+		}
+		return r.target(current.Node)
 	})
 }
 
-func (r *Router) recoverLost(ctx context.Context) error {
-	nodes, err := r.catalog.Nodes(ctx)
-	for _, node := range nodes {
-		if node.Lost {
-			err = errors.Join(err, r.moveAll(ctx, node.ID, nil, func(sb sandbox.Sandbox) (peer.Target, error) { return r.take(ctx, sb) }))
-		}
-	}
-	return err
+// recoverFrom gives a lost node's sandboxes to others.
+func (r *Router) recoverFrom(ctx context.Context, node string) (moved bool, err error) {
+	return r.moveAll(ctx, sandbox.Query{Node: node}, r.takeFromLostNode)
 }
 
-// take gives a lost node's sandbox to another. One that had a machine goes back
-// to its newest snapshot, or ends. While there is no heir, it waits for its node.
-func (r *Router) take(ctx context.Context, sb sandbox.Sandbox) (peer.Target, error) {
-	to, err := r.heir(ctx, sb, false)
+// takeFromLostNode moves a sandbox without its node's consent, and records the death
+// of its machine if it had one. While no other node suits it, it waits for its own.
+func (r *Router) takeFromLostNode(ctx context.Context, sb sandbox.Sandbox) (peer.Target, error) {
+	next := sb
+	var change catalog.Change
+	if sb.State.Resident() {
+		ending := sandbox.Ending{Cause: sandbox.CauseNodeLost, Detail: "its node stopped answering"}
+		find := func(id string) (sandbox.Snapshot, error) { return r.catalog.Snapshot(ctx, sb.Team, id) }
+		death, err := sb.PlanDeath(ending, nil, find, time.Now())
+		if err != nil {
+			return peer.Target{}, err
+		}
+		death.Apply(&next)
+		change.Events = []sandbox.Event{death.Event()}
+	}
+
+	to, err := r.nextNode(ctx, next, false)
 	if err != nil {
 		return to, err
 	}
-	from, recovers := sandbox.Snapshot{CreatedAt: sb.CreatedAt}, sb.RecoversFrom(sandbox.CauseNodeLost)
-	if sb.State.Resident() && sb.SnapshotID != "" {
-		if from, err = r.catalog.Snapshot(ctx, sb.Team, sb.SnapshotID); sandbox.CodeOf(err) == sandbox.CodeSnapshotNotFound {
-			recovers = false
-		} else if err != nil {
-			return to, err
-		}
-	}
-	now, ending := time.Now(), sandbox.Ending{Cause: sandbox.CauseNodeLost, Detail: "its node stopped answering"}
-	var change catalog.Change
-	if sb.State.Resident() {
-		change.Events = []sandbox.Event{{At: now, Type: sandbox.EventEnded, Cause: ending.Cause, Detail: ending.Detail}}
-		if recovers {
-			change.Events[0].Type = sandbox.EventRewound
-		}
-	}
-	_, err = r.catalog.TakeSandbox(ctx, sb, func(sb *sandbox.Sandbox) {
-		if sb.State.Resident() && recovers {
-			sb.RewindTo(from, ending.Cause, now)
-		} else if sb.State.Resident() {
-			sb.End(ending, now)
-		}
-		sb.Node, sb.Epoch = to.Node, sb.Epoch+1
-	}, change)
+	next.Node = to.Node
+	next.Epoch++
+	// The catalog refuses unless the record is still sb.
+	_, err = r.catalog.TakeSandbox(ctx, sb, func(stored *sandbox.Sandbox) { *stored = next }, change)
 	return to, err
 }

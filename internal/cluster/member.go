@@ -9,16 +9,16 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/cluster/kube"
+	"golang.org/x/sync/semaphore"
+
 	"github.com/brig-sandbox/brig/internal/cluster/peer"
 	"github.com/brig-sandbox/brig/internal/node"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/store/catalog"
 	"github.com/brig-sandbox/brig/internal/store/volume"
 )
 
-// reportedPools bounds the pools in a lease.
-const reportedPools = 64
+// maxReportedPools bounds the pools in a lease.
+const maxReportedPools = 64
 
 // MemberConfig is what a node joins with.
 type MemberConfig struct {
@@ -27,16 +27,18 @@ type MemberConfig struct {
 	Address string
 	// Timeout is the silence after which the node counts as lost. After a clean stop it is RestartTimeout.
 	Timeout, RestartTimeout time.Duration
-	Catalog                 *catalog.Catalog
-	Kube                    *kube.Client
+	Catalog                 MemberCatalog
+	Kube                    Kubernetes
 	Peers                   *peer.Client
 	Log                     *slog.Logger
+	// Uptime is the clock of the permit. It defaults to the time since the host's boot.
+	Uptime func() time.Duration
 }
 
 // Member is a node's side of the cluster.
 type Member struct {
 	config MemberConfig
-	tenure tenure
+	holder leaseHolder
 	// Volumes is set before any sandbox runs.
 	Volumes *volume.Keeper
 
@@ -44,10 +46,10 @@ type Member struct {
 	serving, leaving atomic.Bool
 	// addresses has where other nodes were last seen, by id.
 	addresses sync.Map
-	// changed asks for the lease to be written now.
-	changed chan struct{}
-	// draining serializes the changes of leaving.
-	draining sync.Mutex
+	// reportChanged asks for the lease to be written now.
+	reportChanged chan struct{}
+	// drainLock serializes the changes of leaving.
+	drainLock *semaphore.Weighted
 
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -56,34 +58,39 @@ type Member struct {
 
 // Join enters the cluster. The node has a permit from here on, and gets work after [Member.Serve].
 func Join(ctx context.Context, config MemberConfig) (*Member, error) {
-	m := &Member{config: config, changed: make(chan struct{}, 1)}
-	m.tenure = tenure{node: config.ID, timeout: config.Timeout, catalog: config.Catalog, kube: config.Kube, report: m.report}
-	asked := sinceBoot()
-	if _, err := m.tenure.join(ctx); err != nil {
+	if config.Uptime == nil {
+		config.Uptime = hostUptime
+	}
+	m := &Member{config: config, reportChanged: make(chan struct{}, 1), drainLock: semaphore.NewWeighted(1)}
+	m.holder = leaseHolder{
+		node: config.ID, timeout: config.Timeout, catalog: config.Catalog, kube: config.Kube, uptime: config.Uptime, report: m.report,
+	}
+	asked := config.Uptime()
+	if _, err := m.holder.join(ctx); err != nil {
 		return nil, fmt.Errorf("join the cluster: %w", err)
 	}
-	m.tenure.grant(asked)
+	m.holder.grantPermit(asked)
 	m.ctx, m.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	m.tasks.Go(m.keepTenure)
+	m.tasks.Go(m.renewLoop)
 	return m, nil
 }
 
 // Permit fails with [sandbox.ErrNotHere] while the node may have lost its sandboxes.
-func (m *Member) Permit() error { return m.tenure.Permit() }
+func (m *Member) Permit() error { return m.holder.permit() }
 
-// Adopt gives the member the node whose sandboxes it stops when the permit lapses.
+// Adopt gives the member the node whose sandboxes it stops when the permit expires.
 func (m *Member) Adopt(n *node.Node) { m.node.Store(n) }
 
 // Serve asks for work, and from now on drains the node whenever Kubernetes retires it.
 func (m *Member) Serve() {
 	m.serving.Store(true)
-	m.announce()
+	m.reportNow()
 	m.tasks.Go(m.followRetirement)
 }
 
-func (m *Member) announce() {
+func (m *Member) reportNow() {
 	select {
-	case m.changed <- struct{}{}:
+	case m.reportChanged <- struct{}{}:
 	default:
 	}
 }
@@ -91,46 +98,53 @@ func (m *Member) announce() {
 func (m *Member) report() Report {
 	r := Report{Address: m.config.Address, Info: sandbox.NodeInfo{ID: m.config.ID}, Leaving: m.leaving.Load()}
 	if n := m.node.Load(); n != nil {
-		r.Info, r.Serving = n.Info(), m.serving.Load() && m.Permit() == nil
+		r.Info = n.Info()
+		r.Serving = m.serving.Load() && m.Permit() == nil
 	}
 	slices.SortFunc(r.Info.Pools, func(a, b sandbox.PoolInfo) int { return b.Ready - a.Ready })
-	r.Info.Pools = r.Info.Pools[:min(len(r.Info.Pools), reportedPools)]
+	r.Info.Pools = r.Info.Pools[:min(len(r.Info.Pools), maxReportedPools)]
 	return r
 }
 
-func (m *Member) keepTenure() {
-	log, halted := m.config.Log, false
+// renewLoop keeps the permit, and halts the node while there is none. It is a
+// heartbeat, so it keeps its rate after a failure: a back-off would lose the node.
+func (m *Member) renewLoop() {
+	halted := false
 	for {
 		select {
-		case <-time.After(m.tenure.interval()):
-		case <-m.changed:
+		case <-time.After(m.holder.interval()):
+		case <-m.reportChanged:
 		case <-m.ctx.Done():
 			return
 		}
 		if m.Permit() == nil {
-			if err := m.tenure.renew(m.ctx); err != nil && m.ctx.Err() == nil {
-				log.Warn("renew the node's lease", "error", err)
-			}
+			m.warn("renew the node's lease", m.holder.renew(m.ctx))
 		}
 		n := m.node.Load()
 		if m.Permit() == nil || n == nil {
 			continue
 		}
 		if !halted {
-			log.Error("the node is cut off from its cluster, and stops its sandboxes")
+			m.config.Log.Error("the node is cut off from its cluster, and stops its sandboxes")
 			n.Halt()
 		}
 		err := m.rejoin(n)
-		if halted = err != nil; halted {
-			log.Warn("join the cluster again", "error", err)
-		}
+		m.warn("join the cluster again", err)
+		halted = err != nil
+	}
+}
+
+// warn logs the failure of background work, unless the member is closing.
+func (m *Member) warn(what string, err error) {
+	if err != nil && m.ctx.Err() == nil {
+		m.config.Log.Warn(what, "error", err)
 	}
 }
 
 // rejoin earns a new permit, once nothing is left of the sandboxes that have moved.
 func (m *Member) rejoin(n *node.Node) error {
-	asked := sinceBoot()
-	if joined, err := m.tenure.join(m.ctx); !joined {
+	asked := m.config.Uptime()
+	if joined, err := m.holder.join(m.ctx); !joined {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(m.ctx, m.config.Timeout/3)
@@ -138,74 +152,12 @@ func (m *Member) rejoin(n *node.Node) error {
 	if err := n.DropTaken(ctx); err != nil {
 		return err
 	}
-	m.tenure.grant(asked)
+	m.holder.grantPermit(asked)
 	m.config.Log.Info("the node is back in its cluster")
 	n.Continue()
-	m.announce()
-	if err := n.RunAwaited(ctx); err != nil {
-		m.config.Log.Warn("resume the awaited sandboxes", "error", err)
-	}
+	m.reportNow()
+	m.warn("resume the awaited sandboxes", n.RunAwaited(ctx))
 	return nil
-}
-
-// setLeaving moves the node's sandboxes and volumes to the store for others to take, or opens the node again.
-func (m *Member) setLeaving(ctx context.Context, leaving bool) (sandbox.NodeInfo, error) {
-	m.draining.Lock()
-	defer m.draining.Unlock()
-	defer m.announce()
-	m.leaving.Store(leaving)
-	var err error
-	n := m.node.Load()
-	if leaving {
-		m.announce()
-		if err = n.Drain(ctx); err == nil {
-			err = m.Volumes.ParkAll(ctx)
-		}
-	} else {
-		m.Volumes.Reopen()
-		err = n.Undrain(ctx)
-	}
-	return n.Info(), err
-}
-
-// followRetirement acts on changes alone, so that it does not undo what an admin asked for.
-func (m *Member) followRetirement() {
-	for done := false; ; {
-		retiring, err := m.retiring(m.ctx)
-		if err == nil && retiring != done {
-			m.config.Log.Info("Kubernetes has changed the node's standing", "retiring", retiring)
-			if _, err = m.setLeaving(m.ctx, retiring); err == nil {
-				done = retiring
-			}
-		}
-		if err != nil && m.ctx.Err() == nil {
-			m.config.Log.Warn("follow the Kubernetes node", "error", err)
-		}
-		if !sleep(m.ctx, m.tenure.interval()) {
-			return
-		}
-	}
-}
-
-func (m *Member) retiring(ctx context.Context) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, m.tenure.interval())
-	defer cancel()
-	return m.config.Kube.Retiring(ctx, m.config.ID)
-}
-
-// Stop readies the node for the end of its process. A retiring node gives up
-// all that it has. Any other keeps its sandboxes running or, if asked, suspends them.
-func (m *Member) Stop(suspend bool) (err error) {
-	m.serving.Store(false)
-	m.announce()
-	switch retiring, _ := m.retiring(m.ctx); { // With no answer it is taken for a restart.
-	case m.Permit() != nil:
-	case retiring:
-		_, err = m.setLeaving(m.ctx, true)
-	case suspend:
-		err = m.node.Load().Drain(m.ctx)
-	}
-	return err
 }
 
 // Close ends the permit. A node that has not left is given time to restart.
@@ -213,21 +165,24 @@ func (m *Member) Close() {
 	m.serving.Store(false)
 	m.cancel()
 	m.tasks.Wait()
-	held := m.Permit() == nil
-	m.tenure.until.Store(0)
-	if !held || m.leaving.Load() {
+	hadPermit := m.Permit() == nil
+	m.holder.endPermit()
+	if !hadPermit || m.leaving.Load() {
 		return
 	}
-	// The cancelled renewal may have been written. With the permit ended, any version will do.
-	ctx, cancel := context.WithTimeout(context.Background(), m.tenure.interval())
-	defer cancel()
-	lease, err := m.config.Kube.Lease(ctx, m.config.ID)
-	if err == nil {
-		err = m.tenure.write(ctx, lease, m.config.RestartTimeout)
-	}
-	if err != nil {
+	if err := m.requestRestartTime(context.Background()); err != nil {
 		m.config.Log.Warn("ask the cluster for time to restart", "error", err)
 	}
+}
+
+// requestRestartTime needs the permit to have ended, since it writes the lease at any version.
+func (m *Member) requestRestartTime(ctx context.Context) error {
+	// A cancelled renewal may have been written.
+	lease, err := m.holder.read(ctx, m.config.ID)
+	if err != nil {
+		return err
+	}
+	return m.holder.write(ctx, lease, m.config.RestartTimeout)
 }
 
 // sleep reports whether d passed before ctx ended.

@@ -1,7 +1,7 @@
 package cluster
 
 import (
-	"cmp"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -25,13 +25,13 @@ type Demand struct {
 	Refused []string
 }
 
-// A node's standing for a demand is a set of these, each of which outweighs all before it.
+// A node's score for a demand is a set of these qualities, each of which outweighs all before it.
 const (
 	hasImage = 1 << iota
 	isWarm
 	isNear
 	hasRoom
-	isHeard
+	isOnTime
 	// hasRuntime can boot the snapshot's files, and hasMemory can run its processes.
 	hasRuntime
 	hasMemory
@@ -43,92 +43,113 @@ const loadJitter = 0.02
 // Place returns the best node for a demand, and counts the demand against it
 // until its next report. That node is full only if all that suit are.
 func (r *Roster) Place(d Demand) (peer.Target, error) {
-	if d.From != nil {
-		d.Near = cmp.Or(d.Near, d.From.Node)
+	if d.From != nil && d.Near == "" {
+		d.Near = d.From.Node
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var (
-		best, withoutVM       *listing
-		bestStanding, offered int
-		bestLoad              float64
+		best      *nodeEntry
+		bestScore int
+		bestLoad  float64
+		// offered has every quality that some node has, whether or not that node has refused.
+		offered int
 	)
 	now := time.Now()
-	for _, l := range r.nodes {
-		if !l.open() || d.Resources.MemoryMiB > l.Info.MemoryMiB {
+	for _, e := range r.nodes {
+		if !e.canTake(&d) {
 			continue
 		}
-		if d.RequireVM && l.Info.Isolation != sandbox.IsolationVM {
-			withoutVM = l
+		score := e.score(&d, now)
+		offered |= score
+		if score < bestScore || slices.Contains(d.Refused, e.Info.ID) {
 			continue
 		}
-		standing := l.standing(&d, now)
-		if offered |= standing; standing < bestStanding || slices.Contains(d.Refused, l.Info.ID) {
-			continue
-		}
-		if load := l.Info.Load() + loadJitter*rand.Float64(); best == nil || standing > bestStanding || load < bestLoad {
-			best, bestStanding, bestLoad = l, standing, load
+		load := e.Info.Load() + loadJitter*rand.Float64()
+		if best == nil || score > bestScore || load < bestLoad {
+			best, bestScore, bestLoad = e, score, load
 		}
 	}
+
+	// A lack of room is no reason to drop a sandbox's processes.
+	required := offered & (hasRuntime | hasMemory)
 	if d.KeepMemory && d.From != nil && d.From.HasMemory() {
-		offered |= hasMemory
+		required |= hasMemory
 	}
-	switch {
-	case best == nil && withoutVM != nil && len(d.Refused) == 0:
-		return peer.Target{}, sandbox.NoVM(withoutVM.Info)
-	case best == nil, offered&^bestStanding&(hasRuntime|hasMemory) != 0:
-		// A lack of room is no reason to drop a sandbox's processes.
-		return peer.Target{}, sandbox.Errorf(sandbox.CodeNoCapacity, "no node that suits the request is taking work").
-			WithHint("Try again later. `brig nodes` shows an admin why.").WithRetryAfter(5 * time.Second)
+	if best == nil || bestScore&required != required {
+		return peer.Target{}, r.explainNoNodeLocked(&d)
 	}
-	best.count(&d)
+	best.reserve(&d)
 	return r.targetOf(best), nil
 }
 
-func (l *listing) standing(d *Demand, now time.Time) (standing int) {
-	info := &l.Info
+// explainNoNodeLocked tells a demand that the cluster can never meet from one that it can't meet now.
+func (r *Roster) explainNoNodeLocked(d *Demand) error {
+	nodes := slices.Collect(maps.Values(r.nodes))
+	if d.RequireVM && len(nodes) > 0 && !slices.ContainsFunc(nodes, (*nodeEntry).mayRunVMs) {
+		return sandbox.NoVM(nodes[0].Info)
+	}
+	return sandbox.Errorf(sandbox.CodeNoCapacity, "no node that suits the request is taking work").
+		WithHint("Try again later. `brig nodes` shows an admin why.").WithRetryAfter(5 * time.Second)
+}
+
+func (e *nodeEntry) canTake(d *Demand) bool {
+	if d.RequireVM && e.Info.Isolation != sandbox.IsolationVM {
+		return false
+	}
+	return e.takesWork() && d.Resources.MemoryMiB <= e.Info.MemoryMiB
+}
+
+// hasRoomFor ignores warm machines, which make way for a sandbox.
+func (e *nodeEntry) hasRoomFor(size sandbox.Resources) bool {
+	info := &e.Info
+	return !info.Full && info.Sandboxes < info.MaxSandboxes && info.ResidentMiB+size.MemoryMiB <= info.MaxReservedMiB
+}
+
+func (e *nodeEntry) score(d *Demand, now time.Time) (score int) {
+	info := &e.Info
 	for i := range info.Pools {
 		pool := &info.Pools[i]
 		if pool.Image == d.Image {
-			standing |= hasImage
+			score |= hasImage
 		}
 		if d.takesFrom(pool) {
-			standing |= isWarm
+			score |= isWarm
 		}
 	}
-	// Warm machines make way for a sandbox.
-	if !info.Full && info.Sandboxes < info.MaxSandboxes && info.ResidentMiB+d.Resources.MemoryMiB <= info.MaxReservedMiB {
-		standing |= hasRoom
+	if e.hasRoomFor(d.Resources) {
+		score |= hasRoom
 	}
 	if info.ID == d.Near {
-		standing |= isNear
+		score |= isNear
 	}
-	if !l.quiet(now) {
-		standing |= isHeard
+	if !e.isLate(now) {
+		score |= isOnTime
 	}
 	if from := d.From; from != nil {
 		if from.HasLayer() || from.Stamp.Runtime == info.Runtime {
-			standing |= hasRuntime
+			score |= hasRuntime
 		}
 		if from.HasMemory() && info.Stamp.Restores(from.Stamp) {
-			standing |= hasMemory
+			score |= hasMemory
 		}
 	}
-	return standing
+	return score
 }
 
 func (d *Demand) takesFrom(pool *sandbox.PoolInfo) bool {
 	return d.From == nil && pool.Ready > 0 && pool.Resources == d.Resources && pool.Image == d.Image
 }
 
-func (l *listing) count(d *Demand) {
+// reserve counts a demand against a node.
+func (e *nodeEntry) reserve(d *Demand) {
 	if d.Resources.MemoryMiB == 0 {
 		return
 	}
-	l.Info.Sandboxes++
-	l.Info.ResidentMiB += d.Resources.MemoryMiB
-	for i := range l.Info.Pools {
-		if pool := &l.Info.Pools[i]; d.takesFrom(pool) {
+	e.Info.Sandboxes++
+	e.Info.ResidentMiB += d.Resources.MemoryMiB
+	for i := range e.Info.Pools {
+		if pool := &e.Info.Pools[i]; d.takesFrom(pool) {
 			pool.Ready--
 			return
 		}

@@ -17,7 +17,7 @@ var (
 )
 
 // trait makes a node differ from an empty one that suits every demand.
-type trait func(*listing)
+type trait func(*nodeEntry)
 
 func rosterOf(t *testing.T, nodes map[string][]trait) *Roster {
 	roster := NewRoster(nil)
@@ -37,27 +37,27 @@ func rosterOf(t *testing.T, nodes map[string][]trait) *Roster {
 }
 
 func withPool(image string, size sandbox.Resources, ready int) trait {
-	return func(l *listing) {
-		l.Info.Pools = append(l.Info.Pools, sandbox.PoolInfo{Image: image, Resources: size, Ready: ready})
-		l.Info.ReservedMiB += ready * size.MemoryMiB
+	return func(e *nodeEntry) {
+		e.Info.Pools = append(e.Info.Pools, sandbox.PoolInfo{Image: image, Resources: size, Ready: ready})
+		e.Info.ReservedMiB += ready * size.MemoryMiB
 	}
 }
 
 func TestPlace(t *testing.T) {
 	var (
-		busy       trait = func(l *listing) { l.Info.Sandboxes = 8 }
-		crowded    trait = func(l *listing) { l.Info.Sandboxes = 10 }
-		promised   trait = func(l *listing) { l.Info.ResidentMiB += 8192 - 511 }
-		full       trait = func(l *listing) { l.Info.Full = true }
-		small      trait = func(l *listing) { l.Info.MemoryMiB = 511 }
-		silent     trait = func(l *listing) { l.heard = time.Now().Add(-time.Hour / 2) }
-		stopped    trait = func(l *listing) { l.Serving = false }
-		leaving    trait = func(l *listing) { l.Leaving = true }
-		draining   trait = func(l *listing) { l.Info.Draining = true }
-		otherCPU   trait = func(l *listing) { l.Info.Stamp.CPU = "other" }
-		otherBuild trait = func(l *listing) { l.Info.Stamp.Build = "other" }
-		vm         trait = func(l *listing) {
-			l.Info.Runtime, l.Info.Stamp.Runtime, l.Info.Isolation = "firecracker", "firecracker", sandbox.IsolationVM
+		busy       trait = func(e *nodeEntry) { e.Info.Sandboxes = 8 }
+		crowded    trait = func(e *nodeEntry) { e.Info.Sandboxes = 10 }
+		promised   trait = func(e *nodeEntry) { e.Info.ResidentMiB += 8192 - 511 }
+		full       trait = func(e *nodeEntry) { e.Info.Full = true }
+		small      trait = func(e *nodeEntry) { e.Info.MemoryMiB = 511 }
+		silent     trait = func(e *nodeEntry) { e.heard = time.Now().Add(-time.Hour / 2) }
+		stopped    trait = func(e *nodeEntry) { e.Serving = false }
+		leaving    trait = func(e *nodeEntry) { e.Leaving = true }
+		draining   trait = func(e *nodeEntry) { e.Info.Draining = true }
+		otherCPU   trait = func(e *nodeEntry) { e.Info.Stamp.CPU = "other" }
+		otherBuild trait = func(e *nodeEntry) { e.Info.Stamp.Build = "other" }
+		vm         trait = func(e *nodeEntry) {
+			e.Info.Runtime, e.Info.Stamp.Runtime, e.Info.Isolation = "firecracker", "firecracker", sandbox.IsolationVM
 		}
 		warm, cold = withPool("image", placedSize, 1), withPool("image", placedSize, 0)
 		larger     = sandbox.Resources{CPUs: 2, MemoryMiB: 1024}
@@ -91,6 +91,7 @@ func TestPlace(t *testing.T) {
 		"all have refused":                         {nil, nil, Demand{Refused: []string{"a", "b"}}, noCapacity},
 		"a VM when demanded":                       {[]trait{warm}, []trait{vm, full}, Demand{RequireVM: true}, "b"},
 		"no VM to be had":                          {nil, nil, Demand{RequireVM: true}, unsupported},
+		"the VM node is draining":                  {nil, []trait{vm, draining}, Demand{RequireVM: true}, noCapacity},
 		"the VM node has refused":                  {nil, []trait{vm}, Demand{RequireVM: true, Refused: []string{"b"}}, noCapacity},
 		"processes before room":                    {[]trait{otherCPU}, []trait{full}, Demand{From: memory}, "b"},
 		"another build can be fetched":             {[]trait{otherBuild, busy}, nil, Demand{From: memory}, "a"},

@@ -2,9 +2,9 @@
 //
 // The catalog names one node for each sandbox and volume. A [Router], on each
 // replica of the control plane, sends calls there, and places what is new. A
-// [Member] answers them on each node. One router at a time also acts as steward:
-// it takes sandboxes from the nodes that are lost or leaving. tenure.go says why
-// a sandbox never has two copies at work.
+// [Member] answers them on each node. One router at a time also runs the
+// controller, which takes sandboxes from the nodes that are lost or leaving.
+// lease.go says why a sandbox never has two copies at work.
 package cluster
 
 import (
@@ -28,23 +28,23 @@ type Report struct {
 // none is the argument or result of a call that has none.
 type none struct{}
 
-// about is an argument that concerns one sandbox or volume.
-type about[T any] struct {
+// withID is an argument that concerns one sandbox or volume.
+type withID[T any] struct {
 	ID   string
 	With T
 }
 
-type transition struct {
+type stateChange struct {
 	Sandbox sandbox.Sandbox
 	Changed bool
 }
 
-type forked struct {
+type forkResult struct {
 	Sandbox sandbox.Sandbox
 	Failure *peer.Failure
 }
 
-type buildOrder struct {
+type buildRequest struct {
 	Build sandbox.Build
 	Spec  sandbox.BuildSpec
 	From  *sandbox.Sandbox
@@ -55,18 +55,18 @@ type teamFile struct {
 	Memory     bool
 }
 
-type comparison[T any] struct {
+type diffRequest[T any] struct {
 	From *sandbox.Snapshot
 	To   T
 }
 
-type export struct {
+type exportRequest struct {
 	Snapshot sandbox.Snapshot
 	Memory   bool
 }
 
-// fileOrder has the arguments of every call on a volume's files.
-type fileOrder struct {
+// fileRequest has the arguments of every call on a volume's files.
+type fileRequest struct {
 	// Name need not be UTF-8.
 	Name             []byte
 	Access           volume.Access
@@ -80,44 +80,44 @@ const (
 	runAwaited peer.Call[none, none]             = "node/run-awaited"
 	syncPools  peer.Call[none, none]             = "node/sync-pools"
 
-	createSandbox     peer.Call[sandbox.Launch, sandbox.Sandbox]          = "sandbox/create"
-	updateSandbox     peer.Call[about[sandbox.Update], sandbox.Sandbox]   = "sandbox/update"
-	deleteSandbox     peer.Call[about[sandbox.Cause], none]               = "sandbox/delete"
-	pauseSandbox      peer.Call[about[sandbox.Pause], transition]         = "sandbox/pause"
-	resumeSandbox     peer.Call[about[sandbox.Resume], transition]        = "sandbox/resume"
-	checkpointSandbox peer.Call[about[string], sandbox.Snapshot]          = "sandbox/checkpoint"
-	rollbackSandbox   peer.Call[about[sandbox.Snapshot], sandbox.Sandbox] = "sandbox/rollback"
-	forkSandbox       peer.Call[about[[]sandbox.Launch], []forked]        = "sandbox/fork"
-	releaseSandbox    peer.Call[about[string], none]                      = "sandbox/release"
-	readMetrics       peer.Call[about[none], []sandbox.Metric]            = "sandbox/metrics"
-	readDecisions     peer.Call[about[int64], []sandbox.Decision]         = "sandbox/decisions"
+	createSandbox     peer.Call[sandbox.Launch, sandbox.Sandbox]           = "sandbox/create"
+	updateSandbox     peer.Call[withID[sandbox.Update], sandbox.Sandbox]   = "sandbox/update"
+	deleteSandbox     peer.Call[withID[sandbox.Cause], none]               = "sandbox/delete"
+	pauseSandbox      peer.Call[withID[sandbox.Pause], stateChange]        = "sandbox/pause"
+	resumeSandbox     peer.Call[withID[sandbox.Resume], stateChange]       = "sandbox/resume"
+	checkpointSandbox peer.Call[withID[string], sandbox.Snapshot]          = "sandbox/checkpoint"
+	rollbackSandbox   peer.Call[withID[sandbox.Snapshot], sandbox.Sandbox] = "sandbox/rollback"
+	forkSandbox       peer.Call[withID[[]sandbox.Launch], []forkResult]    = "sandbox/fork"
+	releaseSandbox    peer.Call[withID[string], none]                      = "sandbox/release"
+	readMetrics       peer.Call[withID[none], []sandbox.Metric]            = "sandbox/metrics"
+	readDecisions     peer.Call[withID[int64], []sandbox.Decision]         = "sandbox/decisions"
 	// reachAgent gives the sandbox's generation.
-	reachAgent peer.Stream[about[agent.Use], int64] = "sandbox/agent"
+	reachAgent peer.Stream[withID[agent.Use], int64] = "sandbox/agent"
 
-	startBuild       peer.Call[buildOrder, sandbox.Build] = "template/build"
-	cancelBuild      peer.Call[sandbox.Build, none]       = "template/cancel"
-	storeUpload      peer.Upload[teamFile, string]        = "template/upload"
-	findUpload       peer.Call[teamFile, bool]            = "template/has-upload"
-	makeBuiltin      peer.Call[string, sandbox.Tag]       = "template/builtin"
-	collectTemplates peer.Call[none, int64]               = "template/collect"
+	startBuild       peer.Call[buildRequest, sandbox.Build] = "template/build"
+	cancelBuild      peer.Call[sandbox.Build, none]         = "template/cancel"
+	storeUpload      peer.Upload[teamFile, string]          = "template/upload"
+	findUpload       peer.Call[teamFile, bool]              = "template/has-upload"
+	makeBuiltin      peer.Call[string, sandbox.Tag]         = "template/builtin"
+	collectTemplates peer.Call[none, int64]                 = "template/collect"
 
-	diffSandbox    peer.Call[comparison[sandbox.Sandbox], []layer.Change]  = "transfer/diff"
-	diffSnapshot   peer.Call[comparison[sandbox.Snapshot], []layer.Change] = "transfer/diff-snapshot"
-	exportSnapshot peer.Download[export]                                   = "transfer/export"
-	importSnapshot peer.Upload[teamFile, sandbox.Snapshot]                 = "transfer/import"
+	diffSandbox    peer.Call[diffRequest[sandbox.Sandbox], []layer.Change]  = "transfer/diff"
+	diffSnapshot   peer.Call[diffRequest[sandbox.Snapshot], []layer.Change] = "transfer/diff-snapshot"
+	exportSnapshot peer.Download[exportRequest]                             = "transfer/export"
+	importSnapshot peer.Upload[teamFile, sandbox.Snapshot]                  = "transfer/import"
 
-	createVolume  peer.Call[string, none]                     = "volume/create"
-	removeVolume  peer.Call[string, none]                     = "volume/remove"
-	measureVolume peer.Call[about[none], int64]               = "volume/usage"
-	limitVolume   peer.Call[about[int64], none]               = "volume/quota"
-	statFile      peer.Call[about[fileOrder], volume.Entry]   = "volume/stat"
-	setFileAccess peer.Call[about[fileOrder], volume.Entry]   = "volume/set-access"
-	listFiles     peer.Call[about[fileOrder], []volume.Entry] = "volume/list"
-	makeDirectory peer.Call[about[fileOrder], volume.Entry]   = "volume/mkdir"
-	removeFile    peer.Call[about[fileOrder], none]           = "volume/remove-file"
-	writeFile     peer.Upload[about[fileOrder], volume.Entry] = "volume/write"
+	createVolume  peer.Call[string, none]                        = "volume/create"
+	removeVolume  peer.Call[string, none]                        = "volume/remove"
+	measureVolume peer.Call[withID[none], int64]                 = "volume/usage"
+	limitVolume   peer.Call[withID[int64], none]                 = "volume/quota"
+	statFile      peer.Call[withID[fileRequest], volume.Entry]   = "volume/stat"
+	setFileAccess peer.Call[withID[fileRequest], volume.Entry]   = "volume/set-access"
+	listFiles     peer.Call[withID[fileRequest], []volume.Entry] = "volume/list"
+	makeDirectory peer.Call[withID[fileRequest], volume.Entry]   = "volume/mkdir"
+	removeFile    peer.Call[withID[fileRequest], none]           = "volume/remove-file"
+	writeFile     peer.Upload[withID[fileRequest], volume.Entry] = "volume/write"
 	// After readFile the caller sends an offset as 8 bytes, and gets the file from there.
-	readFile peer.Stream[about[fileOrder], volume.File] = "volume/read"
+	readFile peer.Stream[withID[fileRequest], volume.File] = "volume/read"
 	// mountVolume takes whether the mount is read-only, and carries a guest's requests.
-	mountVolume peer.Stream[about[bool], none] = "volume/mount"
+	mountVolume peer.Stream[withID[bool], none] = "volume/mount"
 )

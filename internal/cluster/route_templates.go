@@ -1,44 +1,26 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
 	"sync/atomic"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/brig-sandbox/brig/internal/cluster/peer"
 	"github.com/brig-sandbox/brig/internal/guest/layer"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
-// parallelCalls bounds the calls of one piece of work that touches many nodes or sandboxes.
-const parallelCalls = 16
-
-// each calls do for every item, several at a time, and returns all failures.
-func each[T any](items []T, do func(T) error) error {
-	failures := make([]error, len(items))
-	var group errgroup.Group
-	group.SetLimit(parallelCalls)
-	for i, item := range items {
-		group.Go(func() error {
-			failures[i] = do(item)
-			return nil
-		})
-	}
-	_ = group.Wait()
-	return errors.Join(failures...)
-}
-
 // Builtin returns the version of a built-in template, which a node makes on first use.
 func (r *Router) Builtin(ctx context.Context, name string) (sandbox.Tag, error) {
 	t, err := r.catalog.Template(ctx, "", name)
-	if tag, made := t.Tag(sandbox.DefaultTag); made || err != nil && sandbox.CodeOf(err) != sandbox.CodeTemplateNotFound {
-		return tag, err
+	if err != nil && sandbox.CodeOf(err) != sandbox.CodeTemplateNotFound {
+		return sandbox.Tag{}, err
 	}
-	return askAny(ctx, r, makeBuiltin, Demand{}, name)
+	if tag, made := t.Tag(sandbox.DefaultTag); made {
+		return tag, nil
+	}
+	return callAny(ctx, r, makeBuiltin, Demand{}, name)
 }
 
 // Builder is the [control.Builder] of a cluster.
@@ -46,12 +28,13 @@ type Builder struct{ Router *Router }
 
 // Start runs a build on any node or, if it starts from a sandbox, on that one's.
 func (b Builder) Start(ctx context.Context, build sandbox.Build, spec sandbox.BuildSpec, from *sandbox.Sandbox) (started sandbox.Build, err error) {
-	r, order := b.Router, buildOrder{build, spec, from}
+	r := b.Router
+	request := buildRequest{build, spec, from}
 	if from == nil {
-		return askAny(ctx, r, startBuild, Demand{Resources: build.Resources}, order)
+		return callAny(ctx, r, startBuild, Demand{Resources: build.Resources}, request)
 	}
-	err = r.onOwner(ctx, from.ID, r.wakesIf(sandbox.Sandbox.WakesOnRequest), func(to peer.Target) error {
-		started, err = startBuild.Do(ctx, to, order)
+	err = r.onOwner(ctx, from.ID, r.wakeIf(sandbox.Sandbox.WakesOnRequest), func(to peer.Target) error {
+		started, err = startBuild.Do(ctx, to, request)
 		return err
 	})
 	return started, err
@@ -60,22 +43,30 @@ func (b Builder) Start(ctx context.Context, build sandbox.Build, spec sandbox.Bu
 // Cancel implements [control.Builder].
 func (b Builder) Cancel(ctx context.Context, build sandbox.Build) error {
 	r := b.Router
-	return r.insist(ctx, func() error {
+	return r.retry(ctx, func() error {
 		current, err := r.catalog.Build(ctx, build.Team, build.ID)
-		switch {
-		case err != nil || current.Status.Done():
+		if err != nil || current.Status.Done() {
 			return err
-		case current.Status == sandbox.BuildWaiting:
-			_, err = askAny(ctx, r, cancelBuild, Demand{}, current)
-		default:
-			var to peer.Target
-			if to, err = r.target(current.Node); err == nil {
-				_, err = cancelBuild.Do(ctx, to, current)
-			}
+		}
+		if err := b.requestCancel(ctx, current); err != nil {
+			return err
 		}
 		// Look again: it may have been started meanwhile.
-		return cmp.Or(err, sandbox.ErrNotHere)
+		return sandbox.ErrNotHere
 	})
+}
+
+func (b Builder) requestCancel(ctx context.Context, build sandbox.Build) error {
+	if build.Status == sandbox.BuildWaiting {
+		_, err := callAny(ctx, b.Router, cancelBuild, Demand{}, build)
+		return err
+	}
+	to, err := b.Router.target(build.Node)
+	if err != nil {
+		return err
+	}
+	_, err = cancelBuild.Do(ctx, to, build)
+	return err
 }
 
 // Upload implements [control.Builder].
@@ -89,18 +80,19 @@ func (b Builder) Upload(ctx context.Context, team, name string, archive io.Reade
 
 // HasUpload implements [control.Builder].
 func (b Builder) HasUpload(ctx context.Context, team, name string) (bool, error) {
-	return askAny(ctx, b.Router, findUpload, Demand{}, teamFile{Team: team, Name: name})
+	return callAny(ctx, b.Router, findUpload, Demand{}, teamFile{Team: team, Name: name})
 }
 
-// SyncPools leaves it to the steward, which sees every change in the catalog, whoever made it.
+// SyncPools leaves it to the controller, which sees every change in the catalog, whoever made it.
 func (Builder) SyncPools(context.Context) {}
 
 // Collect collects on every node that answers, and adds up what they freed.
 func (b Builder) Collect(ctx context.Context) (int64, error) {
 	var total atomic.Int64
-	err := each(b.Router.targets(func(l *listing) bool { return l.Serving }), func(to peer.Target) error {
+	err := forEach(b.Router.targets((*nodeEntry).isServing), func(to peer.Target) error {
 		freed, err := collectTemplates.Do(ctx, to, none{})
-		if total.Add(freed); errors.Is(err, sandbox.ErrNotHere) {
+		total.Add(freed)
+		if errors.Is(err, sandbox.ErrNotHere) {
 			return nil
 		}
 		return err
@@ -113,8 +105,8 @@ type Transfer struct{ Router *Router }
 
 // Diff implements [control.Transfer].
 func (t Transfer) Diff(ctx context.Context, from *sandbox.Snapshot, sb sandbox.Sandbox) (changes []layer.Change, err error) {
-	err = t.Router.onOwner(ctx, sb.ID, t.Router.wakesIf(sandbox.Sandbox.WakesOnRequest), func(to peer.Target) error {
-		changes, err = diffSandbox.Do(ctx, to, comparison[sandbox.Sandbox]{from, sb})
+	err = t.Router.onOwner(ctx, sb.ID, t.Router.wakeIf(sandbox.Sandbox.WakesOnRequest), func(to peer.Target) error {
+		changes, err = diffSandbox.Do(ctx, to, diffRequest[sandbox.Sandbox]{from, sb})
 		return err
 	})
 	return changes, err
@@ -122,13 +114,13 @@ func (t Transfer) Diff(ctx context.Context, from *sandbox.Snapshot, sb sandbox.S
 
 // DiffSnapshot implements [control.Transfer].
 func (t Transfer) DiffSnapshot(ctx context.Context, from *sandbox.Snapshot, to sandbox.Snapshot) ([]layer.Change, error) {
-	return askAny(ctx, t.Router, diffSnapshot, Demand{Image: to.Image, From: &to}, comparison[sandbox.Snapshot]{from, to})
+	return callAny(ctx, t.Router, diffSnapshot, Demand{Image: to.Image, From: &to}, diffRequest[sandbox.Snapshot]{from, to})
 }
 
 // Export implements [control.Transfer].
 func (t Transfer) Export(ctx context.Context, snap sandbox.Snapshot, memory bool, begin func() io.Writer) error {
 	return t.Router.onAny(ctx, Demand{Image: snap.Image, From: &snap}, func(to peer.Target) error {
-		return exportSnapshot.Do(ctx, to, export{snap, memory}, begin)
+		return exportSnapshot.Do(ctx, to, exportRequest{snap, memory}, begin)
 	})
 }
 

@@ -14,22 +14,16 @@ import (
 	"github.com/brig-sandbox/brig/internal/store/volume"
 )
 
-// usagePatience keeps a node that is away from holding up a list of volumes.
-const usagePatience = 2 * time.Second
+// usageTimeout keeps a node that is away from holding up a list of volumes.
+const usageTimeout = 2 * time.Second
 
 // Volumes is the [control.Volumes] of a cluster.
 type Volumes struct{ Router *Router }
 
-// onKeeper calls a volume's node or, if it is parked, one that will take it.
-func (r *Router) onKeeper(ctx context.Context, id string, call func(peer.Target) error) error {
-	return r.insist(ctx, func() error {
-		v, err := r.catalog.VolumeByID(ctx, id)
-		var to peer.Target
-		if err == nil && v.Node == "" {
-			to, err = r.Place(Demand{})
-		} else if err == nil {
-			to, err = r.target(v.Node)
-		}
+// onVolumeNode calls a volume's node or, if it is parked, one that will take it.
+func (r *Router) onVolumeNode(ctx context.Context, id string, call func(peer.Target) error) error {
+	return r.retry(ctx, func() error {
+		to, err := r.volumeNode(ctx, id)
 		if err != nil {
 			return err
 		}
@@ -37,9 +31,25 @@ func (r *Router) onKeeper(ctx context.Context, id string, call func(peer.Target)
 	})
 }
 
-func askKeeper[In, Out any](ctx context.Context, r *Router, call peer.Call[about[In], Out], id string, in In) (out Out, err error) {
-	err = r.onKeeper(ctx, id, func(to peer.Target) error {
-		out, err = call.Do(ctx, to, about[In]{id, in})
+func (r *Router) volumeNode(ctx context.Context, id string) (peer.Target, error) {
+	v, err := r.catalog.VolumeByID(ctx, id)
+	if err != nil {
+		return peer.Target{}, err
+	}
+	if v.Node != "" {
+		return r.target(v.Node)
+	}
+	to, err := r.Place(Demand{})
+	if err != nil {
+		// A drain parked the volume, and no node takes work yet.
+		return to, errors.Join(err, peer.ErrDraining)
+	}
+	return to, nil
+}
+
+func callVolumeNode[In, Out any](ctx context.Context, r *Router, call peer.Call[withID[In], Out], id string, in In) (out Out, err error) {
+	err = r.onVolumeNode(ctx, id, func(to peer.Target) error {
+		out, err = call.Do(ctx, to, withID[In]{id, in})
 		return err
 	})
 	return out, err
@@ -61,9 +71,9 @@ func (s Volumes) Usage(ctx context.Context, v sandbox.Volume) (int64, error) {
 	if err != nil {
 		return v.UsedBytes, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, usagePatience)
+	ctx, cancel := context.WithTimeout(ctx, usageTimeout)
 	defer cancel()
-	used, err := measureVolume.Do(ctx, to, about[none]{ID: v.ID})
+	used, err := measureVolume.Do(ctx, to, withID[none]{ID: v.ID})
 	if sandbox.CodeOf(err) == sandbox.CodeUnavailable || errors.Is(err, context.DeadlineExceeded) {
 		return v.UsedBytes, nil
 	}
@@ -73,7 +83,7 @@ func (s Volumes) Usage(ctx context.Context, v sandbox.Volume) (int64, error) {
 // SetQuota leaves a parked volume where it is: the node that takes it reads the record.
 func (s Volumes) SetQuota(ctx context.Context, v sandbox.Volume) (err error) {
 	if v.Node != "" {
-		_, err = askKeeper(ctx, s.Router, limitVolume, v.ID, v.QuotaMiB)
+		_, err = callVolumeNode(ctx, s.Router, limitVolume, v.ID, v.QuotaMiB)
 	}
 	return err
 }
@@ -103,29 +113,29 @@ type remoteFiles struct {
 }
 
 func (f remoteFiles) Stat(name string) (volume.Entry, error) {
-	return askKeeper(f.ctx, f.router, statFile, f.id, fileOrder{Name: []byte(name)})
+	return callVolumeNode(f.ctx, f.router, statFile, f.id, fileRequest{Name: []byte(name)})
 }
 
 func (f remoteFiles) SetAccess(name string, a volume.Access) (volume.Entry, error) {
-	return askKeeper(f.ctx, f.router, setFileAccess, f.id, fileOrder{Name: []byte(name), Access: a})
+	return callVolumeNode(f.ctx, f.router, setFileAccess, f.id, fileRequest{Name: []byte(name), Access: a})
 }
 
 func (f remoteFiles) List(name string, depth int) ([]volume.Entry, error) {
-	return askKeeper(f.ctx, f.router, listFiles, f.id, fileOrder{Name: []byte(name), Depth: depth})
+	return callVolumeNode(f.ctx, f.router, listFiles, f.id, fileRequest{Name: []byte(name), Depth: depth})
 }
 
 func (f remoteFiles) MakeDir(name string, a volume.Access, parents bool) (volume.Entry, error) {
-	return askKeeper(f.ctx, f.router, makeDirectory, f.id, fileOrder{Name: []byte(name), Access: a, Parents: parents})
+	return callVolumeNode(f.ctx, f.router, makeDirectory, f.id, fileRequest{Name: []byte(name), Access: a, Parents: parents})
 }
 
 func (f remoteFiles) Remove(name string) error {
-	_, err := askKeeper(f.ctx, f.router, removeFile, f.id, fileOrder{Name: []byte(name)})
+	_, err := callVolumeNode(f.ctx, f.router, removeFile, f.id, fileRequest{Name: []byte(name)})
 	return err
 }
 
 func (f remoteFiles) WriteFile(name string, content io.Reader, a volume.Access, replace bool) (entry volume.Entry, err error) {
-	err = f.router.onKeeper(f.ctx, f.id, func(to peer.Target) error {
-		entry, err = writeFile.Do(f.ctx, to, about[fileOrder]{f.id, fileOrder{Name: []byte(name), Access: a, Replace: replace}}, content)
+	err = f.router.onVolumeNode(f.ctx, f.id, func(to peer.Target) error {
+		entry, err = writeFile.Do(f.ctx, to, withID[fileRequest]{f.id, fileRequest{Name: []byte(name), Access: a, Replace: replace}}, content)
 		return err
 	})
 	return entry, err
@@ -133,8 +143,8 @@ func (f remoteFiles) WriteFile(name string, content io.Reader, a volume.Access, 
 
 func (f remoteFiles) OpenFile(name string) (volume.File, error) {
 	r := &remoteFile{open: func() (file volume.File, conn net.Conn, err error) {
-		err = f.router.onKeeper(f.ctx, f.id, func(to peer.Target) error {
-			file, conn, err = readFile.Open(f.ctx, to, about[fileOrder]{f.id, fileOrder{Name: []byte(name)}})
+		err = f.router.onVolumeNode(f.ctx, f.id, func(to peer.Target) error {
+			file, conn, err = readFile.Open(f.ctx, to, withID[fileRequest]{f.id, fileRequest{Name: []byte(name)}})
 			return err
 		})
 		return file, conn, err
@@ -149,13 +159,18 @@ type remoteFile struct {
 	open   func() (volume.File, net.Conn, error)
 	opened volume.File
 	conn   net.Conn
-	// flowing is set once conn has been given its offset, and next is then where it has got to.
-	flowing      bool
+	// requested is set once conn has been given its offset, and next is then where it has got to.
+	requested    bool
 	offset, next int64
 }
 
 func (r *remoteFile) Seek(offset int64, whence int) (int64, error) {
-	offset += map[int]int64{io.SeekCurrent: r.offset, io.SeekEnd: r.opened.Size}[whence]
+	switch whence {
+	case io.SeekCurrent:
+		offset += r.offset
+	case io.SeekEnd:
+		offset += r.opened.Size
+	}
 	if offset < 0 {
 		return 0, fs.ErrInvalid
 	}
@@ -167,21 +182,23 @@ func (r *remoteFile) Read(p []byte) (int, error) {
 	if r.offset >= r.opened.Size {
 		return 0, io.EOF
 	}
-	if !r.flowing || r.next != r.offset {
-		if err := r.flow(); err != nil {
+	if !r.requested || r.next != r.offset {
+		if err := r.requestContent(); err != nil {
 			return 0, err
 		}
 	}
 	n, err := r.conn.Read(p)
 	r.offset += int64(n)
-	if r.next = r.offset; errors.Is(err, io.EOF) && r.offset < r.opened.Size {
+	r.next = r.offset
+	if errors.Is(err, io.EOF) && r.offset < r.opened.Size {
 		err = io.ErrUnexpectedEOF
 	}
 	return n, err
 }
 
-func (r *remoteFile) flow() error {
-	if r.flowing {
+// requestContent asks for the file from r.offset, on a new connection if the last has been used.
+func (r *remoteFile) requestContent() error {
+	if r.requested {
 		file, conn, err := r.open()
 		if err != nil {
 			return err
@@ -192,7 +209,7 @@ func (r *remoteFile) flow() error {
 		r.conn.Close()
 		r.conn = conn
 	}
-	r.flowing = true
+	r.requested = true
 	return binary.Write(r.conn, binary.BigEndian, r.offset)
 }
 

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -14,10 +13,10 @@ import (
 )
 
 const (
-	// patience is how long a call waits for a node that is restarting, or is about
-	// to be declared lost. It is less than the request timeout of E2B's clients.
-	patience = 45 * time.Second
-	// maxRefusals is how many full nodes one request tries.
+	// nodeWaitTimeout is how long a call waits for a node that is restarting, draining or
+	// about to be declared lost. It is less than the request timeout of E2B's clients.
+	nodeWaitTimeout = 45 * time.Second
+	// maxRefusals is how many full or silent nodes one request tries.
 	maxRefusals = 3
 )
 
@@ -33,128 +32,168 @@ func NewRouter(roster *Roster, records *catalog.Catalog, log *slog.Logger) *Rout
 	return &Router{roster, records, log}
 }
 
-// insist repeats try, for a while, as long as it fails with [sandbox.ErrNotHere].
-func (r *Router) insist(ctx context.Context, try func() error) error {
-	limit := time.Now().Add(patience)
+// retry repeats try while it fails with [sandbox.ErrNotHere], for up to nodeWaitTimeout.
+func (r *Router) retry(ctx context.Context, try func() error) error {
+	deadline := time.Now().Add(nodeWaitTimeout)
 	for pause := time.Millisecond; ; pause = min(4*pause, 500*time.Millisecond) {
 		err := try()
 		if !errors.Is(err, sandbox.ErrNotHere) {
 			return err
 		}
-		if time.Now().After(limit) || !sleep(ctx, pause) {
-			r.log.Warn("a node does not answer", "error", err)
-			return sandbox.ErrNotHere
+		if time.Now().Before(deadline) && sleep(ctx, pause) {
+			continue
 		}
+		if errors.Is(err, peer.ErrDraining) {
+			return err
+		}
+		r.log.Warn("a node does not answer", "error", err)
+		return sandbox.ErrNotHere
 	}
 }
 
-// onAny calls the best node for a demand, and the next best if that is full or away.
+// refusals are the nodes that have turned one request down.
+type refusals struct {
+	nodes []string
+	// last is the newest refusal.
+	last error
+	// counted leaves out the draining nodes, of which a roster that lags may offer many.
+	counted int
+}
+
+func (f *refusals) add(node string, err error) {
+	f.nodes = append(f.nodes, node)
+	f.last = err
+	if !errors.Is(err, peer.ErrDraining) {
+		f.counted++
+	}
+}
+
+// onAny calls the best node for a demand, and the next best if that is full, draining or away.
 func (r *Router) onAny(ctx context.Context, d Demand, call func(peer.Target) error) error {
-	return r.insist(ctx, func() (last error) {
-		for d.Refused = nil; len(d.Refused) < maxRefusals; {
+	return r.retry(ctx, func() error {
+		var refused refusals
+		for refused.counted < maxRefusals {
+			d.Refused = refused.nodes
 			to, err := r.Place(d)
-			if err != nil {
-				return cmp.Or(last, r.explainNoNode(err))
-			}
-			if last = call(to); sandbox.CodeOf(last) != sandbox.CodeNoCapacity && !errors.Is(last, sandbox.ErrNotHere) {
+			if err != nil && refused.last != nil {
 				break
 			}
-			d.Refused = append(d.Refused, to.Node)
+			if err != nil {
+				return r.waitIfRestarting(err)
+			}
+			err = call(to)
+			if sandbox.CodeOf(err) != sandbox.CodeNoCapacity && !errors.Is(err, sandbox.ErrNotHere) {
+				return err
+			}
+			refused.add(to.Node, err)
 		}
-		return last
+		return refused.last
 	})
 }
 
-// explainNoNode makes a request wait if there is no node for it only because one is restarting.
-func (r *Router) explainNoNode(err error) error {
-	restarting := r.targets(func(l *listing) bool { return !l.Serving && !l.Leaving })
+// waitIfRestarting turns a lack of nodes into [sandbox.ErrNotHere] while a node is restarting.
+func (r *Router) waitIfRestarting(err error) error {
+	restarting := r.targets(func(e *nodeEntry) bool { return !e.Serving && !e.Leaving })
 	if sandbox.CodeOf(err) == sandbox.CodeNoCapacity && len(restarting) > 0 {
 		return sandbox.ErrNotHere
 	}
 	return err
 }
 
-// waking says what a call would start a sandbox's next machine from.
-type waking func(ctx context.Context, sb sandbox.Sandbox) (d Demand, wakes bool, err error)
+// wakeFunc returns what a call would start the next machine of a sandbox from, or nil if it would start none.
+type wakeFunc func(ctx context.Context, sb sandbox.Sandbox) (*Demand, error)
 
 // demandOf is what a sandbox with no machine needs to carry on where it was.
 func (r *Router) demandOf(ctx context.Context, sb sandbox.Sandbox) (Demand, error) {
-	d := Demand{Image: sb.Image, Resources: sb.Resources, Near: sb.Node, RequireVM: sb.Isolation == sandbox.IsolationVM}
+	d := Demand{
+		Image: sb.Image, Resources: sb.Resources, Near: sb.Node,
+		// An older release does not record RequireVM, so a sandbox that had a VM is only moved to another.
+		RequireVM:  sb.RequireVM || sb.Isolation == sandbox.IsolationVM,
+		KeepMemory: sb.Phase() == sandbox.PhaseDrained,
+	}
 	if sb.SnapshotID == "" {
 		return d, nil
 	}
 	snap, err := r.catalog.Snapshot(ctx, sb.Team, sb.SnapshotID)
-	if err == nil {
-		d.From = &snap
-	} else if sandbox.CodeOf(err) != sandbox.CodeSnapshotNotFound {
+	if sandbox.CodeOf(err) == sandbox.CodeSnapshotNotFound {
+		return d, nil
+	}
+	if err != nil {
 		return d, err
 	}
+	d.From = &snap
 	return d, nil
 }
 
-// wakesIf is the waking of a call that resumes a suspended sandbox if may says so.
-func (r *Router) wakesIf(may func(sandbox.Sandbox) bool) waking {
-	return func(ctx context.Context, sb sandbox.Sandbox) (Demand, bool, error) {
-		if sb.State != sandbox.Suspended || !may(sb) {
-			return Demand{}, false, nil
+// wakeIf is the wakeFunc of a call that resumes a suspended sandbox if wakes says so.
+func (r *Router) wakeIf(wakes func(sandbox.Sandbox) bool) wakeFunc {
+	return func(ctx context.Context, sb sandbox.Sandbox) (*Demand, error) {
+		if sb.State != sandbox.Suspended || !wakes(sb) {
+			return nil, nil
 		}
 		d, err := r.demandOf(ctx, sb)
-		return d, true, err
+		return &d, err
 	}
 }
 
 // onOwner calls a sandbox's node. If the call would give the sandbox a machine,
 // and another node is better for that, the sandbox moves first. wake may be nil.
-func (r *Router) onOwner(ctx context.Context, id string, wake waking, call func(peer.Target) error) error {
-	var (
-		refused []string
-		refusal error
-	)
-	return r.insist(ctx, func() error {
-		for {
-			sb, err := r.catalog.Sandbox(ctx, id)
+func (r *Router) onOwner(ctx context.Context, id string, wake wakeFunc, call func(peer.Target) error) error {
+	return r.retry(ctx, func() error {
+		var refused refusals
+		for refused.counted <= maxRefusals {
+			// A failure here outranks a refusal: it may mean that a handover has moved the sandbox.
+			to, err := r.ownerFor(ctx, id, wake, refused.nodes)
 			if err != nil {
 				return err
 			}
-			to, err := r.homeOf(ctx, sb, wake, refused)
-			if err != nil {
-				return cmp.Or(refusal, err)
+			if slices.Contains(refused.nodes, to.Node) {
+				break
 			}
-			if slices.Contains(refused, to.Node) {
-				return refusal
-			}
-			if err = call(to); wake == nil || sandbox.CodeOf(err) != sandbox.CodeNoCapacity || len(refused) == maxRefusals {
+			err = call(to)
+			noRoom := sandbox.CodeOf(err) == sandbox.CodeNoCapacity || errors.Is(err, peer.ErrDraining)
+			if wake == nil || !noRoom {
 				return err
 			}
-			refused, refusal = append(refused, to.Node), err
+			refused.add(to.Node, err)
 		}
+		return refused.last
 	})
 }
 
-// homeOf returns a sandbox's node, after moving the sandbox if wake calls for that.
-func (r *Router) homeOf(ctx context.Context, sb sandbox.Sandbox, wake waking, refused []string) (peer.Target, error) {
+// ownerFor returns a sandbox's node, after moving the sandbox if wake calls for that.
+func (r *Router) ownerFor(ctx context.Context, id string, wake wakeFunc, refused []string) (peer.Target, error) {
+	sb, err := r.catalog.Sandbox(ctx, id)
+	if err != nil {
+		return peer.Target{}, err
+	}
 	owner, err := r.target(sb.Node)
 	if err != nil || wake == nil || sb.State.Resident() {
 		return owner, err
 	}
-	d, wakes, err := wake(ctx, sb)
-	if err != nil || !wakes {
+	d, err := wake(ctx, sb)
+	if err != nil || d == nil {
 		return owner, err
 	}
+
 	d.Refused = refused
-	// While the owner is restarting nothing can be taken from it, so the call waits for it.
-	best, err := r.Place(d)
+	best, err := r.Place(*d)
+	if err != nil && sb.RequireVM && !r.mayRunVMs(owner.Node) {
+		return owner, r.waitIfRestarting(err)
+	}
+	// With no better node, the owner says why it can't.
 	if err != nil || best.Node == owner.Node {
 		return owner, nil
 	}
-	_, err = releaseSandbox.Do(ctx, owner, about[string]{sb.ID, best.Node})
+	// Nothing can be taken from an owner that is restarting, so the call then waits for it.
+	_, err = releaseSandbox.Do(ctx, owner, withID[string]{sb.ID, best.Node})
 	return best, err
 }
 
 // Ready fails if no node takes work.
 func (r *Router) Ready(context.Context) error {
-	now, d := time.Now(), Demand{}
-	if len(r.targets(func(l *listing) bool { return l.open() && l.standing(&d, now)&hasRoom != 0 })) == 0 {
+	ready := r.targets(func(e *nodeEntry) bool { return e.takesWork() && e.hasRoomFor(sandbox.Resources{}) })
+	if len(ready) == 0 {
 		return sandbox.Errorf(sandbox.CodeNoCapacity, "no node has room for a sandbox")
 	}
 	return nil
@@ -170,8 +209,9 @@ func (r *Router) SetDraining(ctx context.Context, node string, draining bool) (s
 	if err != nil {
 		return info, err
 	}
-	if r.setDraining(node, draining); draining {
-		err = r.handOver(ctx, to)
+	r.noteDraining(node, draining)
+	if draining {
+		_, err = r.handOver(ctx, to)
 	}
 	return info, err
 }

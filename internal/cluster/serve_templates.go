@@ -9,9 +9,13 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
-func serveTemplates(routes peer.Routes, parts Parts) {
+func (m *Member) serveTemplates(routes peer.Routes, parts Parts) {
 	builder, transfer := parts.Builder, parts.Transfer
-	startBuild.Handle(routes, func(ctx context.Context, in buildOrder) (sandbox.Build, error) {
+	startBuild.Handle(routes, func(ctx context.Context, in buildRequest) (sandbox.Build, error) {
+		// A build would be accepted, and then fail for lack of a machine.
+		if err := m.checkNotDraining(); err != nil {
+			return sandbox.Build{}, err
+		}
 		return builder.Start(ctx, in.Build, in.Spec, in.From)
 	})
 	cancelBuild.Handle(routes, func(ctx context.Context, in sandbox.Build) (none, error) { return none{}, builder.Cancel(ctx, in) })
@@ -28,13 +32,13 @@ func serveTemplates(routes peer.Routes, parts Parts) {
 		return parts.Templates.Builtin(ctx, name, io.Discard)
 	})
 
-	diffSandbox.Handle(routes, func(ctx context.Context, in comparison[sandbox.Sandbox]) ([]layer.Change, error) {
+	diffSandbox.Handle(routes, func(ctx context.Context, in diffRequest[sandbox.Sandbox]) ([]layer.Change, error) {
 		return transfer.Diff(ctx, in.From, in.To)
 	})
-	diffSnapshot.Handle(routes, func(ctx context.Context, in comparison[sandbox.Snapshot]) ([]layer.Change, error) {
+	diffSnapshot.Handle(routes, func(ctx context.Context, in diffRequest[sandbox.Snapshot]) ([]layer.Change, error) {
 		return transfer.DiffSnapshot(ctx, in.From, in.To)
 	})
-	exportSnapshot.Handle(routes, func(ctx context.Context, in export, begin func() io.Writer) error {
+	exportSnapshot.Handle(routes, func(ctx context.Context, in exportRequest, begin func() io.Writer) error {
 		return transfer.Export(ctx, in.Snapshot, in.Memory, begin)
 	})
 	importSnapshot.Handle(routes, func(ctx context.Context, in teamFile, content peer.Content) (sandbox.Snapshot, error) {

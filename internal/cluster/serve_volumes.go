@@ -1,12 +1,12 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"io"
+	"sync"
 
 	"github.com/brig-sandbox/brig/internal/cluster/peer"
 	"github.com/brig-sandbox/brig/internal/lib/relay"
@@ -15,8 +15,8 @@ import (
 )
 
 // onVolume adapts a function of a volume that this node has or can take.
-func onVolume[In, Out any](k *volume.Keeper, do func(*volume.Volume, In) (Out, error)) func(context.Context, about[In]) (Out, error) {
-	return func(ctx context.Context, in about[In]) (out Out, err error) {
+func onVolume[In, Out any](k *volume.Keeper, do func(*volume.Volume, In) (Out, error)) func(context.Context, withID[In]) (Out, error) {
+	return func(ctx context.Context, in withID[In]) (out Out, err error) {
 		err = k.Use(ctx, in.ID, func(_ context.Context, v *volume.Volume) error {
 			out, err = do(v, in.With)
 			return err
@@ -37,50 +37,58 @@ func (m *Member) serveVolumes(routes peer.Routes) {
 		v.SetQuota(quotaMiB)
 		return none{}, nil
 	}))
-	statFile.Handle(routes, onVolume(k, func(v *volume.Volume, o fileOrder) (volume.Entry, error) { return v.Stat(string(o.Name)) }))
-	removeFile.Handle(routes, onVolume(k, func(v *volume.Volume, o fileOrder) (none, error) { return none{}, v.Remove(string(o.Name)) }))
-	listFiles.Handle(routes, onVolume(k, func(v *volume.Volume, o fileOrder) ([]volume.Entry, error) {
-		return v.List(string(o.Name), o.Depth)
+	statFile.Handle(routes, onVolume(k, func(v *volume.Volume, req fileRequest) (volume.Entry, error) { return v.Stat(string(req.Name)) }))
+	removeFile.Handle(routes, onVolume(k, func(v *volume.Volume, req fileRequest) (none, error) { return none{}, v.Remove(string(req.Name)) }))
+	listFiles.Handle(routes, onVolume(k, func(v *volume.Volume, req fileRequest) ([]volume.Entry, error) {
+		return v.List(string(req.Name), req.Depth)
 	}))
-	setFileAccess.Handle(routes, onVolume(k, func(v *volume.Volume, o fileOrder) (volume.Entry, error) {
-		return v.SetAccess(string(o.Name), o.Access)
+	setFileAccess.Handle(routes, onVolume(k, func(v *volume.Volume, req fileRequest) (volume.Entry, error) {
+		return v.SetAccess(string(req.Name), req.Access)
 	}))
-	makeDirectory.Handle(routes, onVolume(k, func(v *volume.Volume, o fileOrder) (volume.Entry, error) {
-		return v.MakeDir(string(o.Name), o.Access, o.Parents)
+	makeDirectory.Handle(routes, onVolume(k, func(v *volume.Volume, req fileRequest) (volume.Entry, error) {
+		return v.MakeDir(string(req.Name), req.Access, req.Parents)
 	}))
-	writeFile.Handle(routes, func(ctx context.Context, in about[fileOrder], content peer.Content) (entry volume.Entry, err error) {
+	writeFile.Handle(routes, func(ctx context.Context, in withID[fileRequest], content peer.Content) (entry volume.Entry, err error) {
 		err = k.Use(ctx, in.ID, func(ctx context.Context, v *volume.Volume) error {
 			defer context.AfterFunc(ctx, content.Interrupt)()
-			if entry, err = v.WriteFile(string(in.With.Name), content, in.With.Access, in.With.Replace); err != nil && ctx.Err() != nil {
+			entry, err = v.WriteFile(string(in.With.Name), content, in.With.Access, in.With.Replace)
+			if err != nil && ctx.Err() != nil {
 				return sandbox.ErrNotHere
 			}
 			return err
 		})
 		return entry, err
 	})
-	readFile.Handle(routes, func(ctx context.Context, in about[fileOrder], accept peer.Accept[volume.File]) error {
+	openFile := onVolume(k, func(v *volume.Volume, req fileRequest) (volume.File, error) { return v.OpenFile(string(req.Name)) })
+	readFile.Handle(routes, func(ctx context.Context, in withID[fileRequest], accept peer.Accept[volume.File]) error {
 		// An open file can be read to its end, also after its volume has left.
-		file, err := onVolume(k, func(v *volume.Volume, o fileOrder) (volume.File, error) { return v.OpenFile(string(o.Name)) })(ctx, in)
+		file, err := openFile(ctx, in)
 		if err != nil {
 			return err
 		}
 		defer file.Close()
 		conn, err := accept(ctx, file)
-		var offset int64
-		if err == nil {
-			err = binary.Read(conn, binary.BigEndian, &offset)
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			_, err = file.Seek(offset, io.SeekStart)
-		}
-		if err == nil {
-			_, err = io.CopyN(conn, file, file.Size-offset)
-		}
-		return err
+		return sendFile(conn, file)
 	})
 }
 
-func (m *Member) serveMount(ctx context.Context, in about[bool], accept peer.Accept[none]) error {
+// sendFile reads an offset from conn, and sends the file from there.
+func sendFile(conn io.ReadWriter, file volume.File) error {
+	var offset int64
+	if err := binary.Read(conn, binary.BigEndian, &offset); err != nil {
+		return err
+	}
+	if _, err := file.Seek(offset, io.SeekStart); err != nil {
+		return err
+	}
+	_, err := io.CopyN(conn, file, file.Size-offset)
+	return err
+}
+
+func (m *Member) serveMount(ctx context.Context, in withID[bool], accept peer.Accept[none]) error {
 	return m.Volumes.Use(ctx, in.ID, func(ctx context.Context, v *volume.Volume) error {
 		conn, err := accept(ctx, none{})
 		if err != nil {
@@ -92,7 +100,9 @@ func (m *Member) serveMount(ctx context.Context, in about[bool], accept peer.Acc
 
 // VolumeServer is a [volume.Attacher] that finds a volume's node anew for each connection.
 func (m *Member) VolumeServer(ctx context.Context, id string) (volume.Server, error) {
-	_, err := m.config.Catalog.VolumeByID(ctx, id)
+	if _, err := m.config.Catalog.VolumeByID(ctx, id); err != nil {
+		return nil, err
+	}
 	return func(ctx context.Context, conn io.ReadWriteCloser, readOnly bool) error {
 		guest := relay.GuardStream(conn, m.Permit)
 		err := m.Volumes.Use(ctx, id, func(ctx context.Context, v *volume.Volume) error {
@@ -104,38 +114,56 @@ func (m *Member) VolumeServer(ctx context.Context, id string) (volume.Server, er
 			err = m.mountElsewhere(ctx, id, guest, readOnly)
 		}
 		return err
-	}, err
+	}, nil
 }
 
 func (m *Member) mountElsewhere(ctx context.Context, id string, guest io.ReadWriteCloser, readOnly bool) error {
 	record, err := m.config.Catalog.VolumeByID(ctx, id)
-	if err != nil || record.Node == "" {
-		return cmp.Or(err, sandbox.ErrNotHere)
-	}
-	owner, err := m.find(ctx, record.Node)
 	if err != nil {
 		return err
 	}
-	_, conn, err := mountVolume.Open(ctx, owner, about[bool]{id, readOnly})
-	if err == nil {
-		splice(guest, conn)
+	if record.Node == "" {
+		return sandbox.ErrNotHere
 	}
-	return err
+	owner, err := m.findPeer(ctx, record.Node)
+	if err != nil {
+		return err
+	}
+	_, conn, err := mountVolume.Open(ctx, owner, withID[bool]{id, readOnly})
+	if err != nil {
+		return err
+	}
+	splice(guest, conn)
+	return nil
 }
 
-// find returns another node, which counts as alive for as long as ctx lasts. Its last
+// splice copies both ways until either ends, and closes both. A volume's protocol has no half-close.
+func splice(a, b io.ReadWriteCloser) {
+	forward := func(to, from io.ReadWriteCloser) {
+		_, _ = io.Copy(to, from) // Each end learns of a failure from the close.
+		to.Close()
+		from.Close()
+	}
+	var other sync.WaitGroup
+	other.Go(func() { forward(a, b) })
+	forward(b, a)
+	other.Wait()
+}
+
+// findPeer returns another node, which counts as alive for as long as ctx lasts. Its last
 // known address serves while Kubernetes is away.
-func (m *Member) find(ctx context.Context, node string) (peer.Target, error) {
-	try, cancel := context.WithTimeout(ctx, m.tenure.interval())
-	defer cancel()
+func (m *Member) findPeer(ctx context.Context, node string) (peer.Target, error) {
 	var report Report
-	lease, err := m.config.Kube.Lease(try, node)
+	lease, err := m.holder.read(ctx, node)
 	if err == nil && json.Unmarshal([]byte(lease.Report), &report) == nil {
 		m.addresses.Store(node, report.Address)
 	}
 	address, known := m.addresses.Load(node)
+	if !known && err != nil {
+		return peer.Target{}, err
+	}
 	if !known {
-		return peer.Target{}, cmp.Or(err, sandbox.ErrNotHere)
+		return peer.Target{}, sandbox.ErrNotHere
 	}
 	return peer.Target{Client: m.config.Peers, Node: node, Address: address.(string), Alive: ctx}, nil
 }

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -31,6 +30,9 @@ import (
 // memberFile marks the data directory of a cluster's node, which has no catalog.
 const memberFile = "cluster.json"
 
+// controllerLock is held in the catalog by the replica that runs the controller. Every release uses this name.
+const controllerLock = "steward"
+
 type membership struct {
 	Version int    `json:"version"`
 	Cluster string `json:"cluster"`
@@ -56,7 +58,7 @@ func (h *host) openCluster(ctx context.Context) (err error) {
 	if h.cluster.identity, err = c.identity(); err != nil {
 		return err
 	}
-	h.cluster.peers = peer.NewClient(h.cluster.identity)
+	h.cluster.peers = peer.NewClient(h.cluster.identity, new(net.Dialer).DialContext)
 	h.addFunc(h.cluster.peers.Close)
 	if h.cluster.kube, err = kube.Connect(c.kubeconfig, c.name); err != nil {
 		return err
@@ -100,13 +102,8 @@ func (h *host) bindDataDir() error {
 	if _, err := os.Stat(c.path(catalogFile)); err == nil {
 		return fmt.Errorf("%s is a single host's: give the node another --data-dir, and bring this one's data with `brig move`", c.DataDir)
 	}
-	stored, err := os.ReadFile(c.path(memberFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		stored, _ = json.Marshal(want)
-		err = durable.WriteFile(c.path(memberFile), stored, 0o600)
-	}
-	var got membership
-	switch err = cmp.Or(err, json.Unmarshal(stored, &got)); {
+	got, err := ensureMembership(c.path(memberFile), want)
+	switch {
 	case err != nil:
 		return fmt.Errorf("%s: %w", c.path(memberFile), err)
 	case got.Version != want.Version:
@@ -116,6 +113,20 @@ func (h *host) bindDataDir() error {
 			c.DataDir, got.Node, got.Cluster, want.Node, want.Cluster)
 	}
 	return nil
+}
+
+// ensureMembership returns what the file at path says, after writing initial to it if it is missing.
+func ensureMembership(path string, initial membership) (stored membership, err error) {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		data, _ = json.Marshal(initial) // This type always encodes.
+		return initial, durable.WriteFile(path, data, 0o600)
+	}
+	if err != nil {
+		return stored, err
+	}
+	err = json.Unmarshal(data, &stored)
+	return stored, err
 }
 
 // join makes the host a node, which has its permit from here on.
@@ -170,7 +181,7 @@ func (s *server) servePeers(ctx context.Context) {
 	member.Serve()
 }
 
-// routedParts gives control the nodes of the cluster, and keeps one replica acting as their steward.
+// routedParts gives control the nodes of the cluster, and keeps one replica running their controller.
 func (s *server) routedParts(ctx context.Context) (control.Config, error) {
 	roster := cluster.NewRoster(s.cluster.peers)
 	if err := s.cluster.kube.Watch(ctx, roster.Observe); err != nil {
@@ -178,8 +189,8 @@ func (s *server) routedParts(ctx context.Context) (control.Config, error) {
 	}
 	router := cluster.NewRouter(roster, s.catalog, slog.Default())
 	index := template.NewIndex(s.catalog, router.Builtin)
-	s.lead(ctx, "steward", func(ctx context.Context) {
-		router.Steward(ctx, s.cluster.kube, time.Duration(s.config.Cluster.nodeTimeout))
+	s.lead(ctx, controllerLock, func(ctx context.Context) {
+		router.RunController(ctx, s.cluster.kube, time.Duration(s.config.Cluster.nodeTimeout))
 	})
 	return control.Config{
 		Node: router, Templates: index,

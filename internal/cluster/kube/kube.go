@@ -3,7 +3,6 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -42,7 +41,8 @@ func Connect(kubeconfig, cluster string) (*Client, error) {
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("a cluster needs Kubernetes: run in a pod with a service account, or give --kubeconfig")
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	// The generated clients would link every type of Kubernetes into the program.
@@ -50,9 +50,11 @@ func Connect(kubeconfig, cluster string) (*Client, error) {
 	if err := coordination.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
-	config.APIPath, config.GroupVersion = "/apis", &coordination.SchemeGroupVersion
+	config.APIPath = "/apis"
+	config.GroupVersion = &coordination.SchemeGroupVersion
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-	config.QPS, config.UserAgent = -1, "brig"
+	config.QPS = -1
+	config.UserAgent = "brig"
 	c := &Client{cluster: cluster}
 	if c.namespace, _, err = loader.Namespace(); err != nil {
 		return nil, err
@@ -70,13 +72,16 @@ func (c *Client) Retiring(ctx context.Context, name string) (bool, error) {
 	if apierrors.IsNotFound(err) {
 		return false, nil
 	}
+	if err != nil {
+		return false, err
+	}
 	var node struct {
 		Spec struct {
 			Unschedulable bool
 			Taints        []struct{ Key string }
 		}
 	}
-	if err := cmp.Or(err, json.Unmarshal(data, &node)); err != nil {
+	if err := json.Unmarshal(data, &node); err != nil {
 		return false, err
 	}
 	marked := slices.ContainsFunc(node.Spec.Taints, func(taint struct{ Key string }) bool { return slices.Contains(removalTaints, taint.Key) })

@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,11 +39,18 @@ type Lease struct {
 }
 
 func leaseOf(object *coordination.Lease) Lease {
+	lease := Lease{Report: object.Annotations[reportAnnotation], Version: object.ResourceVersion, uid: object.UID}
 	spec := object.Spec
-	return Lease{
-		Node: *cmp.Or(spec.HolderIdentity, new("")), Report: object.Annotations[reportAnnotation], Version: object.ResourceVersion, uid: object.UID,
-		Renewed: cmp.Or(spec.RenewTime, &meta.MicroTime{}).Time, Timeout: time.Duration(*cmp.Or(spec.LeaseDurationSeconds, new(int32))) * time.Second,
+	if spec.HolderIdentity != nil {
+		lease.Node = *spec.HolderIdentity
 	}
+	if spec.RenewTime != nil {
+		lease.Renewed = spec.RenewTime.Time
+	}
+	if spec.LeaseDurationSeconds != nil {
+		lease.Timeout = time.Duration(*spec.LeaseDurationSeconds) * time.Second
+	}
+	return lease
 }
 
 func (c *Client) labels() labels.Set {
@@ -67,7 +73,7 @@ func (c *Client) object(lease Lease) *coordination.Lease {
 	}
 }
 
-func changed(err error) error {
+func markChanged(err error) error {
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) {
 		return errors.Join(ErrChanged, err)
 	}
@@ -104,14 +110,14 @@ func (c *Client) write(ctx context.Context, object *coordination.Lease) (Lease, 
 	}
 	var stored coordination.Lease
 	if err := request.Namespace(c.namespace).Resource(leases).Body(object).Do(ctx).Into(&stored); err != nil {
-		return Lease{}, changed(err)
+		return Lease{}, markChanged(err)
 	}
 	return leaseOf(&stored), nil
 }
 
 // Delete removes a lease if it is still at its version.
 func (c *Client) Delete(ctx context.Context, lease Lease) error {
-	return changed(c.rest.Delete().Namespace(c.namespace).Resource(leases).Name(c.leaseName(lease.Node)).
+	return markChanged(c.rest.Delete().Namespace(c.namespace).Resource(leases).Name(c.leaseName(lease.Node)).
 		Body(&meta.DeleteOptions{Preconditions: &meta.Preconditions{ResourceVersion: &lease.Version}}).Do(ctx).Error())
 }
 

@@ -1,9 +1,7 @@
 package peer
 
 import (
-	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -17,35 +15,57 @@ import (
 
 	"go.opentelemetry.io/otel/propagation"
 
-	"github.com/brig-sandbox/brig/internal/lib/relay"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
-const dialTimeout = 3 * time.Second
+const (
+	// dialTimeout bounds the wait for a node's first sign of life in a call, and a dial with its handshake.
+	dialTimeout = 3 * time.Second
+	// idleTimeout is how long a client keeps a connection that no call uses.
+	idleTimeout = time.Minute
+)
+
+// DialFunc opens a connection without TLS, as [net.Dialer.DialContext] does.
+type DialFunc func(ctx context.Context, network, address string) (net.Conn, error)
 
 // Client calls nodes. It is safe for concurrent use.
 type Client struct {
-	dialer    *tls.Dialer
+	dialPlain DialFunc
+	tls       *tls.Config
 	transport *http.Transport
+	streams   streamPool
 }
 
-// NewClient returns a client that speaks as id.
-func NewClient(id Identity) *Client {
-	c := &Client{dialer: &tls.Dialer{NetDialer: &net.Dialer{Timeout: dialTimeout}, Config: id.clientConfig()}}
+// NewClient returns a client that speaks as id over the connections that dial opens.
+func NewClient(id Identity, dial DialFunc) *Client {
+	c := &Client{dialPlain: dial, tls: id.clientConfig()}
 	c.transport = &http.Transport{
-		DialTLSContext: c.dial, MaxIdleConnsPerHost: 8, IdleConnTimeout: time.Minute,
-		ExpectContinueTimeout: time.Hour, DisableCompression: true,
+		DialTLSContext:        c.dial,
+		MaxIdleConnsPerHost:   8,
+		IdleConnTimeout:       idleTimeout,
+		ExpectContinueTimeout: time.Hour,
+		DisableCompression:    true,
 	}
 	return c
 }
 
 // Close drops the idle connections.
-func (c *Client) Close() { c.transport.CloseIdleConnections() }
+func (c *Client) Close() {
+	c.transport.CloseIdleConnections()
+	c.streams.close()
+}
 
 // dial fails with [sandbox.ErrNotHere], since nothing has been sent.
 func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	conn, err := c.dialer.DialContext(ctx, network, address)
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	plain, err := c.dialPlain(ctx, network, address)
 	if err != nil {
+		return nil, errors.Join(sandbox.ErrNotHere, err)
+	}
+	conn := tls.Client(plain, c.tls)
+	if err := conn.HandshakeContext(ctx); err != nil {
+		plain.Close()
 		return nil, errors.Join(sandbox.ErrNotHere, err)
 	}
 	return conn, nil
@@ -59,83 +79,112 @@ type Target struct {
 	Alive context.Context
 }
 
-func (t Target) request(ctx context.Context, name string, body io.Reader) (*http.Request, error) {
+func (t Target) newRequest(ctx context.Context, name string, body io.Reader) (*http.Request, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+t.Address+pathPrefix+name, body)
-	if err == nil {
-		request.Header.Set(nodeHeader, t.Node)
-		propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(request.Header))
-	}
-	return request, err
-}
-
-func (t Target) requestWith(ctx context.Context, name string, in any) (*http.Request, error) {
-	body, err := json.Marshal(in)
 	if err != nil {
 		return nil, err
 	}
-	return t.request(ctx, name, bytes.NewReader(body))
+	request.Header.Set(nodeHeader, t.Node)
+	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(request.Header))
+	return request, nil
 }
 
-// exchange sends a request and gives read the body of its answer.
-func (t Target) exchange(request *http.Request, read func(io.Reader) error) error {
+// call sends in as the request's body, and gives read the body of the answer.
+func (t Target) call(ctx context.Context, name string, in any, read func(io.Reader) error) error {
+	argument, err := json.Marshal(in)
+	if err != nil {
+		return err
+	}
+	body := &requestBody{from: bytes.NewReader(argument)}
+	request, err := t.newRequest(ctx, name, body)
+	if err != nil {
+		return err
+	}
+	request.ContentLength = int64(len(argument))
+
+	// A node asks for the argument at once. One that does not is silent, whatever its lease says.
+	alive, giveUp := context.WithCancel(t.Alive)
+	defer giveUp()
+	silence := time.AfterFunc(dialTimeout, func() {
+		if body.stopIfUnsent() {
+			giveUp()
+		}
+	})
+	defer silence.Stop()
+	t.Alive = alive
+	return t.roundTrip(request, body, read)
+}
+
+// roundTrip sends a request, and holds its body back until the node asks for
+// it. So a connection whose node has stopped fails with [sandbox.ErrNotHere].
+func (t Target) roundTrip(request *http.Request, body *requestBody, read func(io.Reader) error) error {
+	request.Header.Set("Expect", "100-continue")
 	ctx, cancel := context.WithCancel(request.Context())
 	defer cancel()
 	defer context.AfterFunc(t.Alive, cancel)()
+
 	response, err := t.Client.transport.RoundTrip(request.WithContext(ctx))
-	if err != nil {
-		return t.broke(request.Context(), err)
+	if err == nil {
+		defer response.Body.Close()
+		if response.StatusCode != http.StatusOK {
+			return t.readFailure(response)
+		}
+		err = read(response.Body)
 	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return t.refusal(response)
+	if err == nil {
+		return nil
 	}
-	if err := read(response.Body); err != nil {
-		return t.broke(request.Context(), err)
-	}
-	return nil
-}
-
-func (t Target) broke(ctx context.Context, err error) error {
-	switch {
-	case ctx.Err() != nil:
-		return ctx.Err()
-	case errors.Is(err, sandbox.ErrNotHere):
+	if err := request.Context().Err(); err != nil {
 		return err
-	default:
-		return errors.Join(sandbox.Errorf(sandbox.CodeUnavailable, "the connection to a node broke during the request").
-			WithHint("The request may or may not have taken effect. Look, and try again."), fmt.Errorf("node %s: %w", t.Node, err))
 	}
+	err = fmt.Errorf("node %s: %w", t.Node, err)
+	if sent, _ := body.stop(); !sent {
+		return errors.Join(sandbox.ErrNotHere, err)
+	}
+	broken := sandbox.Errorf(sandbox.CodeUnavailable, "the connection to a node broke during the request").
+		WithHint("The request may or may not have taken effect. Look, and try again.")
+	return errors.Join(broken, err)
 }
 
-func (t Target) refusal(response *http.Response) error {
+// readFailure returns the error that a node answered with.
+func (t Target) readFailure(response *http.Response) error {
 	var failure Failure
-	if json.NewDecoder(response.Body).Decode(&failure) != nil {
+	if err := json.NewDecoder(response.Body).Decode(&failure); err != nil {
 		return fmt.Errorf("node %s answered %s", t.Node, response.Status)
 	}
-	failure.Detail = "node " + t.Node + ": " + failure.Detail
-	return failure.Err()
+	return failure.from(t.Node)
 }
 
 func decodeInto(out any) func(io.Reader) error {
 	return func(body io.Reader) error {
 		data, err := io.ReadAll(body)
-		return cmp.Or(err, json.Unmarshal(data, out))
+		if err != nil {
+			return err
+		}
+		return json.Unmarshal(data, out)
 	}
 }
 
 // Do makes the call.
-func (c Call[In, Out]) Do(ctx context.Context, to Target, in In) (out Out, err error) {
-	request, err := to.requestWith(ctx, string(c), in)
-	if err == nil {
-		err = to.exchange(request, decodeInto(&out))
-	}
+func (c Call[In, Out]) Do(ctx context.Context, to Target, in In) (Out, error) {
+	var out Out
+	err := to.call(ctx, string(c), in, decodeInto(&out))
 	return out, err
 }
 
-// Do makes the call. After [sandbox.ErrNotHere] nothing has been read from content.
+// Do makes the call, and calls begin for where the content goes once the node has begun to send it.
+func (d Download[In]) Do(ctx context.Context, to Target, in In, begin func() io.Writer) error {
+	return to.call(ctx, string(d), in, func(body io.Reader) error {
+		_, err := io.Copy(begin(), body)
+		return err
+	})
+}
+
+// Do makes the call. After [sandbox.ErrNotHere] or no_capacity nothing has been
+// read from content, so another node can be given it.
 func (u Upload[In, Out]) Do(ctx context.Context, to Target, in In, content io.Reader) (out Out, err error) {
-	source := &watchedReader{from: content}
-	request, err := to.request(ctx, string(u), source)
+	body := &requestBody{from: content}
+	request, err := to.newRequest(ctx, string(u), body)
 	if err != nil {
 		return out, err
 	}
@@ -144,110 +193,71 @@ func (u Upload[In, Out]) Do(ctx context.Context, to Target, in In, content io.Re
 		return out, err
 	}
 	request.Header.Set(valueHeader, value)
-	request.Header.Set("Expect", "100-continue")
 	request.TransferEncoding = []string{"chunked"} // Otherwise the transport reads a byte to choose.
-	err = to.exchange(request, decodeInto(&out))
-	switch began, failure := source.stop(); {
+
+	err = to.roundTrip(request, body, decodeInto(&out))
+	sent, readErr := body.stop()
+	switch {
 	case err == nil:
-	case failure != nil && sandbox.CodeOf(failure) != sandbox.CodeInternal:
-		err = failure
-	case failure != nil:
-		err = sandbox.Errorf(sandbox.CodeInvalid, "the content broke off: %v", failure)
-	case began && errors.Is(err, sandbox.ErrNotHere):
+	case readErr != nil && sandbox.CodeOf(readErr) != sandbox.CodeInternal:
+		err = readErr
+	case readErr != nil:
+		err = sandbox.Errorf(sandbox.CodeInvalid, "the content broke off: %v", readErr)
+	case sent && errors.Is(err, sandbox.ErrNotHere):
 		err = sandbox.Errorf(sandbox.CodeUnavailable, "the node went away during the upload").WithHint("Try again.")
+	case sent && sandbox.CodeOf(err) == sandbox.CodeNoCapacity:
+		err = sandbox.Errorf(sandbox.CodeUnavailable, "the node could not finish the upload: %v", err).WithHint("Try again.")
 	}
 	return out, err
 }
 
-// watchedReader tells what became of content, and keeps the transport from it after the call.
-type watchedReader struct {
+// requestBody records whether the transport has read from it, and keeps the transport from it after the call.
+type requestBody struct {
 	from io.Reader
 
-	mu             sync.Mutex
-	began, stopped bool
-	failure        error
+	mu            sync.Mutex
+	sent, stopped bool
+	err           error
 }
 
-func (w *watchedReader) Read(p []byte) (int, error) {
-	w.mu.Lock()
-	stopped := w.stopped
-	w.began = true
-	w.mu.Unlock()
-	if stopped {
+func (b *requestBody) Read(p []byte) (int, error) {
+	if !b.markSent() {
 		return 0, net.ErrClosed
 	}
-	n, err := w.from.Read(p)
+	n, err := b.from.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
-		w.mu.Lock()
-		w.failure = err
-		w.mu.Unlock()
+		b.mu.Lock()
+		b.err = err
+		b.mu.Unlock()
 	}
 	return n, err
 }
 
-func (w *watchedReader) stop() (began bool, failure error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.stopped = true
-	return w.began, w.failure
+// markSent reports false after stop.
+func (b *requestBody) markSent() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.stopped {
+		return false
+	}
+	b.sent = true
+	return true
 }
 
-// Do makes the call, and calls begin for where the content goes once the node has begun to send it.
-func (d Download[In]) Do(ctx context.Context, to Target, in In, begin func() io.Writer) error {
-	request, err := to.requestWith(ctx, string(d), in)
-	if err != nil {
-		return err
-	}
-	return to.exchange(request, func(body io.Reader) error {
-		_, err := io.Copy(begin(), body)
-		return err
-	})
+// stop fails all later reads. It reports whether there was one, and the source's error.
+func (b *requestBody) stop() (sent bool, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.stopped = true
+	return b.sent, b.err
 }
 
-// Open makes the call, which must be safe to repeat: it fails with
-// [sandbox.ErrNotHere] whenever the connection does. ctx covers only the opening.
-func (s Stream[In, Out]) Open(ctx context.Context, to Target, in In) (out Out, _ net.Conn, err error) {
-	request, err := to.requestWith(ctx, string(s), in)
-	if err != nil {
-		return out, nil, err
+// stopIfUnsent is stop, unless there has been a read.
+func (b *requestBody) stopIfUnsent() (stopped bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.sent {
+		b.stopped = true
 	}
-	request.Header.Set("Connection", "Upgrade")
-	request.Header.Set("Upgrade", streamProtocol)
-	raw, err := to.Client.dial(ctx, "tcp", to.Address)
-	if err != nil {
-		return out, nil, cmp.Or(ctx.Err(), err)
-	}
-	conn := &streamConn{Conn: raw, unwatch: context.AfterFunc(to.Alive, func() { relay.Abort(raw) })}
-	opened := context.AfterFunc(ctx, func() { relay.Abort(raw) })
-	var response *http.Response
-	if err = request.Write(conn); err == nil {
-		response, err = http.ReadResponse(bufio.NewReader(conn), request)
-	}
-	switch {
-	case err != nil:
-		err = errors.Join(sandbox.ErrNotHere, err)
-	case response.StatusCode != http.StatusSwitchingProtocols:
-		err = to.refusal(response)
-	default:
-		err = decodeValue(response.Header.Get(valueHeader), &out)
-	}
-	if !opened() {
-		err = ctx.Err()
-	}
-	if err != nil {
-		conn.Close()
-		return out, nil, err
-	}
-	return out, conn, nil
-}
-
-type streamConn struct {
-	net.Conn
-	unwatch func() bool
-}
-
-// Close sends no closing message, for which it could have to wait.
-func (c *streamConn) Close() error {
-	c.unwatch()
-	return c.Conn.(*tls.Conn).NetConn().Close()
+	return !b.sent
 }

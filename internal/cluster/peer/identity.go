@@ -38,15 +38,16 @@ func NewIdentity(caFile string, certificate func() *tls.Certificate, roles ...Ro
 	if !id.authority.AppendCertsFromPEM([]byte(textfile.Decode(data))) {
 		return id, fmt.Errorf("%s holds no PEM certificate", caFile)
 	}
-	own, between := certificate(), x509.NewCertPool()
+	own := certificate()
+	intermediates := x509.NewCertPool()
 	for _, der := range own.Certificate[1:] {
 		if parsed, err := x509.ParseCertificate(der); err == nil {
-			between.AddCert(parsed)
+			intermediates.AddCert(parsed)
 		}
 	}
 	for _, role := range roles {
 		_, err := own.Leaf.Verify(x509.VerifyOptions{
-			DNSName: string(role), Roots: id.authority, Intermediates: between, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+			DNSName: string(role), Roots: id.authority, Intermediates: intermediates, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 		})
 		if err != nil {
 			return id, fmt.Errorf("the certificate is not one of %s for %s: %w", caFile, role, err)

@@ -64,11 +64,11 @@ func (a authority) trusting(shown *tls.Certificate) Identity {
 
 // link serves the node "n" as one identity, and returns it as another's target.
 func link(t *testing.T, caller, node Identity, add func(Routes)) Target {
-	server, listener := NewServer("n"), must(net.Listen("tcp", "127.0.0.1:0"))
+	server, listener := NewServer("n", func(err error) error { return err }), must(net.Listen("tcp", "127.0.0.1:0"))
 	add(server.For(Control))
 	web := &http.Server{Handler: server, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(t.Output(), "", 0)}
 	go func() { _ = web.Serve(node.Listen(listener)) }()
-	client := NewClient(caller)
+	client := NewClient(caller, new(net.Dialer).DialContext)
 	t.Cleanup(func() {
 		client.Close()
 		must(0, web.Close())
@@ -83,13 +83,13 @@ func TestOnlyTheRightPeersTalk(t *testing.T) {
 	for name, test := range map[string]struct {
 		caller, node *tls.Certificate
 		meant        string
-		// notHere is set if the call is to be tried again elsewhere.
+		// notHere is set if the call fails before its argument is sent.
 		served, notHere bool
 	}{
 		"the right ones":                     {control, node, "n", true, false},
-		"a caller of another authority":      {other.certificate(Control), node, "n", false, false},
-		"a caller with no certificate":       {&tls.Certificate{}, node, "n", false, false},
-		"a caller whose certificate expired": {expired, node, "n", false, false},
+		"a caller of another authority":      {other.certificate(Control), node, "n", false, true},
+		"a caller with no certificate":       {&tls.Certificate{}, node, "n", false, true},
+		"a caller whose certificate expired": {expired, node, "n", false, true},
 		"a node that calls as control":       {node, node, "n", false, false},
 		"a node of another authority":        {control, other.certificate(Node), "n", false, true},
 		"control that answers as a node":     {control, control, "n", false, true},

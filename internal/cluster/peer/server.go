@@ -2,16 +2,15 @@ package peer
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"time"
 
 	"go.opentelemetry.io/otel/propagation"
 
-	"github.com/brig-sandbox/brig/internal/lib/relay"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -19,6 +18,7 @@ import (
 type Server struct {
 	node     string
 	handlers map[string]handler
+	mapError func(error) error
 }
 
 type handler struct {
@@ -26,8 +26,12 @@ type handler struct {
 	serve  func(http.ResponseWriter, *http.Request) error
 }
 
-// NewServer returns a server with no calls.
-func NewServer(node string) *Server { return &Server{node, map[string]handler{}} }
+// NewServer returns a server with no calls. Every error passes through mapError on its way to the caller.
+func NewServer(node string, mapError func(error) error) *Server {
+	return &Server{node, map[string]handler{}, mapError}
+}
+
+func (s *Server) failureOf(err error) *Failure { return FailureOf(s.mapError(err)) }
 
 // Routes adds the calls that one role may make.
 type Routes struct {
@@ -43,25 +47,33 @@ func (r Routes) add(name string, serve func(http.ResponseWriter, *http.Request) 
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var err error
-	switch h, known := s.handlers[r.URL.Path]; {
-	case r.Header.Get(nodeHeader) != s.node:
-		err = sandbox.ErrNotHere
-	case !known:
-		err = sandbox.Errorf(sandbox.CodeUnavailable, "a node runs an older brig, which can't do this").WithHint("Try again after the upgrade.")
-	case r.TLS == nil || len(r.TLS.VerifiedChains) == 0 || r.TLS.VerifiedChains[0][0].VerifyHostname(string(h.caller)) != nil:
-		err = fmt.Errorf("only %s may call %s", h.caller, r.URL.Path)
-	default:
-		err = h.serve(w, r.WithContext(propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))))
-	}
-	if err != nil {
+	if err := s.serve(w, r); err != nil {
 		w.WriteHeader(http.StatusInternalServerError)
-		_ = json.NewEncoder(w).Encode(FailureOf(err)) // The caller may have gone.
+		_ = json.NewEncoder(w).Encode(s.failureOf(err)) // The caller may have gone.
 	}
 }
 
-// argument reads the whole body, so that the request's context ends if the caller goes.
-func argument[In any](r *http.Request) (in In, err error) {
+func (s *Server) serve(w http.ResponseWriter, r *http.Request) error {
+	if r.Header.Get(nodeHeader) != s.node {
+		return sandbox.ErrNotHere
+	}
+	h, known := s.handlers[r.URL.Path]
+	if !known {
+		return sandbox.Errorf(sandbox.CodeUnavailable, "a node runs an older brig, which can't do this").WithHint("Try again after the upgrade.")
+	}
+	if !hasRole(r.TLS, h.caller) {
+		return fmt.Errorf("only %s may call %s", h.caller, r.URL.Path)
+	}
+	ctx := propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))
+	return h.serve(w, r.WithContext(ctx))
+}
+
+func hasRole(state *tls.ConnectionState, role Role) bool {
+	return state != nil && len(state.VerifiedChains) > 0 && state.VerifiedChains[0][0].VerifyHostname(string(role)) == nil
+}
+
+// readArgument reads the whole body, so that the request's context ends if the caller goes.
+func readArgument[In any](r *http.Request) (in In, err error) {
 	err = decodeInto(&in)(r.Body)
 	return in, err
 }
@@ -69,7 +81,7 @@ func argument[In any](r *http.Request) (in In, err error) {
 // Handle makes serve answer the call.
 func (c Call[In, Out]) Handle(routes Routes, serve func(context.Context, In) (Out, error)) {
 	routes.add(string(c), func(w http.ResponseWriter, r *http.Request) error {
-		in, err := argument[In](r)
+		in, err := readArgument[In](r)
 		if err != nil {
 			return err
 		}
@@ -95,7 +107,8 @@ func (u Upload[In, Out]) Handle(routes Routes, serve func(context.Context, In, C
 		if err := decodeValue(r.Header.Get(valueHeader), &in); err != nil {
 			return err
 		}
-		out, err := serve(r.Context(), in, Content{r.Body, func() { _ = http.NewResponseController(w).SetReadDeadline(time.Now()) }})
+		interrupt := func() { _ = http.NewResponseController(w).SetReadDeadline(time.Now()) }
+		out, err := serve(r.Context(), in, Content{r.Body, interrupt})
 		if err != nil {
 			return err
 		}
@@ -106,7 +119,7 @@ func (u Upload[In, Out]) Handle(routes Routes, serve func(context.Context, In, C
 // Handle makes serve answer the call. A failure after begin breaks the connection.
 func (d Download[In]) Handle(routes Routes, serve func(ctx context.Context, in In, begin func() io.Writer) error) {
 	routes.add(string(d), func(w http.ResponseWriter, r *http.Request) error {
-		in, err := argument[In](r)
+		in, err := readArgument[In](r)
 		if err != nil {
 			return err
 		}
@@ -119,39 +132,5 @@ func (d Download[In]) Handle(routes Routes, serve func(ctx context.Context, in I
 			panic(http.ErrAbortHandler)
 		}
 		return err
-	})
-}
-
-// Accept answers a [Stream]. The connection lasts until ctx ends or the handler returns.
-type Accept[Out any] func(ctx context.Context, out Out) (net.Conn, error)
-
-// Handle makes serve answer the call. What it returns after accepting goes nowhere.
-func (s Stream[In, Out]) Handle(routes Routes, serve func(context.Context, In, Accept[Out]) error) {
-	routes.add(string(s), func(w http.ResponseWriter, r *http.Request) error {
-		in, err := argument[In](r)
-		if err != nil {
-			return err
-		}
-		var conn net.Conn
-		unwatch := func() bool { return false }
-		err = serve(r.Context(), in, func(ctx context.Context, out Out) (net.Conn, error) {
-			value, err := encodeValue(out)
-			if err == nil {
-				conn, _, err = http.NewResponseController(w).Hijack()
-			}
-			if err != nil {
-				return nil, err
-			}
-			unwatch = context.AfterFunc(ctx, func() { relay.Abort(conn) })
-			_, err = fmt.Fprintf(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: %s\r\n%s: %s\r\n\r\n",
-				streamProtocol, valueHeader, value)
-			return conn, err
-		})
-		if conn == nil {
-			return err
-		}
-		unwatch()
-		conn.Close()
-		return nil
 	})
 }

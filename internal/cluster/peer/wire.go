@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -15,14 +16,27 @@ const (
 	// nodeHeader names the node that is meant, since addresses pass from pod to pod.
 	nodeHeader = "Brig-Node"
 	// valueHeader has the argument of a call whose body is content, and the result of a stream.
-	valueHeader    = "Brig-Value"
-	streamProtocol = "brig-stream"
+	valueHeader = "Brig-Value"
 )
+
+// The protocols that a [Stream] upgrades its connection to.
+const (
+	// rawProtocol carries one call's bytes as they are. Every release speaks it, whatever was offered.
+	rawProtocol = "brig-stream"
+	// framedProtocol carries one call after another. frames.go describes it.
+	framedProtocol = "brig-stream-2"
+)
+
+// ErrDraining is the refusal of a node that starts no machines because it is being drained.
+// It is also a [sandbox.ErrNotHere]: nothing was done, and another node is about to take over.
+var ErrDraining = fmt.Errorf("the node is being drained: %w", sandbox.ErrNotHere)
 
 // Failure is an error as it travels.
 type Failure struct {
 	Shown   *sandbox.Error `json:"shown,omitempty"`
 	NotHere bool           `json:"not_here,omitempty"`
+	// Draining comes with NotHere, which is all that an older caller reads.
+	Draining bool `json:"draining,omitempty"`
 	// Detail is the whole error, for the operator.
 	Detail string `json:"detail"`
 }
@@ -33,7 +47,7 @@ func FailureOf(err error) *Failure {
 		return nil
 	}
 	shown, _ := errors.AsType[*sandbox.Error](err)
-	return &Failure{Shown: shown, NotHere: errors.Is(err, sandbox.ErrNotHere), Detail: err.Error()}
+	return &Failure{Shown: shown, NotHere: errors.Is(err, sandbox.ErrNotHere), Draining: errors.Is(err, ErrDraining), Detail: err.Error()}
 }
 
 // Err undoes [FailureOf].
@@ -41,6 +55,8 @@ func (f *Failure) Err() error {
 	switch {
 	case f == nil:
 		return nil
+	case f.Draining && f.Shown != nil:
+		return errors.Join(f.Shown, ErrDraining)
 	case f.NotHere:
 		return sandbox.ErrNotHere
 	case f.Shown != nil:
@@ -48,6 +64,12 @@ func (f *Failure) Err() error {
 	default:
 		return errors.New(f.Detail)
 	}
+}
+
+// from is Err, with the node's name in the detail.
+func (f *Failure) from(node string) error {
+	f.Detail = "node " + node + ": " + f.Detail
+	return f.Err()
 }
 
 func encodeValue(value any) (string, error) {
