@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"runtime/debug"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -26,6 +27,11 @@ type fixture struct {
 func run(t *testing.T, test func(*testing.T, *fixture), options ...func(*control.Config)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
+		defer func() {
+			if failure := recover(); failure != nil {
+				t.Errorf("%v\n%s", failure, debug.Stack())
+			}
+		}()
 		f := &fixture{Env: controltest.Start(t, options...), t: t, ctx: t.Context()}
 		f.us, f.them = f.newTeam("us"), f.newTeam("them")
 		test(t, f)
@@ -94,7 +100,7 @@ func idsOf(sandboxes []sandbox.Sandbox) (ids []string) {
 	return ids
 }
 
-// check panics, so that must can wrap a call with no t among its arguments.
+// check panics, since must has no t among its arguments. run turns that into a failure.
 func check(err error) {
 	if err != nil {
 		panic(fmt.Sprintf("unexpected error: %v", err))
