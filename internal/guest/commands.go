@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/guest/wire"
@@ -30,6 +32,8 @@ type commands struct {
 	// startMu serializes starts, and guards serial. It is taken before mu.
 	startMu sync.Mutex
 	serial  int
+	// hasVolumes is set once a volume has been mounted, or is about to be.
+	hasVolumes atomic.Bool
 
 	mu      sync.Mutex
 	byID    map[string]*command
@@ -73,6 +77,11 @@ func (t *commands) start(spec wire.CommandSpec, p process, readerID string) (*co
 	}
 	t.serial++
 	c := &command{spec: spec, cgroup: cgroup(fmt.Sprint(commandsCgroup, "/", t.serial)), log: newOutputLog(&t.budget), done: make(chan struct{})}
+	if t.hasVolumes.Load() {
+		// A fork holds its thread's processor until the program is loaded, and a collection stops all else until it
+		// has every processor. A program on a volume is loaded only once the agent has passed on the volume's link.
+		defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	}
 	streams, exited, err := c.spawn(p, t.kernel, t.reaper)
 	if err != nil {
 		c.cgroup.remove()

@@ -11,17 +11,20 @@ type reaper struct {
 	// onOrphan is called after a process that nobody waits for has been reaped.
 	onOrphan func()
 
-	// mu is held across a fork, so that no child is reaped before it is known.
+	// mu is never held across a fork, whose child may wait for a volume.
 	mu      sync.Mutex
 	spawned sync.Cond
 	waiting map[int]func(syscall.WaitStatus)
+	// forking counts the forks that have not returned. early has the processes that ended meanwhile.
+	forking int
+	early   map[int]syscall.WaitStatus
 	// spawns counts forks. childless is set while the agent has no child.
 	spawns    int64
 	childless bool
 }
 
 func newReaper(onOrphan func()) *reaper {
-	r := &reaper{onOrphan: onOrphan, waiting: map[int]func(syscall.WaitStatus){}, childless: true}
+	r := &reaper{onOrphan: onOrphan, waiting: map[int]func(syscall.WaitStatus){}, early: map[int]syscall.WaitStatus{}, childless: true}
 	r.spawned.L = &r.mu
 	go r.run()
 	return r
@@ -30,12 +33,25 @@ func newReaper(onOrphan func()) *reaper {
 // spawn starts a process, and calls exited when it has ended. exited must not block.
 func (r *reaper) spawn(path string, args []string, attr *syscall.ProcAttr, exited func(syscall.WaitStatus)) (int, error) {
 	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.forking++
+	r.mu.Unlock()
 	pid, err := syscall.ForkExec(path, args, attr)
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	status, ended := r.early[pid]
+	r.forking--
+	if r.forking == 0 {
+		clear(r.early)
+	}
 	if err != nil {
 		return 0, err
 	}
-	r.waiting[pid] = exited
+	if ended {
+		exited(status)
+	} else {
+		r.waiting[pid] = exited
+	}
 	r.spawns++
 	r.childless = false
 	r.spawned.Broadcast()
@@ -65,6 +81,9 @@ func (r *reaper) run() {
 		exited := r.waiting[pid]
 		if ended {
 			delete(r.waiting, pid)
+		}
+		if ended && exited == nil && r.forking > 0 {
+			r.early[pid] = status
 		}
 		r.mu.Unlock()
 

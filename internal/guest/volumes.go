@@ -23,6 +23,7 @@ type mounts struct {
 }
 
 func (a *agent) mount(s *session, m wire.Mount) error {
+	a.commands.hasVolumes.Store(true)
 	if err := a.mounts.ensure(m, a.commands.reaper); err != nil {
 		return wire.Errorf(wire.CodeInvalid, "a volume can't be mounted at %s: %v", m.Path, err)
 	}
