@@ -95,8 +95,9 @@ type Decision struct {
 
 // HostSet is a ready-made list of hosts, which a rule names as @name.
 type HostSet struct {
-	Name  string   `json:"name"`
-	Hosts []string `json:"hosts" nullable:"false"`
+	Name      string   `json:"name"`
+	Hosts     []string `json:"hosts" nullable:"false"`
+	Downloads []string `json:"downloads,omitempty" doc:"Paths on shared hosts, as HOST/PATH, that a rule which allows the set may also GET."`
 }
 
 // Port is how to reach a sandbox's port over HTTP.

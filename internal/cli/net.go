@@ -57,7 +57,7 @@ func netCommand() *cobra.Command {
 				}
 				return Print(cmd, sets, func(w io.Writer) {
 					for _, set := range sets {
-						Row(w, "@"+set.Name, strings.Join(set.Hosts, " "))
+						Row(w, "@"+set.Name, strings.Join(slices.Concat(set.Hosts, set.Downloads), " "))
 					}
 				})
 			}),

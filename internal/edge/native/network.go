@@ -107,7 +107,9 @@ func (a *api) listDecisions(ctx context.Context, caller sandbox.Caller, in *stru
 }
 
 func listHostSets(context.Context, sandbox.Caller, *struct{}) (v1.Page[v1.HostSet], error) {
-	return v1.NewPage(policy.SetNames(), "", func(name string) v1.HostSet { return v1.HostSet{Name: name, Hosts: policy.Set(name)} }), nil
+	return v1.NewPage(policy.SetNames(), "", func(name string) v1.HostSet {
+		return v1.HostSet{Name: name, Hosts: policy.Set(name), Downloads: policy.SetDownloads(name)}
+	}), nil
 }
 
 type portInput struct {

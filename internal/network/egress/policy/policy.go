@@ -71,6 +71,7 @@ func Compile(e sandbox.Egress) (*Policy, error) {
 			return nil, prefixError(err, "egress rule %d", i+1)
 		}
 		p.rules = append(p.rules, r)
+		p.rules = append(p.rules, r.downloadRules()...)
 	}
 	var err error
 	if p.injections, err = compileInjections(e.Inject); err != nil {

@@ -134,6 +134,33 @@ func TestEverySetCompilesToItsHosts(t *testing.T) {
 	}
 }
 
+func TestASetReadsOnlyItsOwnPathOnASharedHost(t *testing.T) {
+	const module = "/proxy-golang-org-prod/a.zip"
+	for _, c := range []struct {
+		rule, method, path string
+		want               bool
+	}{
+		{"@go", "GET", module, true},
+		{"@PACKAGES:443", "HEAD", module, true},
+		{"@go", "PUT", module, false},
+		{"@go", "GET", "/another-bucket/a.zip", false},
+		{"@go", "GET", "/proxy-golang-org-prod/../another-bucket/a.zip", false},
+		{"@go:80", "GET", module, false},
+		{"HEAD @go", "GET", module, false},
+		{"POST @go", "POST", module, false},
+		{"@go/golang.org/*", "GET", module, false},
+		{"@npm", "GET", module, false},
+	} {
+		target := Target{Name: "storage.googleapis.com", Port: 443, Method: c.method, Path: c.path}
+		if got := single(t, sandbox.Allow, c.rule).Decide(target); got.Allowed != c.want {
+			t.Errorf("under %s, %s %s gets %+v", c.rule, c.method, c.path, got)
+		}
+	}
+	if v := single(t, sandbox.Allow, "@go").Decide(Target{Name: "storage.googleapis.com", Port: 443}); !v.Allowed || !v.Inspect || !v.HTTPOnly {
+		t.Errorf("a connection gets %+v", v)
+	}
+}
+
 func TestBadSettingsAreNamed(t *testing.T) {
 	header := func(name, value string) sandbox.Network {
 		return sandbox.Network{Egress: sandbox.Egress{Inject: []sandbox.Injection{{Host: "a.test", Headers: map[string]string{name: value}}}}}

@@ -24,6 +24,8 @@ type rule struct {
 	methods     []string
 	paths       []string
 	passthrough bool
+	// downloads are those of the sets among its hosts.
+	downloads []string
 }
 
 func compileRule(number int, source sandbox.Rule) (rule, error) {
@@ -75,11 +77,12 @@ func compileRule(number int, source sandbox.Rule) (rule, error) {
 
 func (r *rule) addHost(host string) error {
 	if set, isSet := strings.CutPrefix(host, "@"); isSet {
-		members := Set(strings.ToLower(set))
-		if members == nil {
+		hosts := Set(strings.ToLower(set))
+		if hosts == nil {
 			return invalid("there is no set %q", clip(host)).WithHint("The sets are @%s.", strings.Join(SetNames(), ", @"))
 		}
-		r.names = append(r.names, members...)
+		r.names = append(r.names, hosts...)
+		r.downloads = append(r.downloads, SetDownloads(strings.ToLower(set))...)
 		return nil
 	}
 	prefix, notRange := ParseRange(host)
@@ -98,6 +101,23 @@ func (r *rule) addHost(host string) error {
 		r.names = append(r.names, pattern)
 	}
 	return nil
+}
+
+// downloadRules returns the rules that let r's downloads be read. A rule with paths
+// of its own has none, nor has one that leaves TLS alone and so can't see a path.
+func (r *rule) downloadRules() []rule {
+	methods := slices.DeleteFunc([]string{"GET", "HEAD"}, func(method string) bool {
+		return len(r.methods) > 0 && !slices.Contains(r.methods, method)
+	})
+	if !r.allow || r.passthrough || len(r.paths) > 0 || len(methods) == 0 {
+		return nil
+	}
+	var rules []rule
+	for _, download := range slices.Compact(slices.Sorted(slices.Values(r.downloads))) {
+		host, path, _ := strings.Cut(download, "/")
+		rules = append(rules, rule{label: r.label, allow: true, names: []string{host}, ports: r.ports, methods: methods, paths: []string{"/" + path}})
+	}
+	return rules
 }
 
 func (r *rule) needsHTTP() bool { return len(r.methods) > 0 || len(r.paths) > 0 }

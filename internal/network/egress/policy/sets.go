@@ -15,14 +15,27 @@ var sets = map[string][]string{
 	"github": {
 		"github.com", "api.github.com", "codeload.github.com", "raw.githubusercontent.com",
 		"objects.githubusercontent.com", "release-assets.githubusercontent.com", "github-cloud.githubusercontent.com",
+		"uploads.github.com", "lfs.github.com", "media.githubusercontent.com", "gist.github.com", "gist.githubusercontent.com",
+		"ghcr.io", "*.pkg.github.com", "pkg-containers.githubusercontent.com", "pkg-npm.githubusercontent.com",
+		"github-registry-files.githubusercontent.com",
 	},
-	"gitlab":   {"gitlab.com"},
-	"go":       {"proxy.golang.org", "sum.golang.org"},
-	"maven":    {"repo.maven.apache.org", "repo1.maven.org", "plugins.gradle.org", "plugins-artifacts.gradle.org"},
+	"gitlab": {"gitlab.com"},
+	"go":     {"proxy.golang.org", "sum.golang.org"},
+	"maven": {
+		"repo.maven.apache.org", "repo1.maven.org", "maven.google.com",
+		"plugins.gradle.org", "plugins-artifacts.gradle.org", "repo.gradle.org", "services.gradle.org",
+	},
 	"npm":      {"registry.npmjs.org", "registry.yarnpkg.com"},
 	"nuget":    {"api.nuget.org", "globalcdn.nuget.org"},
 	"pypi":     {"pypi.org", "files.pythonhosted.org"},
 	"rubygems": {"rubygems.org", "index.rubygems.org"},
+}
+
+// downloads are the paths that a set needs on hosts where anyone can publish and receive, as HOST/PATH.
+var downloads = map[string][]string{
+	// The proxy redirects to its bucket for large modules.
+	"go":    {"storage.googleapis.com/proxy-golang-org-prod/*"},
+	"maven": {"dl.google.com/dl/android/maven2/*", "dl.google.com/android/maven2/*"},
 }
 
 // unions are the sets that are made of other sets.
@@ -39,10 +52,15 @@ func SetNames() []string {
 }
 
 // Set returns the hosts of a ready-made set, or nil if there is no such set.
-func Set(name string) []string {
-	hosts := slices.Clone(sets[name])
+func Set(name string) []string { return members(sets, name) }
+
+// SetDownloads returns what a rule that allows the set may also read, as HOST/PATH.
+func SetDownloads(name string) []string { return members(downloads, name) }
+
+func members(table map[string][]string, name string) []string {
+	all := slices.Clone(table[name])
 	for _, member := range unions[name] {
-		hosts = append(hosts, sets[member]...)
+		all = append(all, table[member]...)
 	}
-	return hosts
+	return all
 }
