@@ -68,9 +68,11 @@ type BuildSource struct {
 
 // RegistryCredential signs in to one image registry.
 type RegistryCredential struct {
-	Registry string `json:"registry,omitempty" doc:"A host, with its port if it has one. The default is the registry of from.image."`
-	Username string `json:"username"`
-	Password string `json:"password"`
+	Registry      string `json:"registry,omitempty" doc:"A host, with its port if it has one. The default is the registry of from.image."`
+	Username      string `json:"username" required:"false"`
+	Password      string `json:"password" required:"false"`
+	IdentityToken string `json:"identity_token,omitempty" doc:"An OAuth refresh token, in place of a password."`
+	RegistryToken string `json:"registry_token,omitempty" doc:"A bearer token for the registry itself, in place of a password."`
 }
 
 // BuildStatus is where a build is in its life.

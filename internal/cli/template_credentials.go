@@ -49,8 +49,11 @@ func registryCredentials(req v1.BuildRequest) ([]v1.RegistryCredential, error) {
 		if err != nil {
 			// The image may well be public.
 			fmt.Fprintf(os.Stderr, "brig: going without Docker's credentials for %s: %v\n", registry, err)
-		} else if login.Password != "" {
-			credentials = append(credentials, v1.RegistryCredential{Registry: registry, Username: login.Username, Password: login.Password})
+		} else if login.Password != "" || login.IdentityToken != "" || login.RegistryToken != "" {
+			credentials = append(credentials, v1.RegistryCredential{
+				Registry: registry, Username: login.Username, Password: login.Password,
+				IdentityToken: login.IdentityToken, RegistryToken: login.RegistryToken,
+			})
 		}
 	}
 	return credentials, nil

@@ -63,4 +63,6 @@ type RegistryCredential struct {
 	// Registry is a host, with its port if it has one. Empty is the registry of FromImage.
 	Registry           string
 	Username, Password string
+	// IdentityToken is exchanged for a bearer token. RegistryToken is one.
+	IdentityToken, RegistryToken string
 }

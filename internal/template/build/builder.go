@@ -17,6 +17,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/catalog"
 	"github.com/brig-sandbox/brig/internal/template"
+	"github.com/brig-sandbox/brig/internal/template/oci"
 )
 
 const (
@@ -74,8 +75,9 @@ type Config struct {
 
 // Builder runs a host's builds, and collects what they leave behind. It is safe for concurrent use.
 type Builder struct {
-	config Config
-	slots  chan struct{}
+	config    Config
+	slots     chan struct{}
+	manifests *oci.Manifests
 	// ctx ends with Close, and every build with it.
 	ctx  context.Context
 	stop context.CancelCauseFunc
@@ -97,7 +99,7 @@ type activeBuild struct {
 
 // Open returns a builder, after failing the builds that a crash interrupted.
 func Open(ctx context.Context, config Config) (*Builder, error) {
-	b := &Builder{config: config, slots: make(chan struct{}, parallelBuilds), active: map[string]*activeBuild{}}
+	b := &Builder{config: config, slots: make(chan struct{}, parallelBuilds), manifests: oci.NewManifests(), active: map[string]*activeBuild{}}
 	if err := FailInterrupted(ctx, config.Catalog, func(node string) bool { return node == config.Node }); err != nil {
 		return nil, err
 	}
@@ -218,7 +220,7 @@ func (b *Builder) Cancel(ctx context.Context, build sandbox.Build) error {
 
 func (b *Builder) newJob(plan Plan, team string, size sandbox.Resources, log *buildLog) *job {
 	return &job{
-		Plan: plan, store: b.config.Store, host: b.config.Host, transport: b.config.Transport,
+		Plan: plan, store: b.config.Store, host: b.config.Host, transport: b.config.Transport, manifests: b.manifests,
 		log: log, team: team, resources: size, noCache: plan.spec.NoCache,
 	}
 }

@@ -84,7 +84,7 @@ func (j *job) fromSandbox(ctx context.Context) (content, error) {
 func (j *job) fromRegistry(ctx context.Context, ref string) (content, error) {
 	j.log.printf(sandbox.LogInfo, "Pulling %s", ref)
 	puller := oci.Puller{
-		Transport: j.transport, Credentials: j.spec.Credentials,
+		Transport: j.transport, Credentials: j.spec.Credentials, Manifests: j.manifests,
 		Retrying: func(err error) { j.log.printf(sandbox.LogWarn, "%v; trying again", err) },
 	}
 	image, err := puller.Pull(ctx, ref)

@@ -82,6 +82,7 @@ type job struct {
 	store     *template.Store
 	host      Host
 	transport http.RoundTripper
+	manifests *oci.Manifests
 	log       *buildLog
 	team      string
 	resources sandbox.Resources

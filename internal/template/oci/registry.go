@@ -30,6 +30,7 @@ type Puller struct {
 	// Transport makes every connection, redirects and token requests included.
 	Transport   http.RoundTripper
 	Credentials []sandbox.RegistryCredential
+	Manifests   *Manifests
 	// Retrying is told of each failure that will be tried again.
 	Retrying func(error)
 }
@@ -58,31 +59,19 @@ func (p Puller) Pull(ctx context.Context, ref string) (*Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	var config []byte
-	var layers []Layer
-	err = p.retry(ctx, parsed, func(options []remote.Option, _ func()) error {
-		image, err := remote.Image(parsed, options...)
-		if err != nil {
-			return err
-		}
-		manifest, err := image.Manifest()
-		if err != nil {
-			return err
-		}
-		if size := manifest.Config.Size; size <= 0 || size > maxDocumentBytes {
-			return sandbox.Errorf(sandbox.CodeInvalid, "%s has a configuration of %d bytes, outside 1 to %d", ref, size, maxDocumentBytes)
-		}
-		layers = nil
-		for _, blob := range manifest.Layers {
-			layers = append(layers, Layer{Size: blob.Size, fetch: p.fetcher(parsed, parsed.Context().Digest(blob.Digest.String()))})
-		}
-		config, err = image.RawConfigFile()
+	var found manifest
+	err = p.retry(ctx, parsed, func(options []remote.Option, _ func()) (err error) {
+		found, err = p.Manifests.get(parsed, options)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return newImage(config, layers)
+	var layers []Layer
+	for _, blob := range found.layers {
+		layers = append(layers, Layer{Size: blob.size, fetch: p.fetcher(parsed, parsed.Context().Digest(blob.digest))})
+	}
+	return newImage(found.config, layers)
 }
 
 func (p Puller) fetcher(image name.Reference, blob name.Digest) func(context.Context, func(io.Reader) error) error {
@@ -160,7 +149,10 @@ func (p Puller) auth(image name.Reference) authn.Authenticator {
 		// Parsing gives a registry with several spellings its usual one.
 		registry, err := name.NewRegistry(credential.Registry)
 		if err == nil && registry.RegistryStr() == image.Context().RegistryStr() {
-			return &authn.Basic{Username: credential.Username, Password: credential.Password}
+			return authn.FromConfig(authn.AuthConfig{
+				Username: credential.Username, Password: credential.Password,
+				IdentityToken: credential.IdentityToken, RegistryToken: credential.RegistryToken,
+			})
 		}
 	}
 	return authn.Anonymous
