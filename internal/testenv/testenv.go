@@ -91,3 +91,13 @@ func Helpers(t testing.TB) string {
 	}
 	return dir
 }
+
+// Release returns a checkout of the oldest release, as `make release` has built it.
+func Release(t testing.TB) string {
+	t.Helper()
+	dir := filepath.Join(Cache(), "release-f4e83df")
+	if _, err := os.Stat(filepath.Join(dir, "built")); err != nil {
+		t.Fatalf("run `make release` first: %v", err)
+	}
+	return dir
+}
