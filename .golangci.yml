@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [cluster, firecracker, kubelet, nested]
+  build-tags: [e2e, full, cluster, firecracker, host, kubelet, nested]
 linters:
   default: standard
   enable:

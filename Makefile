@@ -12,6 +12,8 @@ BIN := bin$(if $(filter-out $(HOST_ARCH),$(ARCH)),/linux/$(ARCH))
 HELPERS := $(BIN)/libexec
 GO_BUILD := CGO_ENABLED=0 go build -trimpath
 BRIG_LDFLAGS = -s -w -X $(MODULE)/internal/lib/version.Version=$(VERSION)
+# What the build and the tests make once, and keep.
+TOOLS := $(or $(BRIG_TEST_CACHE),$(CURDIR)/.cache)
 # Prefixes the commands that need root.
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env env PATH="$(PATH)")
 

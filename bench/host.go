@@ -50,11 +50,7 @@ func (h *host) open(ctx context.Context) (err error) {
 
 	seed := filepath.Join(testenv.Cache(), "seed")
 	if _, err := os.Stat(filepath.Join(seed, "layers")); err != nil {
-		setup := exec.CommandContext(ctx, h.brig, "setup", "--runtime", "gvisor", "--data-dir", seed)
-		setup.Stdout, setup.Stderr = os.Stderr, os.Stderr
-		if err := setup.Run(); err != nil {
-			return fmt.Errorf("make the base template: %w", err)
-		}
+		return fmt.Errorf("run `make seed` first: %w", err)
 	}
 	if h.dir, err = os.MkdirTemp(testenv.Cache(), "bench-"); err != nil {
 		return err

@@ -1,6 +1,8 @@
 # `make bench` runs every row but those of `make scale`. `make bench BENCH='-n 20 hit miss'` passes flags and names rows.
 .PHONY: bench scale
-bench: build node-modules
+bench:
+	scripts/install-packages test
+	$(MAKE) seed node-modules
 	$(GO_BUILD) -o bin/bench ./bench
 	$(SUDO) bin/bench $(BENCH)
 

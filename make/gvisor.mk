@@ -1,7 +1,7 @@
 # runsc and the programs that it starts, built from the module pinned in tools/gvisor.
 # A build takes minutes, so it is cached under a key that covers the pin and the recipe.
 GVISOR_KEY := $(shell { echo $(ARCH); cat tools/gvisor/go.mod tools/gvisor/go.sum tools/gvisor/build.sh; } | cksum | cut -d' ' -f1)
-GVISOR_CACHE := $(or $(BRIG_TEST_CACHE),.cache)/gvisor-$(GVISOR_KEY)
+GVISOR_CACHE := $(TOOLS)/gvisor-$(GVISOR_KEY)
 
 .PHONY: gvisor
 gvisor:

@@ -4,7 +4,7 @@ lint: lint-interpreter
 
 INTERPRETER := internal/template/builtin/interpreter
 
-lint-interpreter: export PATH := $(PATH):$(or $(BRIG_TEST_CACHE),$(CURDIR)/.cache)/python-lint/bin
+lint-interpreter: export PATH := $(PATH):$(TOOLS)/python-lint/bin
 lint-interpreter: node-modules
 	@{ command -v ruff && command -v mypy; } >/dev/null || { \
 		command -v micromamba >/dev/null || { echo "Linting needs ruff and mypy: put them or micromamba on PATH."; exit 1; }; \

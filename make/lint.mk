@@ -9,7 +9,6 @@ lint: lint-go lint-js
 
 lint-go:
 	@test -x '$(GOLANGCI_LINT)' || GOBIN='$(TOOLS)/golangci-lint/bin' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
-	CGO_ENABLED=0 go vet -trimpath ./...
 	CGO_ENABLED=0 GOFLAGS="$$GOFLAGS -trimpath" '$(GOLANGCI_LINT)' run
 
 check-generated: generate

@@ -1,25 +1,50 @@
-.PHONY: test test-packages seed test-unit test-e2e
+# CONTRIBUTING.md says what each suite needs, and which build tag its tests are behind.
+.PHONY: test test-all test-packages test-unit test-e2e test-full test-race seed seed-vm
 
-# The runtimes of the end-to-end tests. Without hardware virtualization QEMU emulates the CPU.
-export BRIG_TEST_RUNTIMES ?= gvisor,qemu$(if $(REAL_FIRECRACKER),$(comma)firecracker)
-comma := ,
 # Only the test programs run as root, so the build cache stays the user's.
-GO_TEST = go test -trimpath -count=1 -timeout 20m -tags '$(REAL_FIRECRACKER)' $(if $(SUDO),-exec '$(subst ",,$(SUDO))')
+GO_TEST = go test -trimpath -count=1 -timeout 20m $(if $(SUDO),-exec '$(subst ",,$(SUDO))')
+# $(call tagged,TAGS,FOLDERS) lists the packages that have tests behind one of the tags, which | separates.
+tagged = $$(grep -rlE --include '*_test.go' --exclude-dir node_modules '^//go:build ($1)$$' $2 | xargs dirname | sort -u)
 
-test: test-packages
-	$(MAKE) test-unit test-e2e
+test:
+	scripts/install-packages test
+	$(MAKE) --jobs 2 test-unit test-e2e
+
+test-all: test
+	$(MAKE) test-full test-race test-cluster
 
 test-packages:
-	scripts/install-packages test
+	scripts/install-packages test-all
+
+test-unit: | console
+	CGO_ENABLED=0 go test -trimpath ./...
+
+test-e2e: seed node-modules | test-unit
+	CGO_ENABLED=0 BRIG_TEST_RUNTIMES=gvisor $(GO_TEST) -tags e2e $(call tagged,e2e,./e2e ./internal)
+
+# Without hardware virtualization QEMU emulates the CPU.
+test-full test-race: export BRIG_TEST_RUNTIMES = qemu$(if $(REAL_FIRECRACKER),$(comma)firecracker)
+test-full test-race: TAGS = 'e2e full $(REAL_FIRECRACKER)'
+comma := ,
+
+test-full: test-packages seed-vm seaweedfs postgresql failpoints node-modules release
+	CGO_ENABLED=0 $(GO_TEST) -tags $(TAGS) -run "$$(scripts/full-tests)" $(call tagged,e2e|full,./e2e)
+
+# All packages but the end-to-end ones, and one of those with a server that has the detector too.
+test-race: test-packages seed-vm seaweedfs postgresql
+	CGO_ENABLED=1 $(GO_TEST) -tags $(TAGS) -race $$(go list -tags $(TAGS) ./... | grep -v /e2e/)
+	CGO_ENABLED=1 go build -trimpath -race -o bin/brig-race ./cmd/brig
+	CGO_ENABLED=0 BRIG_TEST_RUNTIMES=gvisor BRIG_TEST_RACE=1 $(GO_TEST) -tags e2e ./e2e/lifecycle
 
 # A data directory that is set up once, and copied for every test server.
+SEED = $(TOOLS)/seed
 seed: build
-	$(SUDO) unshare --mount bin/brig setup --data-dir '$(TOOLS)/seed' --runtime qemu --vm-pool-gib 16 --template code-interpreter-v1
-	$(if $(REAL_FIRECRACKER),$(SUDO) unshare --mount bin/brig setup --data-dir '$(TOOLS)/seed' --runtime firecracker --vm-pool-gib 16)
+	mkdir -p '$(TOOLS)'
+	$(SUDO) scripts/copy-built-ins '$(or $(BRIG_DATA_DIR),/var/lib/brig)' '$(SEED)'
+	$(SUDO) bin/brig setup --data-dir '$(SEED)' --runtime gvisor --template code-interpreter-v1
 
-test-unit: seed seaweedfs postgresql
-	CGO_ENABLED=1 $(GO_TEST) -race $$(go list ./... | grep -v '/e2e/')
-
-test-e2e: seed seaweedfs postgresql failpoints node-modules
-	CGO_ENABLED=1 go build -trimpath -race -o bin/brig-race ./cmd/brig
-	CGO_ENABLED=0 $(GO_TEST) ./e2e/...
+# The namespace ends the mount of the pool, which set-up leaves for the server.
+seed-vm: seed
+	for runtime in qemu $(REAL_FIRECRACKER); do \
+		$(SUDO) unshare --mount bin/brig setup --data-dir '$(SEED)' --runtime $$runtime --vm-pool-gib 16 || exit; \
+	done

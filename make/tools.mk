@@ -1,5 +1,4 @@
 # Programs that only the tests use. One that is on PATH is used as it is.
-TOOLS := $(or $(BRIG_TEST_CACHE),$(CURDIR)/.cache)
 
 # $(call conda,PROGRAM,PACKAGE,VERSION) installs a package from conda-forge unless its program is there.
 conda = @command -v $1 >/dev/null || test -x '$(TOOLS)/$2/bin/$1' || { \

@@ -1,3 +1,5 @@
+//go:build e2e
+
 // Package bench_test checks that `brig bench` runs. It judges no speed.
 package bench_test
 

@@ -1,3 +1,5 @@
+//go:build e2e
+
 // Package console_test drives the web console in Chromium, inside the test's sealed namespace.
 package console_test
 

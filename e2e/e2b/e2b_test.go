@@ -1,3 +1,5 @@
+//go:build e2e
+
 // Package e2b_test drives a real server with E2B's published SDK and CLI.
 package e2b_test
 

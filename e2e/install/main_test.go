@@ -1,3 +1,5 @@
+//go:build full
+
 // Package install tests the ways to install brig. They are built from the last
 // commit, not from the working tree.
 package install

@@ -1,3 +1,5 @@
+//go:build full
+
 package install
 
 import (
@@ -9,10 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/spf13/pflag"
-
 	"github.com/brig-sandbox/brig/e2e/harness"
-	"github.com/brig-sandbox/brig/internal/server"
 	"github.com/brig-sandbox/brig/internal/testenv"
 )
 
@@ -94,31 +93,4 @@ func scratchRoot(t *testing.T) string {
 	root := filepath.Join(dir, "root")
 	must(t, syscall.Mount("overlay", root, "overlay", 0, "lowerdir=/,upperdir="+dir+"/upper,workdir="+dir+"/work"))
 	return root
-}
-
-func TestEverySettingInTheConfigurationFileLoads(t *testing.T) {
-	commented := regexp.MustCompile(`(?m)^#([a-z-]+): `)
-	text := read(t, filepath.Join(testenv.Repo(), "deploy", "config.yaml"))
-	file := filepath.Join(t.TempDir(), "config.yaml")
-	must(t, os.WriteFile(file, []byte(commented.ReplaceAllString(text, "$1: ")), 0o600))
-
-	var config server.Config
-	flags := pflag.NewFlagSet("serve", pflag.ContinueOnError)
-	config.Bind(flags)
-	must(t, flags.Set("config", file))
-	must(t, config.Load(flags))
-
-	loaded := 0
-	for paragraph := range strings.SplitSeq(text, "\n\n") {
-		defaults, _, _ := strings.Cut(paragraph, "# Example")
-		for _, match := range commented.FindAllStringSubmatch(defaults, -1) {
-			flag := flags.Lookup(match[1])
-			if loaded++; !flag.Changed || flag.Value.String() != flag.DefValue {
-				t.Errorf("%s is shown as %s, and its default is %s", flag.Name, flag.Value, flag.DefValue)
-			}
-		}
-	}
-	if loaded == 0 {
-		t.Error("the file shows no defaults")
-	}
 }

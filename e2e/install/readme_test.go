@@ -1,3 +1,5 @@
+//go:build full
+
 package install
 
 import (
@@ -40,8 +42,11 @@ func TestREADME(t *testing.T) {
 	demo, _, _ := strings.Cut(blocks[0][1], "\nmake test\n")
 	cmd := exec.Command("sh", "-ec", demo)
 	cmd.Dir, cmd.Env = testenv.Repo(), append(os.Environ(), "MAKEFLAGS=", "MAKE=true", "GOPROXY=off")
-	if printed := run(t, cmd); !strings.Contains(printed, "says 6 * 7 = 42") {
-		t.Errorf("the demo printed %q", printed)
+	printed := run(t, cmd)
+	for _, want := range []string{"says 6 * 7 = 42", "\n  a day of work\n  another idea\n", "refused stranger.example"} {
+		if !strings.Contains(printed, want) || strings.Contains(printed, "level=") {
+			t.Errorf("the demo printed a log, or not %q:\n%s", want, printed)
+		}
 	}
 
 	home, err := os.MkdirTemp("", "brig-readme-")

@@ -1,3 +1,5 @@
+//go:build e2e
+
 // Package interpreter_test runs code in real sandboxes of the interpreter's template.
 package interpreter_test
 

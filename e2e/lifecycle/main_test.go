@@ -1,8 +1,10 @@
+//go:build e2e
+
 package lifecycle
 
 import (
 	"net/http"
-	"path/filepath"
+	"os"
 	"testing"
 	"time"
 
@@ -13,11 +15,13 @@ import (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-// startChecked starts a server that was built with the race detector.
+// startChecked starts a server, which has the race detector if BRIG_TEST_RACE is set.
 func startChecked(t *testing.T, flags ...string) *harness.Server {
 	t.Helper()
 	s := harness.Prepare(t, "", flags...)
-	s.Program = filepath.Join(filepath.Dir(s.Program), "brig-race")
+	if os.Getenv("BRIG_TEST_RACE") != "" {
+		s.Program += "-race"
+	}
 	s.Restart()
 	return s
 }

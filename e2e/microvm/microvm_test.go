@@ -1,3 +1,5 @@
+//go:build full
+
 // Package microvm tests through a real server what only a microVM does.
 package microvm
 

@@ -1,3 +1,5 @@
+//go:build e2e
+
 // Package native tests the native API, the Go client and the CLI against a real server.
 package native
 

@@ -6,6 +6,7 @@
 package nested
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/driver/drivertest"
@@ -22,8 +24,10 @@ import (
 	"github.com/brig-sandbox/brig/internal/driver/microvm/microvmtest"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/qemu"
 	"github.com/brig-sandbox/brig/internal/guest/agent"
+	"github.com/brig-sandbox/brig/internal/guest/wire"
 	"github.com/brig-sandbox/brig/internal/lib/debian"
 	"github.com/brig-sandbox/brig/internal/lib/hostcmd"
+	"github.com/brig-sandbox/brig/internal/network"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/testenv"
 )
@@ -39,6 +43,9 @@ var size = sandbox.Resources{CPUs: 1, MemoryMiB: 4096, DiskMiB: 24 << 10}
 
 // packages are what the machine needs beyond the base template, which is its root.
 const packages = "qemu-system-x86,btrfs-progs,e2fsprogs"
+
+// onMicroVMs has the tests to run of a program whose others are for gVisor.
+var onMicroVMs = map[string]string{"network.test": "^TestContainment$"}
 
 // disk is where the machine sees the files that are staged under plain/.
 const disk = "/.brig/disk"
@@ -105,6 +112,7 @@ func TestNested(t *testing.T) {
 	}
 
 	machine := rig.Ready(t, spec)
+	go keepAwake(t.Context(), spec.Link)
 	t.Log(machine.Sh(t, prepare))
 	runtime := "qemu"
 	if *firecracker != "" {
@@ -116,7 +124,7 @@ func TestNested(t *testing.T) {
 			var output strings.Builder
 			shown := io.MultiWriter(&output, t.Output())
 			exit, err := machine.Agent.Run(microvmtest.UntilDone(t.Context(), machine), agent.CommandSpec{
-				Args: []string{disk + "/repo/bin/nested/" + program, "-test.v", "-test.timeout=2h", "-test.run=" + *innerRun},
+				Args: []string{disk + "/repo/bin/nested/" + program, "-test.v", "-test.timeout=2h", "-test.run=" + cmp.Or(*innerRun, onMicroVMs[program])},
 				User: "root", Dir: disk + "/repo",
 				Env: map[string]string{"BRIG_TEST_CACHE": disk + "/cache", "TMPDIR": disk + "/tmp", "BRIG_TEST_RUNTIMES": runtime},
 			}, shown, shown)
@@ -128,5 +136,17 @@ func TestNested(t *testing.T) {
 	}
 	if passed == 0 {
 		t.Error("no test passed inside the machine")
+	}
+}
+
+// keepAwake connects to the machine each second: an emulated CPU may halt with its timer's interrupt pending.
+func keepAwake(ctx context.Context, link *network.Link) {
+	for ctx.Err() == nil {
+		second, cancel := context.WithTimeout(ctx, time.Second)
+		if conn, err := link.Dial(second, wire.Port); err == nil {
+			conn.Close()
+		}
+		<-second.Done()
+		cancel()
 	}
 }

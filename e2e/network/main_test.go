@@ -1,3 +1,5 @@
+//go:build e2e
+
 // Package network_test tests egress, secrets and ingress with real sandboxes.
 // All traffic stays between the test's sealed namespace and the hosts that it makes.
 package network_test

@@ -1,3 +1,5 @@
+//go:build e2e
+
 // Package soak runs clients against a server that is killed, loses its runtimes
 // and runs out of disk. Its defaults are the short form; `make soak` is the long one.
 package soak

@@ -1,3 +1,5 @@
+//go:build e2e
+
 // Package state tests pause, snapshots, rollback, fork, recovery, diff, export and import.
 package state
 

@@ -1,3 +1,5 @@
+//go:build e2e
+
 // Package templates builds templates against a real registry, and runs them.
 package templates
 

@@ -1,3 +1,5 @@
+//go:build e2e
+
 // Package volumes_test mounts volumes in real sandboxes.
 package volumes_test
 

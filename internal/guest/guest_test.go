@@ -1,3 +1,5 @@
+//go:build e2e
+
 package guest_test
 
 import (
@@ -56,7 +58,7 @@ func TestAgent(t *testing.T) {
 			}{
 				{"commands", testCommands}, {"output", testOutput}, {"input", testInput}, {"files", testFiles},
 				{"archives", testArchives}, {"watch", testWatch}, {"tunnel", testTunnel}, {"layers", testLayers},
-				{"identity", testIdentity}, {"limits", testLimits}, {"images", testImages},
+				{"identity", testIdentity}, {"volumes", testWaitingForAVolume}, {"limits", testLimits}, {"images", testImages},
 			} {
 				t.Run(group.name, func(t *testing.T) { group.run(t, b) })
 			}

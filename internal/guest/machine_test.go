@@ -1,3 +1,5 @@
+//go:build e2e
+
 package guest_test
 
 import (
@@ -57,6 +59,37 @@ func testIdentity(t *testing.T, b *box) {
 	spec := sh("echo $LANG $X")
 	spec.Env = map[string]string{"X": "command"}
 	equal(t, clone.output(t, spec), "sandbox command")
+}
+
+// The host has yet to answer for a volume when a command starts from it, as after a create or a resume.
+func testWaitingForAVolume(t *testing.T, b *box) {
+	ctx := b.rig.Context(t)
+	mount := sandbox.VolumeMount{VolumeID: "vol", Path: "/mnt/volume"}
+	connect := func() io.Reader {
+		link := must(b.MountVolume(ctx, mount))(t)
+		t.Cleanup(func() { link.Close() })
+		return link
+	}
+	ending := b.stream(t, sh("exec sleep 9107"))
+	first := connect()
+	started := make(chan error, 1)
+	go func() { started <- errorOf(b.Start(ctx, agent.CommandSpec{Args: []string{"/mnt/volume/program"}})) }()
+	must(first.Read(make([]byte, 1)))(t)
+
+	// These make more garbage than the agent would let lie.
+	for range 2000 {
+		wantCode(t, errorOf(b.Files("").Stat(ctx, strings.Repeat("/missing", 400))), sandbox.CodeFileNotFound)
+		if t.Failed() {
+			t.FailNow()
+		}
+	}
+	check(t, b.Signal(ctx, byID(ending.Command()), agent.SIGKILL))
+	b.awaitExit(t, byID(ending.Command()))
+
+	// The request comes again on the next link.
+	must(connect().Read(make([]byte, 1)))(t)
+	check(t, b.KeepVolumes(ctx, nil))
+	wantCode(t, <-started, sandbox.CodeInvalid)
 }
 
 func testLimits(t *testing.T, b *box) {

@@ -36,14 +36,28 @@ func Purge(ctx context.Context, config *Config) error {
 	if err != nil {
 		return err
 	}
-	if err := hostfs.Empty(config.DataDir); err != nil {
-		return fmt.Errorf("%w: all else is removed", err)
+	if err := emptyDataDir(config); err != nil {
+		return err
 	}
 	// The directory may be a file system of its own, which the operator mounted.
 	if err := hostfs.RemoveAll(config.DataDir); !errors.Is(err, hostfs.ErrMounted) {
 		return err
 	}
 	return nil
+}
+
+// emptyDataDir removes last what marks the directory as brig's, so that a purge which fails can be repeated.
+func emptyDataDir(config *Config) error {
+	entries, err := os.ReadDir(config.DataDir)
+	for _, entry := range entries {
+		if name := entry.Name(); name != catalogFile && name != memberFile {
+			err = errors.Join(err, hostfs.RemoveAll(config.path(name)))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(hostfs.RemoveAll(config.path(catalogFile)), hostfs.RemoveAll(config.path(memberFile)))
 }
 
 func purgeRuntime(ctx context.Context, config *Config, name string) error {

@@ -22,9 +22,6 @@ func RemoveAll(path string) error {
 	return remove(unix.AT_FDCWD, filepath.Clean(path), path)
 }
 
-// Empty is RemoveAll for each entry of dir, which may be a mount point.
-func Empty(dir string) error { return empty(unix.AT_FDCWD, dir, dir) }
-
 // remove deletes the entry name of the directory parent. path is for errors.
 func remove(parent int, name, path string) error {
 	err := unix.Unlinkat(parent, name, 0)

@@ -8,18 +8,7 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/testenv/pgtest"
 )
-
-// postgres serves the whole package. Each test takes a database of its own.
-var postgres *pgtest.Server
-
-func TestMain(m *testing.M) {
-	pgtest.Main(func(s *pgtest.Server) int {
-		postgres = s
-		return m.Run()
-	})
-}
 
 // The teams of every test's catalog.
 const (
@@ -80,29 +69,20 @@ func openSQLite(t *testing.T) *Catalog {
 	return c
 }
 
-func connect(t *testing.T, url string) *Catalog {
-	c := must(OpenPostgres(t.Context(), url))
-	t.Cleanup(func() { check(c.Close()) })
-	return c
-}
-
 func withTeams(t *testing.T, c *Catalog) *Catalog {
 	check(c.EnsureTeam(t.Context(), sandbox.Team{ID: ours}))
 	check(c.EnsureTeam(t.Context(), sandbox.Team{ID: theirs}))
 	return c
 }
 
+// engines opens an empty catalog on each database. The build tag full adds PostgreSQL.
+var engines = map[string]func(*testing.T) *Catalog{"sqlite": openSQLite}
+
 func onBoth(t *testing.T, test func(*testing.T, *Catalog)) {
 	t.Parallel()
-	t.Run("sqlite", func(t *testing.T) { test(t, withTeams(t, openSQLite(t))) })
-	t.Run("postgres", func(t *testing.T) { test(t, withTeams(t, connect(t, postgres.NewDatabase()))) })
-}
-
-// twoProcesses returns two catalogs that share nothing but a database.
-func twoProcesses(t *testing.T) (a, b *Catalog) {
-	t.Parallel()
-	url := postgres.NewDatabase()
-	return withTeams(t, connect(t, url)), connect(t, url)
+	for name, open := range engines {
+		t.Run(name, func(t *testing.T) { test(t, withTeams(t, open(t))) })
+	}
 }
 
 // together starts calls at the same moment, and returns their errors.

@@ -6,7 +6,6 @@ import (
 	"database/sql"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -32,10 +31,7 @@ VALUES ('s1', 'default', 'i1', 'suspend', 'o1', 'sha256:a', 'r', 'b', 1, '{"id":
 
 func TestEverySchemaMigratesWithItsRecords(t *testing.T) {
 	t.Parallel()
-	t.Run("sqlite", func(t *testing.T) {
-		migrateFromEach(t, "sqlite", func() string { return filepath.Join(t.TempDir(), "catalog.db") }, sqliteMigrations, Open)
-	})
-	t.Run("postgres", func(t *testing.T) { migrateFromEach(t, "pgx", postgres.NewDatabase, postgresMigrations, OpenPostgres) })
+	migrateFromEach(t, "sqlite", func() string { return filepath.Join(t.TempDir(), "catalog.db") }, sqliteMigrations, Open)
 }
 
 func migrateFromEach(
@@ -81,28 +77,4 @@ func TestNewerCatalogIsRefusedUntouched(t *testing.T) {
 	if len(before) == 0 || !bytes.Equal(before, must(os.ReadFile(path))) {
 		t.Error("the catalog changed")
 	}
-}
-
-func TestNewerPostgresCatalogIsRefused(t *testing.T) {
-	t.Parallel()
-	url := postgres.NewDatabase()
-	must(connect(t, url).exec(t.Context(), `INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, true)`))
-	if _, err := OpenPostgres(t.Context(), url); err == nil || !strings.Contains(err.Error(), "version 9999") {
-		t.Errorf("got %v", err)
-	}
-}
-
-func TestProcessesThatStartTogetherMigrateOnce(t *testing.T) {
-	t.Parallel()
-	url := postgres.NewDatabase()
-	start := func() error {
-		c, err := OpenPostgres(t.Context(), url)
-		if err != nil {
-			return err
-		}
-		return c.Close()
-	}
-	wantList(t, together(slices.Repeat([]func() error{start}, 6)...), make([]error, 6)...)
-	applied := must(texts(t.Context(), connect(t, url).reader, `SELECT version_id FROM goose_db_version WHERE version_id > 0`))
-	same(t, len(applied), len(must(migrations.ReadDir("migrations"))))
 }

@@ -1,3 +1,5 @@
+//go:build full
+
 package snapshot
 
 import (
@@ -23,10 +25,6 @@ func (b *metered) readAt(ctx context.Context, name string, buf []byte, offset in
 	n, err := b.backend.readAt(ctx, name, buf, offset)
 	b.bytes.Add(int64(n))
 	return n, err
-}
-
-func after(d time.Duration) func() time.Time {
-	return func() time.Time { return time.Now().Add(d) }
 }
 
 func TestBucket(t *testing.T) {

@@ -10,12 +10,10 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/testenv"
 )
-
-func TestMain(m *testing.M) { testenv.Main(m) }
 
 const mib = 1 << 20
 
@@ -114,4 +112,8 @@ func damage(t *testing.T, s *Store) chunkID {
 	data[e.offset+e.length/2] ^= 1
 	must(t, os.WriteFile(path, data, 0o600))
 	return e.id
+}
+
+func after(d time.Duration) func() time.Time {
+	return func() time.Time { return time.Now().Add(d) }
 }

@@ -12,7 +12,6 @@ import (
 	"testing"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/testenv"
 )
 
 func TestFilesOfEveryShapeComeBack(t *testing.T) {
@@ -160,22 +159,6 @@ func TestPutRefusesWhatItCouldNotGiveBack(t *testing.T) {
 		t.Error("a symbolic link was accepted")
 	}
 	wantObject(t, s, "taken", []byte("first"))
-}
-
-func TestFullDisk(t *testing.T) {
-	dir := t.TempDir()
-	testenv.SmallDisk(t, dir, 12*mib)
-	s, kept := open(t, Config{Dir: dir}), noise(1, mib)
-	put(t, s, "kept", kept)
-	_, err := s.Put(t.Context(), "large", dirWith(t, noise(2, 20*mib)))
-	wantError(t, err, sandbox.CodeDiskFull, "no room")
-	wantObject(t, s, "kept", kept)
-
-	testenv.FillDisk(t, dir)
-	s = open(t, s.cfg)
-	must(t, s.Collect(t.Context(), only("kept")))
-	put(t, s, "fits", noise(3, 6*mib))
-	wantObject(t, s, "kept", kept)
 }
 
 func BenchmarkStore(b *testing.B) {

@@ -1,3 +1,5 @@
+//go:build full
+
 package firecracker_test
 
 import (
@@ -27,7 +29,7 @@ const (
 	// fakeLog lists the requests received, one a line.
 	fakeLog = "/fake-requests"
 	// fakeFaults is read from the jail if it exists, and else from beside the jail's
-	// pool. Each line is "fail", "hang" or "exit", a space, and the start of a request.
+	// pool. Each line is "fail", "hang", "exit" or "reset", a space, and the start of a request.
 	fakeFaults = "/fake-faults"
 	// fakeWrites holds "OFFSET TEXT" lines: what the guest writes to memory before the next pause.
 	fakeWrites = "/fake-writes"
@@ -209,6 +211,10 @@ func (f *fake) inject(request string) error {
 		case fault == "exit":
 			fmt.Fprintln(os.Stderr, "fake: injected exit")
 			os.Exit(148)
+		case fault == "reset":
+			fmt.Println("Kernel panic - not syncing: injected reset")
+			fmt.Println("[fc_vcpu 0] Unexpected exit reason on vcpu run: Shutdown")
+			os.Exit(1)
 		}
 	}
 	return nil

@@ -1,3 +1,5 @@
+//go:build full
+
 package firecracker_test
 
 import (
@@ -21,20 +23,6 @@ import (
 func TestMain(m *testing.M) {
 	runFake()
 	microvmtest.Main(m)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func expectError(t *testing.T, err error, want string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), want) {
-		t.Errorf("got the error %v, want one with %q", err, want)
-	}
 }
 
 // rig is the real driver, with real jails, disks and cgroups, around the fake.
@@ -191,6 +179,13 @@ func TestAgainstFake(t *testing.T) {
 		_, err := g.Snapshot(t.Context(), r.SnapshotDir(t))
 		expectError(t, err, "firecracker exited with code 148")
 		g.ExpectDeath(t, sandbox.CauseRuntimeDied)
+	})
+
+	t.Run("a panic that ends in a triple fault is the guest's", func(t *testing.T) {
+		g := clone(t)
+		r.tell(t, g, fakeFaults, "reset PATCH /vm")
+		expectError(t, g.Freeze(t.Context()), "")
+		g.ExpectDeath(t, sandbox.CauseGuestPanic)
 	})
 
 	t.Run("a failure at any step of a start leaves nothing", func(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/brig-sandbox/brig/internal/driver/microvm/firecracker"
@@ -22,7 +23,8 @@ func TestFind(t *testing.T) {
 	for _, c := range []struct{ suffix, firecracker, jailer, problem string }{
 		{"", "Firecracker v1.16.1", "Jailer v1.16.1", ""},
 		{"-v1.20.0-x86_64", "Firecracker v1.20.0-dev", "Jailer v1.20.0-dev", ""},
-		{"", "Firecracker v1.9.1", "Jailer v1.9.1", "needs 1.16 or later"},
+		{"", "Firecracker v1.9.1", "Jailer v1.9.1", "needs 1.16.1 or later"},
+		{"", "Firecracker v1.16.0", "Jailer v1.16.0", "needs 1.16.1 or later"},
 		{"", "Firecracker v1.16.1", "Jailer v1.16.0", "its jailer is 1.16.0"},
 		{"", "Firecracker v1.16.1", "", "jailer must be beside"},
 		{"", "Jailer v1.16.1", "Jailer v1.16.1", "is not Firecracker"},
@@ -101,5 +103,19 @@ func TestDownload(t *testing.T) {
 		if left, _ := os.ReadDir(assets); len(left) > 0 {
 			t.Errorf("a failed download left %v", left)
 		}
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func expectError(t *testing.T, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got the error %v, want one with %q", err, want)
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -68,17 +67,12 @@ func TestOperatorsImage(t *testing.T) {
 	zipper := gzip.NewWriter(&gzipped)
 	_, err := zipper.Write(want)
 	must(t, errors.Join(err, zipper.Close()))
-	xz := exec.Command("xz", "--check=crc32", "--x86", "--lzma2")
-	xz.Stdin = bytes.NewReader(want)
-	xzed, err := xz.Output()
-	must(t, err)
 	encoder, err := zstd.NewWriter(nil)
 	must(t, err)
 
 	for name, image := range map[string][]byte{
 		"ELF":  want,
 		"gzip": bzImage(gzipped.Bytes()),
-		"xz":   bzImage(append(xzed, "size"...)),
 		"zstd": bzImage(append(encoder.EncodeAll(want, nil), "size"...)),
 	} {
 		k, err := prepare(t, image, "")

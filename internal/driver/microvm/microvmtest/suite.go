@@ -45,6 +45,7 @@ func Run(t *testing.T, monitor microvm.Monitor) {
 	t.Run("RealRoot", s.realRoot)
 	t.Run("Confinement", s.confinement)
 	t.Run("Storage", s.storage)
+	t.Run("FullMemory", s.fullMemory)
 	t.Run("Endings", s.endings)
 	t.Run("Upgrade", s.upgrade)
 }
@@ -131,6 +132,22 @@ func (s *suite) storage(t *testing.T) {
 func (s *suite) written(t *testing.T, g *drivertest.Guest) int64 {
 	t.Helper()
 	return number(t, "/proc/self/io", "wchar") + s.procField(t, g, "io", "wchar")
+}
+
+// fullMemory saves a guest that has written to all of its memory, while the host still caches its writes to disk.
+func (s *suite) fullMemory(t *testing.T) {
+	const (
+		fill = "yes one | head -c 100M >/dev/shm/a; yes two | head -c 30M >/run/a; yes three | head -c 40M >/root/a; cat /usr/lib/*/*.so* >/dev/null"
+		sums = "cksum /dev/shm/a /run/a /root/a"
+	)
+	g := s.clone(t)
+	g.Sh(t, fill)
+	if held := s.procField(t, g, "status", "RssAnon") >> 10; held < int64(drivertest.Size.MemoryMiB)*3/4 {
+		t.Fatalf("the guest has written to only %d MiB", held)
+	}
+	want, dir := g.Sh(t, sums), g.Save(t)
+	check(t, g.Destroy(s.Context(t)))
+	s.Ready(t, s.Spec(t, dir)).Expect(t, sums, want)
 }
 
 // starved is a monitor whose cgroup is too small for its guest.
