@@ -121,7 +121,8 @@ func (o *Output) Next() (v1.CommandEvent, error) {
 		event, err := o.read()
 		switch {
 		case err != nil:
-			if o.err = o.client.waitToRetry(o.ctx, &wait, err, true); o.err != nil {
+			o.err = o.client.waitToRetry(o.ctx, &wait, err, true)
+			if o.err != nil {
 				o.cancel()
 			}
 		case event.Type == v1.EventAttached:

@@ -42,7 +42,8 @@ func benchCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return errors.Join(runBenchmarks(cmd, target, chosen, samples), target.Clean(cmd.Context()))
+			err = runBenchmarks(cmd, target, chosen, samples)
+			return errors.Join(err, target.Clean(cmd.Context()))
 		}),
 	}
 	flags := cmd.Flags()

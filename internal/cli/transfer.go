@@ -105,7 +105,8 @@ func saveArchive(path string, fill func(io.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(fill(f), f.Close())
+	err = fill(f)
+	return errors.Join(err, f.Close())
 }
 
 func importCommand() *cobra.Command {

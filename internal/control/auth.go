@@ -50,7 +50,8 @@ func (s *Service) bootstrap(ctx context.Context) error {
 	if err := CheckKeySecret(s.config.AdminKey); err != nil {
 		return err
 	}
-	now, hash := time.Now(), hashKey(s.config.AdminKey)
+	now := time.Now()
+	hash := hashKey(s.config.AdminKey)
 	if err := s.catalog.EnsureTeam(ctx, sandbox.Team{ID: sandbox.DefaultTeam, CreatedAt: now}); err != nil {
 		return err
 	}

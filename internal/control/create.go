@@ -168,7 +168,8 @@ func (s *Service) newLaunch(ctx context.Context, caller sandbox.Caller, req Crea
 		}
 		launch.From = &snap
 		sb.TemplateID, sb.TemplateName, sb.Image, sb.ParentID = snap.TemplateID, snap.TemplateName, snap.Image, snap.SandboxID
-		sb.Resources, sb.Env = req.Resources.Or(snap.Resources), merged(snap.Env, req.Env)
+		sb.Resources = req.Resources.Or(snap.Resources)
+		sb.Env = merged(snap.Env, req.Env)
 		if egress := &sb.Network.Egress; req.InheritEgress && egress.Default == "" && len(egress.Rules) == 0 {
 			egress.Default, egress.Rules = snap.Egress.Default, snap.Egress.Rules
 		}

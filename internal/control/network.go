@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/brig-sandbox/brig/internal/control/secrets"
-
 	"github.com/brig-sandbox/brig/internal/network/egress/policy"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )

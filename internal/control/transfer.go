@@ -34,7 +34,9 @@ func (s *Service) withSnapshot(ctx context.Context, caller sandbox.Caller, sourc
 			if err != nil {
 				return err
 			}
-			return errors.Join(use(snap), s.catalog.DeleteSnapshots(context.WithoutCancel(ctx), snap))
+			useErr := use(snap)
+			deleteErr := s.catalog.DeleteSnapshots(context.WithoutCancel(ctx), snap)
+			return errors.Join(useErr, deleteErr)
 		}
 		source.Snapshot = sb.SnapshotID
 	}

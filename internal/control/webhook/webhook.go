@@ -131,7 +131,8 @@ func (s Sender) send(ctx context.Context, hook sandbox.Webhook, event sandbox.Ev
 	if err != nil {
 		return err
 	}
-	id, at := "evt_"+strconv.FormatInt(event.Seq, 10), strconv.FormatInt(time.Now().Unix(), 10)
+	id := "evt_" + strconv.FormatInt(event.Seq, 10)
+	at := strconv.FormatInt(time.Now().Unix(), 10)
 	mac := hmac.New(sha256.New, s.Key(hook.ID))
 	fmt.Fprintf(mac, "%s.%s.%s", id, at, body)
 	request.Header.Set("Content-Type", "application/json")

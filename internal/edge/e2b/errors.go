@@ -66,7 +66,8 @@ func writeError(w http.ResponseWriter, r *http.Request, auth Auth, err error) {
 		panic(http.ErrAbortHandler)
 	}
 	failure := visible(r.Pattern, err)
-	status, body := statusOf(failure.Code), errorOf(r.Pattern, failure)
+	status := statusOf(failure.Code)
+	body := errorOf(r.Pattern, failure)
 	switch {
 	case auth == AuthVolumeToken:
 		body.Code = failure.Code

@@ -164,7 +164,8 @@ type tagInfo struct {
 }
 
 func (e *edge) getAliasOrTags(w http.ResponseWriter, r *request) error {
-	ref, wantsAlias := r.PathValue("id"), r.PathValue("id") == "aliases"
+	ref := r.PathValue("id")
+	wantsAlias := ref == "aliases"
 	if wantsAlias {
 		ref = r.PathValue("part")
 	} else if r.PathValue("part") != "tags" {

@@ -53,7 +53,8 @@ func (t tools) runCommand(ctx context.Context, in struct {
 		// The call was cancelled, so nobody will learn the command's id.
 		killing, cancel := context.WithTimeout(context.WithoutCancel(ctx), killTimeout)
 		defer cancel()
-		return nil, errors.Join(ctx.Err(), t.client.KillCommand(killing, in.Sandbox, output.Command.ID))
+		killErr := t.client.KillCommand(killing, in.Sandbox, output.Command.ID)
+		return nil, errors.Join(ctx.Err(), killErr)
 	}
 	return content, err
 }

@@ -19,7 +19,8 @@ func (e *excerpt) Write(p []byte) (int, error) {
 	const half = maxText / 2
 	e.size += len(p)
 	first := min(len(p), half-len(e.head))
-	e.head, e.tail = append(e.head, p[:first]...), append(e.tail, p[first:]...)
+	e.head = append(e.head, p[:first]...)
+	e.tail = append(e.tail, p[first:]...)
 	e.tail = e.tail[max(len(e.tail)-half, 0):]
 	return len(p), nil
 }

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// maxImage is, in base64, the 5 MB that models commonly take.
+	// maxImage is the size whose base64 is 5 MB, the most that models commonly take.
 	maxImage  = 3_750_000
 	maxEdited = 16 << 20
 )
@@ -80,7 +80,7 @@ func (t tools) readFile(ctx context.Context, in struct {
 	case len(data) <= maxText:
 		return text("%s", bytes.ToValidUTF8(data, []byte("\uFFFD"))), nil
 	}
-	// A part ends with a line if it can, and otherwise with a character.
+	// Cut at the end of a line if there is one, and otherwise between characters.
 	end := bytes.LastIndexByte(data[:maxText], '\n') + 1
 	if end < maxText/2 {
 		for end = maxText; end > maxText-utf8.UTFMax && !utf8.RuneStart(data[end]); {

@@ -26,7 +26,7 @@ func New(api http.Handler) http.Handler {
 		return newServer(c)
 	}, &sdk.StreamableHTTPOptions{
 		Stateless: true, PropagateRequestCancellation: true,
-		// A rebound name carries no credential, and the check would refuse every proxy on this host.
+		// DNS rebinding gains nothing without a credential, and the check would refuse every proxy on this host.
 		DisableLocalhostProtection: true,
 	})
 }

@@ -72,7 +72,8 @@ func (a *api) readBuildLog(ctx context.Context, caller sandbox.Caller, in *struc
 	if err := out.Begin(); err != nil {
 		return err
 	}
-	for offset := in.Offset; ; {
+	offset := in.Offset
+	for {
 		b, entries, err := a.svc.BuildLog(ctx, caller, in.Build, offset, 0, in.Follow)
 		if err != nil {
 			return err

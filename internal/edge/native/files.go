@@ -194,7 +194,7 @@ func (a *api) writeArchive(ctx context.Context, caller sandbox.Caller, in *FileI
 	if err == nil {
 		err = files.WriteTar(ctx, in.Path, unzipped)
 	}
-	// The sandbox's failures have a code, so one without is the gzip reader's.
+	// Errors from the sandbox have a code, so one with none comes from the gzip reader.
 	if sandbox.CodeOf(err) == sandbox.CodeInternal && ctx.Err() == nil {
 		return sandbox.Errorf(sandbox.CodeInvalid, "the gzipped archive is damaged: %v", err)
 	}

@@ -62,7 +62,7 @@ func (a *api) transferRoutes() {
 		})
 }
 
-// archiveDownload returns what begins the answer, once nothing but the transfer can fail.
+// archiveDownload returns a function that begins the answer. Control calls it once only the transfer can fail.
 func archiveDownload(w http.ResponseWriter, name string) func() io.Writer {
 	return func() io.Writer {
 		httpx.MarkDownload(w.Header(), v1.MediaTypeArchive, name+".brig")

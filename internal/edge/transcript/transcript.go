@@ -37,7 +37,7 @@ func (t *Transcript) Add(event v1.CommandEvent) {
 	}
 }
 
-// Result returns what has been recorded. Call it once the exit has been.
+// Result returns what has been recorded. Call it after the exit event has been added.
 func (t *Transcript) Result() *v1.ExecResult {
 	result := &v1.ExecResult{
 		Exit: t.exit, CommandID: t.command.ID, Generation: t.command.OutputEnd.Generation,

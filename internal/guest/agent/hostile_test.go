@@ -31,7 +31,8 @@ func scripted(t *testing.T, frames []byte, hangUp bool) *Client {
 				return
 			}
 			go func() {
-				if _, _ = guest.Write(frames); hangUp {
+				_, _ = guest.Write(frames)
+				if hangUp {
 					guest.Close()
 				}
 			}()

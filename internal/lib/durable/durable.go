@@ -27,16 +27,25 @@ func Write(path string, perm fs.FileMode, fill func(io.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	if err = fill(f); err == nil {
-		err = errors.Join(f.Chmod(perm), f.Sync())
-	}
-	if err = errors.Join(err, f.Close()); err == nil {
+	err = fillAndSync(f, perm, fill)
+	err = errors.Join(err, f.Close())
+	if err == nil {
 		err = Rename(f.Name(), path)
 	}
 	if err != nil {
 		_ = os.Remove(f.Name())
 	}
 	return err
+}
+
+func fillAndSync(f *os.File, perm fs.FileMode, fill func(io.Writer) error) error {
+	if err := fill(f); err != nil {
+		return err
+	}
+	if err := f.Chmod(perm); err != nil {
+		return err
+	}
+	return f.Sync()
 }
 
 // Rename moves a file or directory whose content is already synced.
@@ -53,5 +62,6 @@ func Sync(path string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(f.Sync(), f.Close())
+	err = f.Sync()
+	return errors.Join(err, f.Close())
 }

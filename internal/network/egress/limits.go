@@ -37,7 +37,8 @@ type counter struct {
 }
 
 func (c *counter) acquire() error {
-	n, total := c.n.Add(1), c.shared.used.Add(1)
+	n := c.n.Add(1)
+	total := c.shared.used.Add(1)
 	if n <= reservedConnections || n <= maxConnections && total <= c.shared.limit {
 		return nil
 	}

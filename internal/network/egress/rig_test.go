@@ -30,7 +30,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/testenv"
 )
 
-const patience = 30 * time.Second
+const timeout = 30 * time.Second
 
 var world *egresstest.World
 
@@ -133,7 +133,7 @@ func (r *rig) apply(e sandbox.Egress) {
 func (r *rig) exchange(protocol, server string, query *dns.Msg) *dns.Msg {
 	conn := must(r.guest.DialContext(r.t.Context(), protocol, server+":53"))
 	defer conn.Close()
-	reply, _, err := (&dns.Client{Timeout: patience}).ExchangeWithConn(query, &dns.Conn{Conn: conn})
+	reply, _, err := (&dns.Client{Timeout: timeout}).ExchangeWithConn(query, &dns.Conn{Conn: conn})
 	if err != nil {
 		r.t.Fatal(err)
 	}
@@ -163,7 +163,7 @@ func (r *rig) dialContext(ctx context.Context, protocol, address string) (net.Co
 func (r *rig) dial(address string) net.Conn {
 	conn := must(r.dialContext(r.t.Context(), "tcp", address))
 	r.t.Cleanup(func() { conn.Close() })
-	_ = conn.SetDeadline(time.Now().Add(patience))
+	_ = conn.SetDeadline(time.Now().Add(timeout))
 	return conn
 }
 
@@ -181,7 +181,7 @@ func (r *rig) client(major int) *http.Client {
 	transport.Protocols.SetHTTP2(major == 2)
 	transport.Protocols.SetUnencryptedHTTP2(major == 2)
 	r.t.Cleanup(transport.CloseIdleConnections)
-	return &http.Client{Transport: transport, Timeout: patience}
+	return &http.Client{Transport: transport, Timeout: timeout}
 }
 
 // fetch returns an answer with its body read. A failure has status 0, and its text as the body.
@@ -205,7 +205,8 @@ func (r *rig) reaches(method, url string) bool {
 func echoes(conn net.Conn) bool {
 	line := newToken() + "\n"
 	_, _ = io.WriteString(conn, line)
-	for answers := bufio.NewReader(conn); ; {
+	answers := bufio.NewReader(conn)
+	for {
 		if answer, err := answers.ReadString('\n'); err != nil || answer == line {
 			return err == nil
 		}
@@ -229,7 +230,7 @@ func get(host, token string) string {
 
 func eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); !condition(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("it never came true that %s", what)
 		}

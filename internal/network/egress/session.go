@@ -141,7 +141,8 @@ func serverName(t policy.Target) string {
 
 // splice carries a connection that needs no more reading.
 func (s *session) splice(in *stream, way route, protocol sandbox.Protocol) {
-	defer s.track(way, protocol)()
+	untrack := s.track(way, protocol)
+	defer untrack()
 	out, err := s.port.dial(s.ctx, way)
 	way.rules.log.record(way.entry(protocol), err)
 	if err != nil {
@@ -200,7 +201,8 @@ func (s *session) serveOpaque(in *stream) kind {
 	}
 	var out net.Conn
 	if err == nil {
-		defer s.track(way, protocol)()
+		untrack := s.track(way, protocol)
+		defer untrack()
 		out, err = s.dialOpaque(way)
 	}
 	if err != nil {

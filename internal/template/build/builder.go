@@ -305,7 +305,8 @@ func uploadSource(name string) string { return "upload:" + name }
 // Upload stores a team's tar, which may be compressed, for its builds to read.
 // It returns the name, which if empty becomes the tar's digest.
 func (b *Builder) Upload(ctx context.Context, team, name string, archive io.Reader) (string, error) {
-	defer b.config.Store.Hold()()
+	release := b.config.Store.Hold()
+	defer release()
 	layer, err := b.config.Store.Layers().Import(archive)
 	if err != nil {
 		return "", diskFull(err)

@@ -46,7 +46,8 @@ func (s *stage) captureRunDirs(ctx context.Context) ([]sandbox.Layer, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		name, dir := path.Clean("/"+h.Name), markNew(fstree.NewDir(uint16(h.Mode&0o7777)), owner{uint32(h.Uid), uint32(h.Gid)})
+		name := path.Clean("/" + h.Name)
+		dir := markNew(fstree.NewDir(uint16(h.Mode&0o7777)), owner{uint32(h.Uid), uint32(h.Gid)})
 		if old := s.files.Lookup(name); old == nil || old.Perm != dir.Perm || old.UID != dir.UID || old.GID != dir.GID {
 			changed = append(changed, entry{name, dir})
 		}
