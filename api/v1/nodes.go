@@ -19,8 +19,9 @@ type Node struct {
 type NodePool struct {
 	Image string `json:"image"`
 	Size
-	Ready  int   `json:"ready"`
-	Target int   `json:"target"`
-	Hits   int64 `json:"hits"`
-	Misses int64 `json:"misses"`
+	Ready   int    `json:"ready"`
+	Target  int    `json:"target"`
+	Hits    int64  `json:"hits"`
+	Misses  int64  `json:"misses"`
+	Waiting string `json:"waiting,omitempty" doc:"Why the pool is below its target."`
 }

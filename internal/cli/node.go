@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -66,5 +67,13 @@ func printNodes(w io.Writer, nodes ...v1.Node) {
 		}
 		Row(w, node.ID, node.Runtime, node.Sandboxes, warm, node.Queued,
 			units.Size(node.ReservedMiB)<<20, units.Size(node.MemoryMiB)<<20, node.Draining, node.Away)
+	}
+	for _, node := range nodes {
+		for _, pool := range node.Pools {
+			if pool.Waiting != "" {
+				fmt.Fprintf(w, "The pool of %.19s with %d MiB on %s has %d of %d: %s\n",
+					pool.Image, pool.MemoryMiB, node.ID, pool.Ready, pool.Target, pool.Waiting)
+			}
+		}
 	}
 }

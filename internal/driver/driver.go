@@ -67,7 +67,8 @@ type Spec struct {
 	Background bool
 }
 
-// Driver starts machines. Its methods are safe for concurrent use.
+// Driver starts machines. Its methods are safe for concurrent use. They and a
+// machine's return soon after their context ends, whatever the runtime does.
 type Driver interface {
 	Info() Info
 	// Start boots or restores a machine, whose PID 1 is the guest agent. The
@@ -77,6 +78,8 @@ type Driver interface {
 	// Adopt returns the machine that handle names, as it was left: running,
 	// frozen or dead. One caught in a Snapshot is made to run again.
 	Adopt(ctx context.Context, handle []byte) (Machine, error)
+	// Remove destroys the machine with id, whole or half-made, without adopting it. It may be repeated.
+	Remove(ctx context.Context, id string) error
 	// Sweep destroys every machine of this driver's, whole or half-made, whose
 	// id is not in machines, and every runtime build that is not current, in
 	// builds, or used by a kept machine. No Start may be in progress.

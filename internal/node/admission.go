@@ -11,10 +11,21 @@ import (
 const (
 	// admissionPoll is how often the first in the queue looks for room.
 	admissionPoll = 20 * time.Millisecond
-	// queuePatience is how long a request may wait behind machines that are
+	// queueTimeout is how long a request may wait behind machines that are
 	// starting. It is less than the request timeout of E2B's clients.
-	queuePatience = 45 * time.Second
+	queueTimeout = 45 * time.Second
 )
+
+// admission decides when a machine may start.
+type admission struct {
+	*base
+	ledger *ledger
+	queue  fairQueue
+	// starting has a token for each machine that is starting for a request.
+	starting chan struct{}
+	// evictWarm destroys a warm machine, and reports whether there was one.
+	evictWarm func(context.Context) bool
+}
 
 type teamKey struct{}
 
@@ -23,59 +34,57 @@ func forTeam(ctx context.Context, team string) context.Context {
 	return context.WithValue(ctx, teamKey{}, team)
 }
 
-// admit waits its turn, then reserves room for a machine and the right to
+// reserve waits its turn, then reserves room for a machine and the right to
 // start it. The caller calls started once the machine is up or has failed.
-func (n *Node) admit(ctx context.Context, r sandbox.Resources) (started func(), err error) {
+func (a *admission) reserve(ctx context.Context, r sandbox.Resources) (started func(), err error) {
 	ctx, end := telemetry.Phase(ctx, "admit")
 	defer end(&err)
 	if isRefill(ctx) {
-		if n.queue.length() > 0 {
+		if a.queue.length() > 0 {
 			return nil, hostFull("requests are waiting for it")
 		}
-		return func() {}, n.ledger.reserve(r)
+		return func() {}, a.ledger.reserve(r)
 	}
-	giveUp := time.Now().Add(n.config.Capacity.Wait)
-	queued, cancel := context.WithTimeoutCause(ctx, max(n.primary.scale(queuePatience), n.config.Capacity.Wait),
+
+	giveUp := time.Now().Add(a.config.Capacity.Wait)
+	queued, cancel := context.WithTimeoutCause(ctx, max(a.primary.scale(queueTimeout), a.config.Capacity.Wait),
 		hostFull("it is starting as many sandboxes as it can"))
 	defer cancel()
 	team, _ := ctx.Value(teamKey{}).(string)
-	if err := n.queue.enter(queued, team); err != nil {
+	if err := a.queue.enter(queued, team); err != nil {
 		if queued.Err() != nil {
-			err = context.Cause(queued)
+			return nil, context.Cause(queued)
 		}
 		return nil, err
 	}
-	defer n.queue.leave()
+	defer a.queue.leave()
 
 	select {
-	case n.starting <- struct{}{}:
+	case a.starting <- struct{}{}:
 	case <-queued.Done():
 		return nil, context.Cause(queued)
 	}
-	started = func() { <-n.starting }
-	for {
-		err := n.reserveOverPools(ctx, r)
-		if err == nil {
-			return started, nil
-		}
-		if sandbox.CodeOf(err) != sandbox.CodeNoCapacity || n.ledger.draining.Load() || time.Now().After(giveUp) || !sleep(ctx, admissionPoll) {
-			started()
-			return nil, err
-		}
+	started = func() { <-a.starting }
+	if err := a.awaitRoom(ctx, r, giveUp); err != nil {
+		started()
+		return nil, err
 	}
+	return started, nil
 }
 
-// reserveOverPools reserves room for a machine, giving up warm machines if it must.
-func (n *Node) reserveOverPools(ctx context.Context, r sandbox.Resources) error {
+// awaitRoom reserves room for a machine, giving up warm machines if it must.
+func (a *admission) awaitRoom(ctx context.Context, r sandbox.Resources, giveUp time.Time) error {
 	for {
-		err := n.ledger.reserve(r)
-		if sandbox.CodeOf(err) != sandbox.CodeNoCapacity {
+		err := a.ledger.reserve(r)
+		if sandbox.CodeOf(err) != sandbox.CodeNoCapacity || a.ledger.draining.Load() || ctx.Err() != nil {
 			return err
 		}
-		warm := n.pools.evictOne(ctx)
-		if warm == nil {
-			return n.ledger.reserve(r)
+		if a.evictWarm(ctx) {
+			continue
 		}
-		n.destroy(warm)
+		if !time.Now().Before(giveUp) {
+			return a.ledger.reserve(r) // A refill that has just failed may have held the room.
+		}
+		sleep(ctx, admissionPoll)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/lib/keyed"
 	"github.com/brig-sandbox/brig/internal/store/snapshot"
 )
@@ -38,15 +39,7 @@ func (c *snapshotCache) add(object, dir string) {
 // insert returns the new entry with one user.
 func (c *snapshotCache) insert(object, dir string) (*cacheEntry, error) {
 	entry := &cacheEntry{object: object, dir: dir + ".cached", users: 1}
-	files, err := os.ReadDir(dir)
-	if err != nil {
-		return nil, err
-	}
-	for _, file := range files {
-		if info, err := file.Info(); err == nil {
-			entry.bytes += info.Sys().(*syscall.Stat_t).Blocks * 512
-		}
-	}
+	entry.bytes = dirBytes(dir)
 	if err := os.Rename(dir, entry.dir); err != nil {
 		return nil, err
 	}
@@ -56,8 +49,9 @@ func (c *snapshotCache) insert(object, dir string) (*cacheEntry, error) {
 	return entry, nil
 }
 
-// get returns an object's entry, unpacking it into d's storage if need be. The caller calls put.
-func (c *snapshotCache) get(ctx context.Context, store Store, d *runtimeDriver, object string) (*cacheEntry, error) {
+// get returns an object's entry. If there is none, fetch unpacks the object into
+// a directory in d's storage. The caller calls put.
+func (c *snapshotCache) get(ctx context.Context, d *runtimeDriver, object string, fetch func(dir string) error) (*cacheEntry, error) {
 	unlock, err := c.fetching.Lock(ctx, object)
 	if err != nil {
 		return nil, err
@@ -77,8 +71,8 @@ func (c *snapshotCache) get(ctx context.Context, store Store, d *runtimeDriver, 
 	if err != nil {
 		return nil, snapshot.Explain(err)
 	}
-	defer os.RemoveAll(dir)
-	if err := store.Get(ctx, object, dir); err != nil {
+	defer hostfs.RemoveAll(dir)
+	if err := fetch(dir); err != nil {
 		return nil, err
 	}
 	return c.insert(object, dir)
@@ -113,6 +107,17 @@ func (c *snapshotCache) drop(unwanted func(*cacheEntry) bool) {
 	})
 	c.mu.Unlock()
 	for _, dir := range dirs {
-		_ = os.RemoveAll(dir) // The work directory is emptied at the next start.
+		_ = hostfs.RemoveAll(dir) // The work directory is emptied at the next start.
 	}
+}
+
+// dirBytes returns the room on disk that the files directly in dir take.
+func dirBytes(dir string) (total int64) {
+	files, _ := os.ReadDir(dir) // What can't be read takes none.
+	for _, file := range files {
+		if info, err := file.Info(); err == nil {
+			total += info.Sys().(*syscall.Stat_t).Blocks * 512
+		}
+	}
+	return total
 }

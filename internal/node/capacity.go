@@ -27,25 +27,28 @@ type Capacity struct {
 	Wait time.Duration
 }
 
-// ledger counts what machines were promised.
+// ledger counts the machines on the host, and the memory reserved for them.
 type ledger struct {
 	capacity Capacity
 	storage  string
 	host     Host
-	// No machine starts while the node is draining, or pressed for memory.
-	draining, pressed atomic.Bool
+	// No machine starts while the node is draining, or short of memory.
+	draining, shortOfMemory atomic.Bool
 
 	mu        sync.Mutex
 	machines  int
 	memoryMiB int
 }
 
-func (l *ledger) init(capacity Capacity, storage string) (err error) {
+func newLedger(capacity Capacity, host Host, storage string) (*ledger, error) {
 	if capacity.MemoryMiB == 0 {
-		capacity.MemoryMiB, _, err = l.host.Memory()
+		total, _, err := host.Memory()
+		if err != nil {
+			return nil, err
+		}
+		capacity.MemoryMiB = total
 	}
-	l.capacity, l.storage = capacity, storage
-	return err
+	return &ledger{capacity: capacity, host: host, storage: storage}, nil
 }
 
 func (l *ledger) reserve(r sandbox.Resources) error {
@@ -54,7 +57,7 @@ func (l *ledger) reserve(r sandbox.Resources) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err := l.checkPromises(r); err != nil {
+	if err := l.checkLimitsLocked(r); err != nil {
 		return err
 	}
 	l.machines++
@@ -83,7 +86,7 @@ func (l *ledger) reserved() int {
 	return l.memoryMiB
 }
 
-func (l *ledger) promisable() int { return int(float64(l.capacity.MemoryMiB) * l.capacity.Overcommit) }
+func (l *ledger) memoryLimit() int { return int(float64(l.capacity.MemoryMiB) * l.capacity.Overcommit) }
 
 // check is reserve without the reservation.
 func (l *ledger) check(r sandbox.Resources) error {
@@ -92,26 +95,32 @@ func (l *ledger) check(r sandbox.Resources) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.checkPromises(r)
+	return l.checkLimitsLocked(r)
 }
 
-// checkPromises needs l.mu.
-func (l *ledger) checkPromises(r sandbox.Resources) error {
+func (l *ledger) checkLimitsLocked(r sandbox.Resources) error {
 	if l.machines >= l.capacity.Sandboxes {
 		return hostFull("it runs its limit of %d sandboxes", l.capacity.Sandboxes)
 	}
-	if limit := l.promisable(); l.memoryMiB+r.MemoryMiB > limit {
+	if limit := l.memoryLimit(); l.memoryMiB+r.MemoryMiB > limit {
 		return hostFull("%d of its %d MiB of memory are promised, and %d more were asked for", l.memoryMiB, limit, r.MemoryMiB)
 	}
 	return nil
 }
 
-func (l *ledger) checkHost() error {
+func (l *ledger) checkNotDraining() error {
 	if l.draining.Load() {
 		return sandbox.Errorf(sandbox.CodeNoCapacity, "the host is being drained").
 			WithHint("Try again later. An admin ends a drain with `brig drain --undo`.").WithRetryAfter(10 * time.Second)
 	}
-	if l.pressed.Load() {
+	return nil
+}
+
+func (l *ledger) checkHost() error {
+	if err := l.checkNotDraining(); err != nil {
+		return err
+	}
+	if l.shortOfMemory.Load() {
 		return hostFull("its sandboxes use nearly all of its memory")
 	}
 	_, available, err := l.host.Memory()

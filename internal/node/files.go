@@ -11,6 +11,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/guest/layer"
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/snapshot"
 )
@@ -18,37 +19,37 @@ import (
 // WorkDir makes an empty directory, which remove or the next start removes.
 func (n *Node) WorkDir() (dir string, remove func(), err error) {
 	dir, err = n.primary.newWorkDir()
-	return dir, func() { _ = os.RemoveAll(dir) }, err
+	return dir, func() { _ = hostfs.RemoveAll(dir) }, err
 }
 
 // Inspect calls look with a throwaway machine that has a snapshot's files. It
 // runs none of the sandbox's processes, and has no network and no volumes.
 func (n *Node) Inspect(ctx context.Context, snap sandbox.Snapshot, look func(*agent.Client) error) error {
-	from, err := n.unpack(ctx, snap)
+	from, err := n.snapshots.unpack(ctx, snap)
 	if err != nil {
 		return err
 	}
 	defer from.release()
-	return n.inspect(ctx, from, look)
+	return n.restorer.inspect(ctx, from, look)
 }
 
-func (n *Node) inspect(ctx context.Context, from *unpacked, look func(*agent.Client) error) (err error) {
-	d, spec := n.primary, driver.Spec{Resources: from.Resources}
+func (r *restorer) inspect(ctx context.Context, from *unpacked, look func(*agent.Client) error) (err error) {
+	d, spec := r.primary, driver.Spec{Resources: from.Resources}
 	if from.HasLayer() {
-		spec.Root, err = n.config.Images.Root(ctx, from.Image)
+		spec.Root, err = r.config.Images.Root(ctx, from.Image)
 	} else {
 		d, spec.From, spec.Cold = from.runtime, from.dir, true
-		spec.Root, err = n.config.Images.FindRoot(ctx, from.Root)
+		spec.Root, err = r.config.Images.FindRoot(ctx, from.Root)
 	}
 	if err != nil {
 		return err
 	}
-	spec.Resources.MemoryMiB = min(spec.Resources.MemoryMiB, n.config.DefaultResources.MemoryMiB)
-	m, err := n.startMachine(ctx, d, spec)
+	spec.Resources.MemoryMiB = min(spec.Resources.MemoryMiB, r.config.DefaultResources.MemoryMiB)
+	m, err := r.machines.start(ctx, d, spec)
 	if err != nil {
 		return err
 	}
-	defer n.destroy(m)
+	defer r.machines.destroy(m)
 	if from.HasLayer() {
 		if err := applyLayer(ctx, m, from.layerPath()); err != nil {
 			return err
@@ -59,35 +60,35 @@ func (n *Node) inspect(ctx context.Context, from *unpacked, look func(*agent.Cli
 
 // WriteChanges writes what a snapshot's files differ in from its image to a new file, as a layer.
 func (n *Node) WriteChanges(ctx context.Context, snap sandbox.Snapshot, path string) error {
-	from, err := n.unpack(ctx, snap)
+	from, err := n.snapshots.unpack(ctx, snap)
 	if err != nil {
 		return err
 	}
 	defer from.release()
-	return n.extractLayer(ctx, from, path)
+	return n.restorer.extractLayer(ctx, from, path)
 }
 
-func (n *Node) extractLayer(ctx context.Context, from *unpacked, path string) error {
+func (r *restorer) extractLayer(ctx context.Context, from *unpacked, path string) error {
 	if from.HasLayer() {
 		return os.Link(from.layerPath(), path)
 	}
-	return n.inspect(ctx, from, func(guest *agent.Client) error {
-		return n.writeLayer(ctx, guest, sandbox.Sandbox{Image: from.Image}, path)
+	return r.inspect(ctx, from, func(guest *agent.Client) error {
+		return r.writeLayer(ctx, guest, sandbox.Sandbox{Image: from.Image}, path)
 	})
 }
 
 // writeLayer writes what differs between guest's files and sb's image to a new file.
-func (n *Node) writeLayer(ctx context.Context, guest *agent.Client, sb sandbox.Sandbox, path string) error {
+func (r *restorer) writeLayer(ctx context.Context, guest *agent.Client, sb sandbox.Sandbox, path string) error {
 	f, err := os.Create(path)
 	if err != nil {
 		return err
 	}
 	w := bufio.NewWriterSize(f, 1<<20)
-	return errors.Join(n.exportChanges(ctx, guest, sb, w), w.Flush(), f.Close())
+	return errors.Join(r.exportChanges(ctx, guest, sb, w), w.Flush(), f.Close())
 }
 
-func (n *Node) exportChanges(ctx context.Context, guest *agent.Client, sb sandbox.Sandbox, w io.Writer) error {
-	before, err := n.config.Images.Listing(ctx, sb.Image)
+func (r *restorer) exportChanges(ctx context.Context, guest *agent.Client, sb sandbox.Sandbox, w io.Writer) error {
+	before, err := r.config.Images.Listing(ctx, sb.Image)
 	if err != nil {
 		return err
 	}
@@ -100,30 +101,34 @@ func (n *Node) exportChanges(ctx context.Context, guest *agent.Client, sb sandbo
 }
 
 // bootFiles starts sb on this node's own runtime, at any size, with a snapshot's files.
-func (n *Node) bootFiles(ctx context.Context, sb sandbox.Sandbox, from *unpacked) (*machine, error) {
-	dir, remove, err := n.WorkDir()
+func (r *restorer) bootFiles(ctx context.Context, sb sandbox.Sandbox, from *unpacked) (*machine, error) {
+	if err := r.primary.checkIsolation(sb); err != nil {
+		return nil, err
+	}
+	dir, err := r.primary.newWorkDir()
 	if err != nil {
 		return nil, err
 	}
-	defer remove()
+	defer hostfs.RemoveAll(dir)
 	path := filepath.Join(dir, snapshot.LayerFile)
-	if err := n.extractLayer(ctx, from, path); err != nil {
+	if err := r.extractLayer(ctx, from, path); err != nil {
 		return nil, err
 	}
-	root, err := n.config.Images.Root(ctx, sb.Image)
+	root, err := r.config.Images.Root(ctx, sb.Image)
 	if err != nil {
 		return nil, err
 	}
-	m, err := n.startMachine(ctx, n.primary, driver.Spec{Root: root, Resources: sb.Resources})
+	m, err := r.machines.start(ctx, r.primary, driver.Spec{Root: root, Resources: sb.Resources})
 	if err != nil {
 		return nil, err
 	}
 	// The files come first: no volume is mounted under them, and the start command sees them.
-	if err = applyLayer(ctx, m, path); err == nil {
-		err = n.activateCold(ctx, m, sb)
+	if err := applyLayer(ctx, m, path); err != nil {
+		r.machines.destroy(m)
+		return nil, err
 	}
-	if err != nil {
-		n.destroy(m)
+	if err := r.activateCold(ctx, m, sb); err != nil {
+		r.machines.destroy(m)
 		return nil, err
 	}
 	return m, nil

@@ -2,7 +2,9 @@ package node
 
 import (
 	"context"
+	"errors"
 	"runtime"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -14,17 +16,17 @@ import (
 // Fork makes each of copies from one snapshot of a sandbox, which runs on.
 // The snapshot reaches the store in the background, as the copies' origin.
 func (n *Node) Fork(ctx context.Context, id string, copies []sandbox.Launch) ([]sandbox.Forked, error) {
-	defer n.pools.foreground()()
-	n.resident(id).interruptRolling()
+	defer n.pools.deferRefills()()
+	n.sandboxes.cancelRolling(id)
 	var (
-		c    *captured
-		from *machine
+		c *captured
+		d *runtimeDriver
 	)
-	parent, err := n.run(ctx, id, func(ctx context.Context, op *operation) (err error) {
+	parent, err := n.sandboxes.run(ctx, id, func(ctx context.Context, op *operation) (err error) {
 		if err := op.ensureRunning(ctx, true); err != nil {
 			return err
 		}
-		from = op.resident.machine
+		d = op.resident.machine.runtime
 		if c, err = op.captureLive(ctx, sandbox.SnapshotOrigin); err != nil {
 			return op.snapshotFailed(ctx, sandbox.CauseRequested, err)
 		}
@@ -40,58 +42,124 @@ func (n *Node) Fork(ctx context.Context, id string, copies []sandbox.Launch) ([]
 	}
 
 	ctx = forTeam(ctx, parent.Team)
+	start := func(launch sandbox.Launch) (sandbox.Sandbox, error) {
+		sb := &launch.Sandbox
+		sb.Generation, sb.Network, sb.RequireVM = 1, parent.Network, parent.RequireVM
+		if err := n.catalog.CheckQuota(ctx, *sb); err != nil {
+			return sandbox.Sandbox{}, err
+		}
+		m, err := n.restorer.startAs(ctx, d, driver.Spec{Root: root, Resources: c.Resources, From: c.dir}, *sb)
+		if err != nil {
+			return sandbox.Sandbox{}, err
+		}
+		return n.sandboxes.insert(ctx, launch, m, noChange)
+	}
 	forked := make([]sandbox.Forked, len(copies))
 	var group errgroup.Group
 	group.SetLimit(2 * runtime.NumCPU())
 	for i, launch := range copies {
 		group.Go(func() error {
-			launch.Sandbox.Generation, launch.Sandbox.Network = 1, parent.Network
-			if forked[i].Err = n.catalog.CheckQuota(ctx, launch.Sandbox); forked[i].Err != nil {
-				return nil
-			}
-			m, err := n.startAs(ctx, from.runtime, driver.Spec{Root: root, Resources: c.Resources, From: c.dir}, launch.Sandbox)
-			if err == nil {
-				forked[i].Sandbox, err = n.insert(ctx, launch, m, noChange)
-			}
-			forked[i].Err = err
+			forked[i].Sandbox, forked[i].Err = start(launch)
 			return nil
 		})
 	}
-	_ = group.Wait()
-	n.spawn(func(ctx context.Context) {
-		defer c.release()
-		if err := n.keepOrigin(ctx, c, forked); err != nil && ctx.Err() == nil {
-			n.log.Error("store the origin of forks", "sandbox", id, "error", err)
+	_ = group.Wait() // Each copy has its own error.
+
+	origin := &pendingOrigin{base: n.base, sandboxes: n.sandboxes, snapshots: n.snapshots, captured: c}
+	for _, f := range forked {
+		if f.Err == nil {
+			origin.copies = append(origin.copies, f.Sandbox.ID)
 		}
-	})
+	}
+	n.tasks.spawn(origin.run)
 	return forked, nil
 }
 
-// keepOrigin gives c to the copies that have no snapshot of their own yet.
-func (n *Node) keepOrigin(ctx context.Context, c *captured, forked []sandbox.Forked) error {
-	defer signal(n.collectSoon) // The copies may all be gone.
-	if err := retryTransient(ctx, func() error { return n.keep(ctx, c) }); err != nil {
-		return err
-	}
-	for _, f := range forked {
-		if f.Err != nil {
-			continue
-		}
-		err := retryTransient(ctx, func() error { return n.giveOrigin(ctx, f.Sandbox.ID, c.Snapshot) })
-		if code := sandbox.CodeOf(err); err != nil && code != sandbox.CodeSandboxNotFound && code != sandbox.CodeSandboxGone {
-			return err
-		}
-	}
-	return nil
+// pendingOrigin is a fork's snapshot on its way to the store, and to the copies' records.
+type pendingOrigin struct {
+	*base
+	sandboxes *sandboxTable
+	snapshots *snapshotStorage
+	captured  *captured
+	stored    bool
+	// copies has the ids of those that may still need it.
+	copies []string
 }
 
-func (n *Node) giveOrigin(ctx context.Context, id string, snap sandbox.Snapshot) error {
-	_, err := n.run(ctx, id, func(ctx context.Context, op *operation) error {
-		if op.sb.SnapshotID != "" {
-			return nil
+// run keeps trying for as long as a copy has no snapshot of its own.
+func (o *pendingOrigin) run(ctx context.Context) {
+	defer signal(o.snapshots.collectSoon) // The copies may all be gone.
+	defer o.captured.release()
+	retry(ctx, func(failures int) error {
+		err := o.try(ctx, failures == 0)
+		if err != nil && ctx.Err() == nil {
+			o.log.Error("store the origin of forks", "sandbox", o.captured.SandboxID, "error", err)
 		}
-		origin := originOf(id, snap)
-		return op.commit(ctx, func(sb *sandbox.Sandbox) { sb.SnapshotID = origin.ID }, catalog.Change{Snapshots: []sandbox.Snapshot{origin}})
+		return err
 	})
-	return err
+}
+
+func (o *pendingOrigin) try(ctx context.Context, first bool) error {
+	if !first {
+		o.copies = slices.DeleteFunc(o.copies, func(id string) bool { return !o.neededBy(ctx, id) })
+	}
+	if len(o.copies) == 0 {
+		return nil
+	}
+	if !o.stored {
+		if err := o.snapshots.store(ctx, o.captured); err != nil {
+			err = o.snapshots.cleanUpAfter(err)
+			if first && ctx.Err() == nil {
+				o.reportFailure(ctx, err)
+			}
+			return err
+		}
+		o.stored = true
+	}
+	var failures error
+	for _, id := range o.copies {
+		_, err := o.sandboxes.run(ctx, id, func(ctx context.Context, op *operation) error { return op.setOrigin(ctx, o.captured.Snapshot) })
+		if code := sandbox.CodeOf(err); code != sandbox.CodeSandboxNotFound && code != sandbox.CodeSandboxGone {
+			failures = errors.Join(failures, err)
+		}
+	}
+	return failures
+}
+
+// neededBy reports whether a copy would be lost with its machine, or the catalog can't say.
+func (o *pendingOrigin) neededBy(ctx context.Context, id string) bool {
+	sb, err := o.catalog.Sandbox(ctx, id)
+	if err != nil {
+		return sandbox.CodeOf(err) != sandbox.CodeSandboxNotFound
+	}
+	return sb.SnapshotID == "" && sb.State.Resident() && sb.Node == o.config.ID
+}
+
+// reportFailure puts in each copy's history that it has no snapshot yet.
+func (o *pendingOrigin) reportFailure(ctx context.Context, cause error) {
+	detail := "its origin is not stored yet, and will be tried again: " + userMessage(cause)
+	for _, id := range o.copies {
+		_, err := o.sandboxes.run(ctx, id, func(ctx context.Context, op *operation) error {
+			return op.record(ctx, withEvent(sandbox.EventSnapshotFailed, sandbox.CauseRequested, detail))
+		})
+		if ignoreNotFound(err) != nil {
+			o.log.Warn("report that a fork's origin is not stored", "sandbox", id, "error", err)
+		}
+	}
+}
+
+// setOrigin gives snap to a copy, unless it has a snapshot of its own by now.
+func (op *operation) setOrigin(ctx context.Context, snap sandbox.Snapshot) error {
+	if op.sb.SnapshotID != "" {
+		return nil
+	}
+	origin := originOf(op.id, snap)
+	return op.commit(ctx, func(sb *sandbox.Sandbox) { sb.SnapshotID = origin.ID }, catalog.Change{Snapshots: []sandbox.Snapshot{origin}})
+}
+
+// originOf returns the record that gives a copy its own claim on snap's content.
+func originOf(copyID string, snap sandbox.Snapshot) sandbox.Snapshot {
+	snap.ID, snap.SandboxID, snap.Kind, snap.Name = sandbox.NewID("s"), copyID, sandbox.SnapshotOrigin, ""
+	snap.Generation, snap.AddedBytes = 1, 0
+	return snap
 }

@@ -6,119 +6,106 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/store/filestore"
 	"github.com/brig-sandbox/brig/internal/store/snapshot"
 )
 
 const (
-	expiryEvery = time.Second
-	expiryBatch = 256
-	tidyEvery   = 10 * time.Minute
+	tidyInterval = 10 * time.Minute
 	// collectDelay gathers the deletions that one collection serves.
 	collectDelay   = 2 * time.Second
 	eventRetention = 30 * 24 * time.Hour
 )
 
-// keepHouse does the node's periodic work. Expiry has a loop of its own, since a collection can be long.
-func (n *Node) keepHouse(ctx context.Context) {
-	report := func(what string, err error) {
-		if err != nil && ctx.Err() == nil {
-			n.log.Error(what, "error", err)
-		}
-	}
-	n.spawn(func(ctx context.Context) {
-		for sleep(ctx, expiryEvery) {
-			report("expire sandboxes", n.expireDue(ctx))
-		}
-	})
-	delay, collect := collectDelay, n.config.Store.Collect
-	if n.catalog.Shared() {
-		delay, collect = time.Minute, n.config.Store.CollectCache
+// housekeeper removes what nothing needs any longer. It changes no sandbox.
+// What it fails to remove goes with its next round.
+type housekeeper struct {
+	*base
+	snapshots *snapshotStorage
+	templates *templateCache
+}
+
+func (h *housekeeper) run(ctx context.Context) {
+	delay := collectDelay
+	if h.catalog.Shared() {
+		delay = time.Minute
 	}
 	tidy := time.NewTimer(time.Minute)
 	defer tidy.Stop()
 	for {
+		var err error
 		select {
 		case <-ctx.Done():
 			return
 		case <-tidy.C:
-			report("tidy up", n.Tidy(ctx))
-			tidy.Reset(tidyEvery)
-		case <-n.collectSoon:
+			err = h.tidy(ctx)
+			tidy.Reset(tidyInterval)
+		case <-h.snapshots.collectSoon:
 			if sleep(ctx, delay) {
-				report("collect snapshots", collect(ctx, n.liveObjects))
+				err = h.collect(ctx, !h.catalog.Shared())
 			}
 		}
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// retryTransient repeats background work, for about a minute, while it lacks room or a service is down.
-func retryTransient(ctx context.Context, try func() error) error {
-	for delay := time.Second; ; delay *= 2 {
-		err := try()
-		code := sandbox.CodeOf(err)
-		transient := code == sandbox.CodeDiskFull || code == sandbox.CodeNoCapacity || code == sandbox.CodeUnavailable
-		if !transient || delay > time.Minute || !sleep(ctx, delay) {
-			return err
+		if err != nil && ctx.Err() == nil {
+			h.log.Error("tidy up", "error", err)
 		}
 	}
 }
 
-func (n *Node) expireDue(ctx context.Context) error {
-	ids, err := n.catalog.DueSandboxes(ctx, n.config.ID, n.now(), expiryBatch)
-	for _, id := range ids {
-		if failure := n.expire(ctx, id); sandbox.CodeOf(failure) != sandbox.CodeSandboxNotFound {
-			err = errors.Join(err, failure)
-		}
+// collect frees the node's own disk, and with bucket set the bucket too.
+func (h *housekeeper) collect(ctx context.Context, bucket bool) error {
+	ctx, cancel := context.WithTimeout(ctx, collectTimeout)
+	defer cancel()
+	if bucket {
+		return h.config.Store.Collect(ctx, h.snapshots.liveObjects)
 	}
-	return err
+	return h.config.Store.CollectCache(ctx, h.snapshots.liveObjects)
 }
 
 // Tidy thins snapshots, and removes old events and all that nothing refers to.
 // In a cluster the nodes take turns at what they share.
-func (n *Node) Tidy(ctx context.Context) error {
-	if n.catalog.Shared() {
-		if turn, err := n.catalog.TakeTurn(ctx, "tidy", tidyEvery); !turn {
-			return errors.Join(err, n.config.Store.CollectCache(ctx, n.liveObjects), n.pruneTemplates(ctx))
+func (n *Node) Tidy(ctx context.Context) error { return n.housekeeper.tidy(ctx) }
+
+// tidy does each part, whether or not the one before it failed.
+func (h *housekeeper) tidy(ctx context.Context) error {
+	errs := []error{h.templates.prune(ctx)}
+	if h.catalog.Shared() {
+		turn, err := h.catalog.TakeTurn(ctx, "tidy", tidyInterval)
+		if !turn {
+			return errors.Join(append(errs, err, h.collect(ctx, false))...)
 		}
 	}
-	return errors.Join(n.thin(ctx), n.expireBuilds(ctx), n.config.Store.Collect(ctx, n.liveObjects), n.pruneTemplates(ctx),
-		n.catalog.DeleteEventsBefore(ctx, n.now().Add(-eventRetention)), n.catalog.ForgetCommits(ctx))
+	errs = append(errs, h.thin(ctx))
+	errs = append(errs, h.expireBuilds(ctx))
+	errs = append(errs, h.collect(ctx, true))
+	errs = append(errs, h.catalog.DeleteEventsBefore(ctx, time.Now().Add(-eventRetention)))
+	errs = append(errs, h.catalog.ForgetCommits(ctx))
+	return errors.Join(errs...)
 }
 
-func (n *Node) thin(ctx context.Context) error {
-	ids, err := n.catalog.SandboxesWithHistory(ctx)
+func (h *housekeeper) thin(ctx context.Context) error {
+	ids, err := h.catalog.SandboxesWithHistory(ctx)
 	if err != nil {
 		return err
 	}
 	for _, id := range ids {
-		history, err := n.catalog.Snapshots(ctx, sandbox.SnapshotQuery{SandboxID: id})
+		history, err := h.catalog.Snapshots(ctx, sandbox.SnapshotQuery{SandboxID: id})
 		if err != nil {
 			return err
 		}
-		if drop := snapshot.Thin(history.Items, n.now(), n.config.Snapshots.Retention); len(drop) > 0 {
-			if err := n.catalog.DeleteSnapshots(ctx, drop...); err != nil {
-				return err
-			}
+		old := snapshot.Thin(history.Items, time.Now(), h.config.Snapshots.Retention)
+		if err := h.catalog.DeleteSnapshots(ctx, old...); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// liveObjects returns what the store must keep, and drops the rest from the cache.
-func (n *Node) liveObjects(ctx context.Context) (map[string]bool, error) {
-	live, err := n.catalog.ObjectsInUse(ctx)
-	if err == nil {
-		n.cache.drop(func(e *cacheEntry) bool { return !live[e.object] })
+func (h *housekeeper) expireBuilds(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, collectTimeout)
+	defer cancel()
+	builds, err := h.catalog.BuildsInUse(ctx)
+	if err != nil {
+		return err
 	}
-	return live, err
+	return h.config.Shared.Expire(ctx, filestore.Build, builds)
 }

@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -10,89 +9,102 @@ import (
 	"github.com/brig-sandbox/brig/internal/store/catalog"
 )
 
-// retryDelay spaces the tries at something that the node must do unasked.
-const retryDelay = 5 * time.Second
-
 // Create returns a sandbox that can take a command. A failure leaves nothing behind.
 func (n *Node) Create(ctx context.Context, launch sandbox.Launch) (_ sandbox.Sandbox, err error) {
 	ctx, end := telemetry.Phase(ctx, "create")
 	defer end(&err)
-	defer n.pools.foreground()()
-	if launch.RequireVM && n.primary.info.Isolation != sandbox.IsolationVM {
-		return sandbox.Sandbox{}, sandbox.NoVM(n.Info())
-	}
-	if err := cmp.Or(n.config.Permit(), n.catalog.CheckQuota(ctx, launch.Sandbox)); err != nil {
+	defer n.pools.deferRefills()()
+	sb := &launch.Sandbox
+	sb.Generation = 1
+	sb.RequireVM = sb.RequireVM || launch.RequireVM
+	if err := n.primary.checkIsolation(*sb); err != nil {
 		return sandbox.Sandbox{}, err
 	}
-	ctx = forTeam(ctx, launch.Sandbox.Team)
-	launch.Sandbox.Generation = 1
+	if err := n.config.Permit(); err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	if err := n.catalog.CheckQuota(ctx, *sb); err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	ctx = forTeam(ctx, sb.Team)
 	if launch.From == nil {
-		m, err := n.freshMachine(ctx, launch.Sandbox)
+		m, err := n.restorer.fromTemplate(ctx, *sb)
 		if err != nil {
 			return sandbox.Sandbox{}, err
 		}
-		return n.insert(ctx, launch, m, catalog.Change{})
+		return n.sandboxes.insert(ctx, launch, m, noChange)
 	}
 
-	release, err := n.holdSnapshot(ctx, *launch.From)
+	release, err := n.snapshots.hold(ctx, *launch.From)
 	if err != nil {
 		return sandbox.Sandbox{}, err
 	}
 	defer release()
-	m, cold, err := n.restore(ctx, launch.Sandbox, *launch.From, false)
+	m, cold, err := n.restorer.fromSnapshot(ctx, *sb, *launch.From, false)
 	if err != nil {
 		return sandbox.Sandbox{}, err
 	}
-	origin := originOf(launch.Sandbox.ID, *launch.From)
-	launch.Sandbox.SnapshotID = origin.ID
+	origin := originOf(sb.ID, *launch.From)
+	sb.SnapshotID = origin.ID
 	if cold != "" {
-		launch.Sandbox.Rewind = n.rewindTo(origin, cold, true)
+		sb.Rewind = rewindTo(origin, cold, true)
 	}
-	return n.insert(ctx, launch, m, catalog.Change{Snapshots: []sandbox.Snapshot{origin}, Source: launch.From.ID})
+	return n.sandboxes.insert(ctx, launch, m, catalog.Change{Snapshots: []sandbox.Snapshot{origin}, Source: launch.From.ID})
 }
 
 // insert stores a new sandbox on its activated machine, or destroys the machine.
-func (n *Node) insert(ctx context.Context, launch sandbox.Launch, m *machine, with catalog.Change) (_ sandbox.Sandbox, err error) {
+func (t *sandboxTable) insert(ctx context.Context, launch sandbox.Launch, m *machine, with catalog.Change) (_ sandbox.Sandbox, err error) {
 	ctx, end := telemetry.Phase(ctx, "commit")
 	defer end(&err)
-	sb, now := launch.Sandbox, n.now()
-	n.place(&sb, m)
-	sb.CreatedAt, sb.StateSince, sb.Deadline = now, now, sandbox.DeadlineAfter(now, launch.Timeout)
-	with.Events = append(with.Events, sandbox.Event{At: now, Type: sandbox.EventCreated, Cause: sandbox.CauseRequested})
-
-	// The record can be listed before settle has run.
-	unlock, err := n.sandboxLocks.Lock(ctx, sb.ID)
-	if err == nil {
-		defer unlock()
-		err = n.catalog.InsertSandbox(ctx, sb, with)
-	}
+	// The lock keeps out a request that has seen the record before the table has the machine.
+	op, err := t.acquire(ctx, launch.Sandbox.ID)
 	if err != nil {
-		n.destroy(m)
+		t.machines.destroy(m)
 		return sandbox.Sandbox{}, err
 	}
-	n.settle(sb, m)
+	defer op.end()
+	// A drain waits for the locks that are held, and so knows of this sandbox only from here on.
+	if err := t.machines.ledger.checkNotDraining(); err != nil {
+		t.machines.destroy(m)
+		return sandbox.Sandbox{}, err
+	}
+
+	sb, now := launch.Sandbox, time.Now()
+	op.place(&sb, m, now)
+	sb.CreatedAt, sb.StateSince, sb.Deadline = now, now, sandbox.DeadlineAfter(now, launch.Timeout)
+	with.Events = append(with.Events, sandbox.Event{At: now, Type: sandbox.EventCreated, Cause: sandbox.CauseRequested})
+	if err := t.catalog.InsertSandbox(ctx, sb, with); err != nil {
+		t.machines.destroy(m)
+		return sandbox.Sandbox{}, err
+	}
+	op.sb = sb
+	op.setMachine(m)
 	return sb, nil
 }
 
 // Update changes a sandbox's settings. A new network policy is in force when it returns.
 func (n *Node) Update(ctx context.Context, id string, update sandbox.Update) (sandbox.Sandbox, error) {
-	return n.run(ctx, id, func(ctx context.Context, op *operation) error {
-		var change catalog.Change
+	return n.sandboxes.run(ctx, id, func(ctx context.Context, op *operation) error {
+		change := noChange
 		if update.Lifecycle != nil || update.Network != nil || update.Labels != nil {
-			change = happened(sandbox.EventUpdated, sandbox.CauseRequested, "")
+			change = withEvent(sandbox.EventUpdated, sandbox.CauseRequested, "")
 		}
-		err := op.commit(ctx, func(sb *sandbox.Sandbox) { update.Apply(sb, n.now()) }, change)
-		if err == nil && update.Network != nil && op.resident != nil {
-			err = op.resident.machine.applyPolicy(op.sb)
+		if err := op.commit(ctx, func(sb *sandbox.Sandbox) { update.Apply(sb, time.Now()) }, change); err != nil {
+			return err
 		}
-		return err
+		if update.Network == nil || op.resident == nil || op.resident.networkCut {
+			return nil
+		}
+		return op.resident.machine.applyPolicy(op.sb)
 	})
 }
 
-// Delete removes a sandbox in any state, with its machine and its unnamed snapshots.
+// Delete removes a sandbox in any state, with its machine and its unnamed
+// snapshots. It aborts an operation on the sandbox that does not end soon.
 func (n *Node) Delete(ctx context.Context, id string, cause sandbox.Cause) error {
-	n.resident(id).interruptRolling()
-	op, err := n.lock(ctx, id)
+	stop := n.sandboxes.preempt(id)
+	op, err := n.sandboxes.lock(ctx, id)
+	stop()
 	if err != nil {
 		return err
 	}
@@ -101,72 +113,13 @@ func (n *Node) Delete(ctx context.Context, id string, cause sandbox.Cause) error
 }
 
 func (op *operation) delete(ctx context.Context, cause sandbox.Cause) error {
-	if err := op.catalog.DeleteSandbox(ctx, op.sb, sandbox.Event{At: op.now(), Type: sandbox.EventDeleted, Cause: cause}); err != nil {
+	if err := op.catalog.DeleteSandbox(ctx, op.sb, sandbox.Event{At: time.Now(), Type: sandbox.EventDeleted, Cause: cause}); err != nil {
 		return err
 	}
-	op.remove(op.resident)
+	op.gone = true
+	op.destroyMachine()
 	if op.sb.SnapshotID != "" {
-		signal(op.collectSoon)
+		signal(op.snapshots.collectSoon)
 	}
 	return nil
-}
-
-// finish ends the sandbox and keeps its record.
-func (op *operation) finish(ctx context.Context, ending sandbox.Ending, last ...sandbox.Snapshot) error {
-	return op.commit(ctx, func(sb *sandbox.Sandbox) {
-		sb.End(ending, op.now())
-		for _, snap := range last {
-			sb.SnapshotID = snap.ID
-		}
-	}, happened(sandbox.EventEnded, ending.Cause, ending.Detail, last...))
-}
-
-// meetDeadline does what r's lifecycle says at its deadline, until that succeeds.
-func (n *Node) meetDeadline(r *resident) {
-	r.interruptRolling()
-	n.persist(r, "act at a deadline", func(ctx context.Context, op *operation) error {
-		switch action := op.sb.Lifecycle.OnTimeout; {
-		case op.sb.Deadline.IsZero():
-			return nil
-		case n.now().Before(op.sb.Deadline):
-			n.follow(r, op.sb)
-			return nil
-		case action == sandbox.TimeoutEnd:
-			return op.finish(ctx, sandbox.Ending{Cause: sandbox.CauseTimeout})
-		default:
-			return op.suspend(ctx, sandbox.Pause{FilesOnly: action == sandbox.TimeoutSuspendFiles, ClearDeadline: true}, sandbox.CauseTimeout)
-		}
-	})
-}
-
-// persist repeats an operation until it succeeds or r loses its machine.
-func (n *Node) persist(r *resident, what string, fn func(context.Context, *operation) error) {
-	for delay := retryDelay; r.ctx.Err() == nil; delay = min(2*delay, time.Minute) {
-		err := n.runIfResident(r, fn)
-		if err == nil {
-			return
-		}
-		n.log.Error(what, "sandbox", r.id, "error", err)
-		select {
-		case <-time.After(delay):
-		case <-r.ctx.Done():
-		}
-	}
-}
-
-// expire ends or deletes a sandbox with no machine whose time has come.
-func (n *Node) expire(ctx context.Context, id string) error {
-	op, err := n.lock(ctx, id)
-	if err != nil {
-		return err
-	}
-	defer op.end()
-	switch due := op.sb.DueAt(); {
-	case due.IsZero() || n.now().Before(due):
-		return nil
-	case op.sb.State == sandbox.Suspended && due.Equal(op.sb.Deadline):
-		return op.finish(ctx, sandbox.Ending{Cause: sandbox.CauseTimeout})
-	default:
-		return op.delete(ctx, sandbox.CauseRetention)
-	}
 }

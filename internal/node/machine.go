@@ -4,9 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"sync"
-	"syscall"
+	"sync/atomic"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/driver"
@@ -16,20 +15,20 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
-const (
-	// startPatience bounds a boot or restore, until the agent answers.
-	startPatience = 2 * time.Minute
-	// pingPatience bounds one try at an agent that may not be listening yet.
-	pingPatience = time.Second
-)
+// errNoAnswer is the cause of a driver's call that ran out of time.
+var errNoAnswer = errors.New("the runtime did not answer in time")
 
-// machine is a driver's machine with its link and its connections to the agent.
+// machine is a driver's machine with its link and its connections to the
+// agent. Its methods give each call to the driver a deadline.
 type machine struct {
-	driver.Machine
+	// instance is nil until the driver has started or adopted the machine.
+	instance  driver.Machine
 	id        string
 	runtime   *runtimeDriver
 	root      string
 	resources sandbox.Resources
+	// statusTimeout is [Config.StatusTimeout], scaled for the runtime.
+	statusTimeout time.Duration
 
 	// link and port are nil if the link did not survive, as after a host restart.
 	link  *network.Link
@@ -38,112 +37,101 @@ type machine struct {
 	// agent reaches this machine alone, and is not activity.
 	agent *agent.Client
 
+	// unanswered counts the requests for its status in a row that the agent has missed.
+	unanswered atomic.Int32
+	// hung is set once the node has given the machine up, though its runtime may live.
+	hung atomic.Pointer[sandbox.Ending]
+
 	// detach stops the attachments. The sandbox's lock guards it.
 	detach    []func()
 	destroyed sync.Once
 }
 
-// startMachine boots or restores a machine, and waits for its agent. It fills
-// in spec's id and link.
-func (n *Node) startMachine(ctx context.Context, d *runtimeDriver, spec driver.Spec) (_ *machine, err error) {
-	done, err := n.admit(ctx, spec.Resources)
-	if err != nil {
-		return nil, err
-	}
-	defer done()
-	m := &machine{id: sandbox.NewID("m"), runtime: d, root: spec.Root.Digest, resources: spec.Resources}
-	defer func() {
-		if err != nil {
-			err = n.explainFault(m, err)
-			n.destroy(m)
-		}
-	}()
-	ctx, cancel := context.WithTimeout(ctx, d.scale(startPatience))
+// call makes one call to the driver. If that runs out of time, the guest is checked for a hang.
+func (m *machine) call(ctx context.Context, timeout time.Duration, call func(context.Context) error) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, m.runtime.scale(timeout), errNoAnswer)
 	defer cancel()
-
-	err = telemetry.Do(ctx, "link", func(context.Context) error {
-		link, err := n.config.Links.Create(m.id)
-		if err != nil {
-			return err
-		}
-		return n.connect(m, link)
-	})
-	if err != nil {
-		return nil, err
-	}
-	spec.ID, spec.Link, spec.Background = m.id, m.link, isRefill(ctx)
-	err = telemetry.Do(ctx, "start_machine", func(ctx context.Context) error {
-		started, err := d.Start(ctx, spec)
-		if err == nil {
-			m.Machine = started
-		}
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	n.hangUpOnDeath(m)
-	return m, m.awaitAgent(ctx)
-}
-
-// hangUpOnDeath breaks the calls to m's agent when m dies. The guest's network
-// stack dies with it, so they would otherwise wait out their patience.
-func (n *Node) hangUpOnDeath(m *machine) {
-	n.spawn(func(ctx context.Context) {
-		select {
-		case <-m.Done():
-			m.conns.Close()
-		case <-ctx.Done():
-		}
-	})
-}
-
-// explainFault tells a user of the faults that a second try may not meet: m's death, and a full disk.
-func (n *Node) explainFault(m *machine, err error) error {
-	var shown *sandbox.Error
-	switch {
-	case sandbox.CodeOf(err) != sandbox.CodeInternal:
-		return err
-	case errors.Is(err, driver.ErrDied) || m.Machine != nil && m.dead():
-		shown = sandbox.Errorf(sandbox.CodeUnavailable, "the sandbox's runtime died during the request").
-			WithHint("Try again. The server's log has the cause.")
-	case errors.Is(err, syscall.ENOSPC):
-		shown = sandbox.Errorf(sandbox.CodeDiskFull, "the server's disk is full").
-			WithHint("Delete sandboxes or snapshots, or ask the operator for more space.")
-	default:
-		return err
-	}
-	n.log.Warn("a machine failed", "machine", m.id, "error", err)
-	return errors.Join(shown, err)
-}
-
-// connect gives m the host's end of its link, which may be nil.
-func (n *Node) connect(m *machine, link *network.Link) (err error) {
-	m.link = link
-	m.conns = agent.NewPool(func(ctx context.Context) (net.Conn, error) {
-		if link == nil {
-			return nil, errors.New("the machine has no link")
-		}
-		ctx, cancel := m.whileAlive(ctx)
-		defer cancel()
-		return n.config.Dial(ctx, link)
-	}, 0)
-	m.agent = agent.NewClient(m.conns).WithPatience(m.runtime.scale(agent.DefaultPatience))
-	if link == nil || n.config.Gateway == nil {
-		return nil
-	}
-	port, err := n.config.Gateway(link)
-	if err == nil {
-		m.port = port
+	err := call(ctx)
+	if err != nil && errors.Is(context.Cause(ctx), errNoAnswer) {
+		m.unanswered.Store(sandbox.HungAfter)
+		return fmt.Errorf("%w: %w", errNoAnswer, err)
 	}
 	return err
+}
+
+func (m *machine) freeze(ctx context.Context) error {
+	return m.call(ctx, controlTimeout, m.instance.Freeze)
+}
+
+func (m *machine) thaw(ctx context.Context) error {
+	return m.call(ctx, controlTimeout, m.instance.Thaw)
+}
+
+func (m *machine) setFrozen(ctx context.Context, frozen bool) error {
+	if frozen {
+		return m.freeze(ctx)
+	}
+	return m.thaw(ctx)
+}
+
+// snapshot writes the machine's memory and files to dir.
+func (m *machine) snapshot(ctx context.Context, dir string) (taken driver.Snapshot, err error) {
+	err = m.write(ctx, dir, func(ctx context.Context) (err error) {
+		taken, err = m.instance.Snapshot(ctx, dir)
+		return err
+	})
+	return taken, err
+}
+
+// salvage writes the disk of a dead or hung machine to dir.
+func (m *machine) salvage(ctx context.Context, dir string) error {
+	return m.write(ctx, dir, func(ctx context.Context) error { return m.instance.Salvage(ctx, dir) })
+}
+
+// write is call for work that fills dir. Its deadline has to allow for the
+// machine's whole size, so it is also ended as soon as it makes no progress.
+func (m *machine) write(ctx context.Context, dir string, work func(context.Context) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		if m.awaitStall(ctx, dir) {
+			cancel(errNoAnswer)
+		}
+	}()
+	return m.call(ctx, copyTimeout(int64(m.resources.MemoryMiB+m.resources.DiskMiB)<<20), work)
+}
+
+// awaitStall reports true once the machine has used no CPU and dir has not
+// grown for as long as makes a guest hung. It reports false when ctx ends.
+func (m *machine) awaitStall(ctx context.Context, dir string) bool {
+	var lastBytes int64
+	lastCPU := m.usage().CPU
+	for stalled := 0; stalled <= sandbox.HungAfter; {
+		if !sleep(ctx, m.statusTimeout) {
+			return false
+		}
+		bytes, cpu := dirBytes(dir), m.usage().CPU
+		if bytes == lastBytes && cpu == lastCPU {
+			stalled++
+		} else {
+			stalled = 0
+		}
+		lastBytes, lastCPU = bytes, cpu
+	}
+	return true
+}
+
+// usage returns zero for a machine that has died.
+func (m *machine) usage() driver.Usage {
+	usage, _ := m.instance.Usage()
+	return usage
 }
 
 func (m *machine) awaitAgent(ctx context.Context) (err error) {
 	ctx, end := telemetry.Phase(ctx, "await_agent")
 	defer end(&err)
 	for pause := time.Millisecond; ; pause = min(pause*3/2, 100*time.Millisecond) {
-		try, cancel := context.WithTimeout(ctx, m.runtime.scale(pingPatience))
+		try, cancel := context.WithTimeout(ctx, m.runtime.scale(pingTimeout))
 		err := m.agent.Ping(try)
 		cancel()
 		if err == nil {
@@ -151,43 +139,12 @@ func (m *machine) awaitAgent(ctx context.Context) (err error) {
 		}
 		select {
 		case <-time.After(pause):
-		case <-m.Done():
-			return fmt.Errorf("the machine died while starting: %s", m.Ending())
+		case <-m.instance.Done():
+			return fmt.Errorf("the machine died while starting: %s", m.ending())
 		case <-ctx.Done():
 			return fmt.Errorf("the agent did not answer: %w", errors.Join(ctx.Err(), err))
 		}
 	}
-}
-
-// activate makes m the machine of sb: identity first, then policy, then attachments.
-func (n *Node) activate(ctx context.Context, m *machine, sb sandbox.Sandbox) (err error) {
-	ctx, end := telemetry.Phase(ctx, "activate")
-	defer end(&err)
-	if err := m.agent.Activate(ctx, agent.Activation{SandboxID: sb.ID, Env: sb.Env}); err != nil {
-		return err
-	}
-	return n.attach(ctx, m, sb, false)
-}
-
-func (n *Node) attach(ctx context.Context, m *machine, sb sandbox.Sandbox, adopted bool) error {
-	if adopted {
-		n.hangUpOnDeath(m)
-	}
-	if err := n.config.Permit(); err != nil && !adopted {
-		return err
-	}
-	m.conns.SetGeneration(sb.Generation)
-	if err := m.applyPolicy(sb); err != nil {
-		return err
-	}
-	for _, start := range n.config.Attachments {
-		stop, err := start(ctx, sb, m.agent, adopted)
-		if err != nil {
-			return err
-		}
-		m.detach = append(m.detach, stop)
-	}
-	return nil
 }
 
 func (m *machine) applyPolicy(sb sandbox.Sandbox) error {
@@ -197,21 +154,38 @@ func (m *machine) applyPolicy(sb sandbox.Sandbox) error {
 	return m.port.Apply(sb)
 }
 
-func (m *machine) dead() bool {
+// markHung makes the machine count as dead from now on.
+func (m *machine) markHung(detail string) {
+	m.hung.CompareAndSwap(nil, &sandbox.Ending{Cause: sandbox.CauseGuestHung, Detail: detail})
+}
+
+// exited reports whether the machine's runtime has gone.
+func (m *machine) exited() bool {
 	select {
-	case <-m.Done():
+	case <-m.instance.Done():
 		return true
 	default:
 		return false
 	}
 }
 
-// whileAlive returns a context that also ends when m dies.
+// dead reports whether the machine has exited or hung.
+func (m *machine) dead() bool { return m.hung.Load() != nil || m.exited() }
+
+// ending says why a dead machine died.
+func (m *machine) ending() sandbox.Ending {
+	if hung := m.hung.Load(); hung != nil {
+		return *hung
+	}
+	return m.instance.Ending()
+}
+
+// whileAlive returns a context that also ends when m's runtime exits.
 func (m *machine) whileAlive(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
 		select {
-		case <-m.Done():
+		case <-m.instance.Done():
 			cancel()
 		case <-ctx.Done():
 		}
@@ -220,7 +194,7 @@ func (m *machine) whileAlive(ctx context.Context) (context.Context, context.Canc
 }
 
 func (m *machine) placement() *sandbox.Placement {
-	return &sandbox.Placement{MachineID: m.id, Handle: m.Handle(), Root: m.root}
+	return &sandbox.Placement{MachineID: m.id, Handle: m.instance.Handle(), Root: m.root}
 }
 
 // disconnect drops all that this process holds of m, and leaves it running.
@@ -238,21 +212,4 @@ func (m *machine) disconnect() {
 	if m.link != nil {
 		_ = m.link.Close()
 	}
-}
-
-// destroy removes m, whole or half-made. What it fails to remove is swept at the next start.
-func (n *Node) destroy(m *machine) {
-	m.destroyed.Do(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), startPatience)
-		defer cancel()
-		m.disconnect()
-		var err error
-		if m.Machine != nil {
-			err = m.Destroy(ctx)
-		}
-		if err = errors.Join(err, n.config.Links.Remove(m.id)); err != nil {
-			n.log.Error("destroy a machine", "machine", m.id, "error", err)
-		}
-		n.ledger.release(m.resources)
-	})
 }

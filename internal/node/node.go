@@ -1,9 +1,12 @@
 // Package node runs sandboxes on one host: their life cycle, the warm pools,
 // the host's capacity, and recovery after a crash.
 //
-// The catalog is the truth. Every operation on a sandbox holds that sandbox's
-// lock, makes its change to the machine, and commits it before it returns. A
-// machine that no record names is swept at the next start.
+// The catalog is the truth. Every change to a sandbox is an [operation], which
+// holds that sandbox's lock, changes the machine, and commits the record. Only
+// the methods of *operation run under that lock; those of any other receiver
+// must take it first. What happens unasked is decided by [sandbox.Next], and
+// carried out by the sandbox's [supervisor]. A machine that no record names is
+// swept at the next start.
 package node
 
 import (
@@ -12,20 +15,30 @@ import (
 	"log/slog"
 	"net"
 	"runtime"
-	"sync"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/guest/layer"
 	"github.com/brig-sandbox/brig/internal/guest/wire"
-	"github.com/brig-sandbox/brig/internal/lib/keyed"
 	"github.com/brig-sandbox/brig/internal/network"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/catalog"
 	"github.com/brig-sandbox/brig/internal/store/filestore"
 	"github.com/brig-sandbox/brig/internal/store/snapshot"
 )
+
+// SnapshotPolicy is how a node takes and keeps snapshots.
+type SnapshotPolicy struct {
+	// Interval is the least time between rolling snapshots of a sandbox. Zero turns them off.
+	Interval time.Duration
+	// Retention is how long rolling snapshots are kept.
+	Retention time.Duration
+	// StallBudget is the share of its time that a sandbox may stand still for them.
+	StallBudget float64
+	// CacheBytes bounds the snapshots kept unpacked for a fast restore.
+	CacheBytes int64
+}
 
 // Images gives a node the content of templates.
 type Images interface {
@@ -104,120 +117,117 @@ type Config struct {
 	PoolSize  int
 	Snapshots SnapshotPolicy
 	// StatusTimeout is how long an agent may take over its status. A guest that
-	// misses four in a row is ended.
+	// misses four in a row is ended, and a snapshot that makes no progress for as long fails.
 	StatusTimeout time.Duration
 
 	Log *slog.Logger
-	// Now defaults to [time.Now].
-	Now func() time.Time
 }
 
-// Node is safe for concurrent use.
-type Node struct {
+// base is what every part of a node is made with.
+type base struct {
 	config  Config
 	catalog *catalog.Catalog
 	log     *slog.Logger
-	now     func() time.Time
+	tasks   *taskGroup
 
-	runtimes runtimeSet
-	primary  *runtimeDriver
-	ledger   ledger
-	queue    turnstile
-	pools    poolSet
-	cache    snapshotCache
-	// sandboxLocks is keyed by sandbox id, and preparing by template snapshot.
-	sandboxLocks, preparing keyed.Mutex
-	// collectSoon asks for a collection of the snapshot store.
-	collectSoon chan struct{}
-	// These bound how many machines start, recover and take rolling snapshots at once.
-	starting, recoveries, rolling chan struct{}
+	runtimes *runtimeSet
+	// primary is the driver that new sandboxes get.
+	primary *runtimeDriver
+}
 
-	// ctx ends with Close, which then waits for tasks.
-	ctx    context.Context
-	cancel context.CancelFunc
-	tasks  sync.WaitGroup
-
-	mu        sync.Mutex
-	closed    bool
-	residents map[string]*resident
+// Node takes requests and hands them to its parts. It is safe for concurrent use.
+type Node struct {
+	*base
+	ledger      *ledger
+	admission   *admission
+	machines    *machineRunner
+	templates   *templateCache
+	pools       *poolSet
+	snapshots   *snapshotStorage
+	restorer    *restorer
+	sandboxes   *sandboxTable
+	supervisors *supervisorSet
+	housekeeper *housekeeper
 }
 
 // Start adopts what an earlier server left running, sweeps what it left
 // half-made, and returns a node at work.
 func Start(ctx context.Context, config Config) (*Node, error) {
-	n := &Node{
-		config: config, catalog: config.Catalog, log: config.Log, now: config.Now,
-		residents: map[string]*resident{}, collectSoon: make(chan struct{}, 1),
-		starting:   make(chan struct{}, 4*runtime.NumCPU()),
-		recoveries: make(chan struct{}, runtime.NumCPU()), rolling: make(chan struct{}, max(runtime.NumCPU()/4, 1)),
-	}
-	if n.now == nil {
-		n.now = time.Now
-	}
-	if config.Permit == nil {
-		n.config.Permit = func() error { return nil }
-	}
-	if config.Dial == nil {
-		n.config.Dial = func(ctx context.Context, link *network.Link) (net.Conn, error) { return link.Dial(ctx, wire.Port) }
-	}
-	if config.Host == nil {
-		n.config.Host = thisHost{}
-	}
-	n.ledger.host = n.config.Host
-	n.ctx, n.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	n.runtimes.open = config.OpenDriver
-	n.pools.init(config.PoolSize)
-	n.cache.limit = config.Snapshots.CacheBytes
-
-	var err error
-	if n.primary, err = n.runtimes.get(config.Runtime); err == nil {
-		err = n.ledger.init(config.Capacity, n.primary.info.Storage)
-	}
-	if err == nil {
-		err = n.adoptAll(ctx)
-	}
-	if err == nil {
-		err = n.Undrain(ctx)
-	}
+	n, err := assemble(ctx, config.withDefaults())
 	if err != nil {
+		return nil, err
+	}
+	if err := n.sandboxes.adoptAll(ctx); err != nil {
 		return nil, errors.Join(err, n.Close())
 	}
-	n.spawn(n.refillPools)
-	n.spawn(n.keepHouse)
-	n.spawn(n.relievePressure)
+	if err := n.RunAwaited(ctx); err != nil {
+		return nil, errors.Join(err, n.Close())
+	}
+	pressure := &pressureMonitor{base: n.base, ledger: n.ledger, pools: n.pools, sandboxes: n.sandboxes, supervisors: n.supervisors}
+	n.tasks.spawn(pressure.run)
+	n.tasks.spawn(n.supervisors.scanForDue)
+	n.tasks.spawn(n.housekeeper.run)
+	return n, nil
+}
+
+func (c Config) withDefaults() Config {
+	if c.Permit == nil {
+		c.Permit = func() error { return nil }
+	}
+	if c.Dial == nil {
+		c.Dial = func(ctx context.Context, link *network.Link) (net.Conn, error) { return link.Dial(ctx, wire.Port) }
+	}
+	if c.Host == nil {
+		c.Host = thisHost{}
+	}
+	c.Images = imagesWithTimeout{c.Images}
+	return c
+}
+
+// assemble opens the primary driver and wires the parts together. It starts nothing.
+func assemble(ctx context.Context, config Config) (*Node, error) {
+	b := &base{config: config, catalog: config.Catalog, log: config.Log, runtimes: &runtimeSet{open: config.OpenDriver}}
+	n := &Node{base: b}
+	var err error
+	if b.primary, err = b.runtimes.get(config.Runtime); err != nil {
+		return nil, err
+	}
+	if n.ledger, err = newLedger(config.Capacity, config.Host, b.primary.info.Storage); err != nil {
+		return nil, errors.Join(err, b.runtimes.close())
+	}
+	b.tasks = newTaskGroup(context.WithoutCancel(ctx))
+
+	n.admission = &admission{base: b, ledger: n.ledger, starting: make(chan struct{}, 4*runtime.NumCPU())}
+	n.machines = &machineRunner{base: b, admission: n.admission, ledger: n.ledger}
+	n.templates = &templateCache{base: b, machines: n.machines}
+	n.pools = newPoolSet(b, n.machines, n.templates)
+	n.admission.evictWarm = n.pools.evictOne
+	n.snapshots = newSnapshotStorage(b)
+	n.restorer = &restorer{base: b, machines: n.machines, templates: n.templates, pools: n.pools, snapshots: n.snapshots}
+	n.sandboxes = newSandboxTable(b, n.machines, n.restorer, n.snapshots)
+	n.supervisors = newSupervisorSet(b, n.sandboxes, n.ledger)
+	n.sandboxes.supervisors = n.supervisors
+	n.housekeeper = &housekeeper{base: b, snapshots: n.snapshots, templates: n.templates}
 	return n, nil
 }
 
 // Close stops the node's work and destroys its warm machines. Sandboxes run on.
 func (n *Node) Close() error {
-	n.mu.Lock()
-	n.closed = true
-	n.mu.Unlock()
-	n.cancel()
-	n.tasks.Wait()
-	for _, m := range n.pools.drain() {
-		n.destroy(m)
-	}
-	for _, r := range n.allResidents() {
-		n.evict(r)
+	abort := time.AfterFunc(closeGrace, n.sandboxes.abortAll)
+	defer abort.Stop()
+	n.tasks.close()
+	n.pools.empty(context.Background())
+	for _, r := range n.sandboxes.allResidents() {
+		n.sandboxes.forget(r)
 		r.machine.disconnect()
 	}
 	return n.runtimes.close()
 }
 
-// spawn runs task in the background, unless the node is closed. Close ends
-// its context and waits for it.
-func (n *Node) spawn(task func(context.Context)) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if !n.closed {
-		n.tasks.Go(func() { task(n.ctx) })
-	}
-}
-
 // Info describes the node as it is now.
 func (n *Node) Info() sandbox.NodeInfo {
-	residents, residentMiB := n.allResidents(), 0
+	residents := n.sandboxes.allResidents()
+	residentMiB := 0
 	for _, r := range residents {
 		residentMiB += r.machine.resources.MemoryMiB
 	}
@@ -225,8 +235,8 @@ func (n *Node) Info() sandbox.NodeInfo {
 		ID: n.config.ID, Runtime: n.config.Runtime, Isolation: n.primary.info.Isolation, Stamp: n.primary.info.Stamp,
 		CPUs: runtime.NumCPU(), MemoryMiB: n.ledger.capacity.MemoryMiB,
 		Sandboxes: len(residents), ResidentMiB: residentMiB, ReservedMiB: n.ledger.reserved(), Pools: n.pools.describe(),
-		MaxSandboxes: n.ledger.capacity.Sandboxes, MaxReservedMiB: n.ledger.promisable(), Full: n.ledger.checkHost() != nil,
-		Queued: n.queue.length(), Draining: n.ledger.draining.Load(),
+		MaxSandboxes: n.ledger.capacity.Sandboxes, MaxReservedMiB: n.ledger.memoryLimit(), Full: n.ledger.checkHost() != nil,
+		Queued: n.admission.queue.length(), Draining: n.ledger.draining.Load(),
 	}
 }
 

@@ -7,172 +7,150 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/node/telemetry"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/store/catalog"
 )
 
 // Pause freezes or suspends a sandbox. changed is false if it was paused that deeply already.
 func (n *Node) Pause(ctx context.Context, id string, pause sandbox.Pause) (sb sandbox.Sandbox, changed bool, err error) {
-	n.resident(id).interruptRolling()
-	sb, err = n.run(ctx, id, func(ctx context.Context, op *operation) error {
-		if op.sb.State == sandbox.Suspended && (op.sb.Displaced != "" || op.sb.Recovering) {
-			// To its user it was running, and is now to stay paused.
-			changed = true
-			return op.commit(ctx, func(sb *sandbox.Sandbox) {
-				pausedAs(sandbox.Suspended, pause, sb)
-				sb.Displaced, sb.Recovering = "", false
-			}, happened(sandbox.EventSuspended, sandbox.CauseRequested, op.sb.SnapshotID))
-		}
-		if op.sb.State == sandbox.Suspended || op.sb.State == sandbox.Frozen && pause.Freeze {
+	n.sandboxes.cancelRolling(id)
+	sb, err = n.sandboxes.run(ctx, id, func(ctx context.Context, op *operation) error {
+		phase := op.sb.Phase()
+		if phase == sandbox.PhaseSuspended || phase == sandbox.PhaseFrozen && pause.Freeze {
 			return nil
 		}
 		changed = true
-		if pause.Freeze {
+		switch {
+		case op.resident == nil:
+			return op.markSuspended(ctx, pause, sandbox.CauseRequested)
+		case pause.Freeze:
 			return op.freeze(ctx, pause)
+		default:
+			return op.suspend(ctx, pause, sandbox.CauseRequested)
 		}
-		return op.suspend(ctx, pause, sandbox.CauseRequested)
 	})
 	return sb, changed && err == nil, err
 }
 
-func pausedAs(state sandbox.State, pause sandbox.Pause, sb *sandbox.Sandbox) {
-	sb.State = state
-	if pause.ClearDeadline {
-		sb.Deadline = time.Time{}
-	}
-}
-
 func (op *operation) freeze(ctx context.Context, pause sandbox.Pause) error {
-	op.resident.shut()
-	err := op.resident.machine.Freeze(ctx)
-	if err == nil {
-		err = op.commit(ctx, func(sb *sandbox.Sandbox) { pausedAs(sandbox.Frozen, pause, sb) },
-			happened(sandbox.EventFrozen, sandbox.CauseRequested, ""))
+	m := op.resident.machine
+	op.resident.closeToCalls(ctx)
+	if err := m.freeze(ctx); err != nil {
+		return errors.Join(op.machines.explain(m, err), op.syncMachine())
 	}
-	if err != nil {
-		return errors.Join(err, op.reconcile(ctx))
+	edit := func(sb *sandbox.Sandbox) { sb.MarkFrozen(pause, time.Now()) }
+	if err := op.commit(ctx, edit, withEvent(sandbox.EventFrozen, sandbox.CauseRequested, "")); err != nil {
+		return errors.Join(err, op.syncMachine())
 	}
 	return nil
 }
 
-// reconcile freezes or thaws the machine as the record says, and lets calls in if it runs.
-func (op *operation) reconcile(ctx context.Context) error {
+// syncMachine freezes or thaws the machine as the record says, and lets calls
+// in if it runs. A machine that was stopped at its deadline stays so. After a
+// failure the supervisor tries again.
+func (op *operation) syncMachine() error {
 	r := op.resident
-	defer op.follow(r, op.sb)
-	if ctx = context.WithoutCancel(ctx); op.sb.State == sandbox.Frozen {
-		return r.machine.Freeze(ctx)
+	r.setOutOfSync(true)
+	frozen := op.sb.State == sandbox.Frozen
+	if r.networkCut && op.sb.Overdue(time.Now()) {
+		err := r.machine.freeze(op.ctx)
+		r.setOutOfSync(err != nil || !frozen)
+		return err
 	}
-	return r.machine.Thaw(ctx)
+	if err := op.restoreNetwork(); err != nil {
+		return err
+	}
+	if err := r.machine.setFrozen(op.ctx, frozen); err != nil {
+		return err
+	}
+	r.setOutOfSync(false)
+	return nil
+}
+
+// resync is syncMachine for a guest that may have stood still for long.
+func (op *operation) resync(ctx context.Context) error {
+	if err := op.syncMachine(); err != nil {
+		return op.machines.explain(op.resident.machine, err)
+	}
+	if op.resident.isOpen() {
+		op.syncClock(ctx)
+	}
+	return nil
+}
+
+// syncClock corrects a guest that has stood still.
+func (op *operation) syncClock(ctx context.Context) {
+	m := op.resident.machine
+	if !m.runtime.hasOwnKernel() {
+		return
+	}
+	if err := m.agent.SyncClock(ctx); err != nil && ctx.Err() == nil {
+		op.log.Warn("set a guest's clock", "sandbox", op.id, "error", err)
+	}
+}
+
+// markSuspended pauses a sandbox that appears running, but has no machine.
+func (op *operation) markSuspended(ctx context.Context, pause sandbox.Pause, cause sandbox.Cause) error {
+	edit := func(sb *sandbox.Sandbox) { sb.MarkSuspended(pause, cause, time.Now()) }
+	return op.commit(ctx, edit, withEvent(sandbox.EventSuspended, cause, op.sb.SnapshotID))
+}
+
+// suspendUnasked suspends a sandbox for a drain or, if fresh readings agree that it is idle, for cause.
+func (op *operation) suspendUnasked(ctx context.Context, cause sandbox.Cause) error {
+	r := op.resident
+	if r == nil {
+		return op.markSuspended(ctx, sandbox.Pause{}, cause)
+	}
+	if cause == sandbox.CauseDrain {
+		return op.suspend(ctx, sandbox.Pause{}, cause)
+	}
+	idleFor := op.sb.Lifecycle.IdleTimeout
+	if cause == sandbox.CauseMemoryPressure {
+		idleFor = sandbox.DisplaceAfter
+	}
+	if op.sb.State == sandbox.Running {
+		r.readCPU(intervalFor(op.sb, op.config.Snapshots) / 2)
+		if err := r.readStatus(ctx); err != nil {
+			return err
+		}
+	}
+	if !r.closeIfIdleSince(time.Now().Add(-idleFor)) {
+		return nil
+	}
+	return op.suspend(ctx, sandbox.Pause{}, cause)
 }
 
 // suspend stores the sandbox and destroys its machine. After a failure the sandbox is as it was.
 func (op *operation) suspend(ctx context.Context, pause sandbox.Pause, cause sandbox.Cause) (err error) {
 	ctx, end := telemetry.Phase(ctx, "suspend")
 	defer end(&err)
-	r := op.resident
-	r.shut()
+	undo := func(err error) error { return op.snapshotFailed(ctx, cause, errors.Join(err, op.syncMachine())) }
+
+	op.resident.closeToCalls(ctx)
 	c, err := op.capture(ctx, sandbox.SnapshotSuspend, pause.FilesOnly)
-	if err == nil {
-		defer c.release()
-		// What the guest does from here on would be lost.
-		err = r.machine.Freeze(ctx)
-	}
-	if err == nil {
-		err = op.keep(ctx, c)
-	}
-	if err == nil {
-		err = op.commit(ctx, func(sb *sandbox.Sandbox) {
-			if sb.State == sandbox.Running && (cause == sandbox.CauseDrain || cause == sandbox.CauseMemoryPressure) {
-				sb.Displaced = cause
-			}
-			pausedAs(sandbox.Suspended, pause, sb)
-			sb.SnapshotID = c.ID
-		}, happened(sandbox.EventSuspended, cause, c.ID, c.Snapshot))
-	}
 	if err != nil {
-		return op.snapshotFailed(ctx, cause, errors.Join(err, op.reconcile(ctx)))
+		return undo(err)
+	}
+	defer c.release()
+	if err := op.commitSuspend(ctx, c, pause, cause); err != nil {
+		return undo(err)
 	}
 	return nil
 }
 
-// Resume makes a sandbox run. changed is false if it was running.
-func (n *Node) Resume(ctx context.Context, id string, resume sandbox.Resume) (sb sandbox.Sandbox, changed bool, err error) {
-	sb, err = n.run(ctx, id, func(ctx context.Context, op *operation) error {
-		if changed = op.sb.State.Paused(); changed {
-			return op.resume(ctx, resume, sandbox.CauseRequested)
-		}
-		if resume.Resources.Or(op.sb.Resources) != op.sb.Resources {
-			return sandbox.Errorf(sandbox.CodeConflict, "a running sandbox can't change its size").WithHint("Pause it first.")
-		}
-		if resume.Timeout == 0 {
-			return nil
-		}
-		extend := sandbox.Update{Timeout: &resume.Timeout, ExtendOnly: true}
-		return op.commit(ctx, func(sb *sandbox.Sandbox) { extend.Apply(sb, n.now()) }, noChange)
-	})
-	return sb, changed && err == nil, err
-}
-
-// ensureRunning wakes a paused sandbox if wake is set and its lifecycle allows.
-func (op *operation) ensureRunning(ctx context.Context, wake bool) error {
-	switch {
-	case op.sb.State == sandbox.Running:
-		return nil
-	case op.sb.State == sandbox.Ended:
-		return sandbox.Gone(op.sb.ID, *op.sb.Ending)
-	case op.sb.Recovering:
-		return op.resume(context.WithoutCancel(ctx), sandbox.Resume{}, op.sb.Rewind.Cause)
-	case op.sb.Awaited(), wake && op.sb.WakesOnRequest():
-		return op.resume(context.WithoutCancel(ctx), sandbox.Resume{}, sandbox.CauseWoken)
-	default:
-		return sandbox.Errorf(sandbox.CodeSandboxPaused, "sandbox %s is %s", op.sb.ID, op.sb.State).WithHint("Resume it first.")
+// commitSuspend stores c, and records events and that the sandbox is suspended
+// in c. After a failure the machine may be frozen.
+func (op *operation) commitSuspend(ctx context.Context, c *captured, pause sandbox.Pause, cause sandbox.Cause, events ...sandbox.Event) error {
+	// What the guest does from here on would be lost.
+	m := op.resident.machine
+	if err := m.freeze(ctx); err != nil {
+		return op.machines.explain(m, err)
 	}
-}
-
-// resume makes a paused sandbox run.
-func (op *operation) resume(ctx context.Context, resume sandbox.Resume, cause sandbox.Cause) error {
-	setDeadline := func(sb *sandbox.Sandbox) {
-		switch now := op.now(); {
-		case resume.Timeout > 0:
-			sb.Deadline = now.Add(resume.Timeout)
-		case sb.Deadline.IsZero(), sb.Lifecycle.OnTimeout != sandbox.TimeoutEnd && now.After(sb.Deadline):
-			sb.Deadline = sandbox.DeadlineAfter(now, sb.Lifecycle.WakeTimeout)
-		}
+	if err := op.snapshots.store(ctx, c); err != nil {
+		return err
 	}
-	if op.sb.State == sandbox.Frozen && !resume.Reboot {
-		return op.thaw(ctx, setDeadline, cause)
-	}
-	if op.sb.State == sandbox.Frozen {
-		if err := op.suspend(ctx, sandbox.Pause{}, cause); err != nil {
-			return err
-		}
-	}
-	return op.revive(ctx, revival{
-		snapshotID: op.sb.SnapshotID, reboot: resume.Reboot, resources: resume.Resources, cause: cause, edit: setDeadline,
-	})
-}
-
-func (op *operation) thaw(ctx context.Context, edit func(*sandbox.Sandbox), cause sandbox.Cause) error {
-	r := op.resident
-	err := r.machine.Thaw(ctx)
-	if err == nil {
-		op.syncClock(ctx, r)
-		err = op.commit(ctx, func(sb *sandbox.Sandbox) {
-			sb.State = sandbox.Running
-			edit(sb)
-		}, happened(sandbox.EventResumed, cause, ""))
-	}
-	if err != nil {
-		return errors.Join(err, op.reconcile(ctx))
-	}
-	r.touch(op.now())
-	return nil
-}
-
-// syncClock corrects a guest that has stood still. gVisor reads the host's clock.
-func (n *Node) syncClock(ctx context.Context, r *resident) {
-	if r.machine.runtime.info.Isolation == sandbox.IsolationUserKernel {
-		return
-	}
-	if err := r.machine.agent.SyncClock(ctx); err != nil && ctx.Err() == nil {
-		n.log.Warn("set a guest's clock", "sandbox", r.id, "error", err)
-	}
+	events = append(events, sandbox.Event{Type: sandbox.EventSuspended, Cause: cause, Detail: c.ID})
+	return op.commit(ctx, func(sb *sandbox.Sandbox) {
+		sb.MarkSuspended(pause, cause, time.Now())
+		sb.SnapshotID, sb.RebootOnResume = c.ID, pause.FilesOnly && !c.FilesOnly
+	}, catalog.Change{Events: events, Snapshots: []sandbox.Snapshot{c.Snapshot}})
 }

@@ -9,9 +9,9 @@ import (
 // A queue holds this many requests, and one team may have half of them.
 const maxQueued = 1024
 
-// turnstile lets requests through one at a time. Teams take turns, so that one
+// fairQueue lets requests through one at a time. Teams take turns, so that one
 // team's burst does not keep another waiting behind all of it.
-type turnstile struct {
+type fairQueue struct {
 	mu   sync.Mutex
 	busy bool
 	// teams is in the order of their turns, and has only those that wait.
@@ -21,74 +21,75 @@ type turnstile struct {
 }
 
 // enter waits for team's turn. The caller calls leave, unless it fails.
-func (t *turnstile) enter(ctx context.Context, team string) error {
-	t.mu.Lock()
-	if !t.busy {
-		defer t.mu.Unlock()
-		t.busy = true
+func (q *fairQueue) enter(ctx context.Context, team string) error {
+	q.mu.Lock()
+	if !q.busy {
+		defer q.mu.Unlock()
+		q.busy = true
 		return nil
 	}
-	if t.queued >= maxQueued || len(t.waiting[team]) >= maxQueued/2 {
-		defer t.mu.Unlock()
-		return hostFull("%d requests are waiting for it", t.queued)
+	if q.queued >= maxQueued || len(q.waiting[team]) >= maxQueued/2 {
+		defer q.mu.Unlock()
+		return hostFull("%d requests are waiting for it", q.queued)
 	}
-	if t.waiting == nil {
-		t.waiting = map[string][]chan struct{}{}
+	if q.waiting == nil {
+		q.waiting = map[string][]chan struct{}{}
 	}
-	if len(t.waiting[team]) == 0 {
-		t.teams = append(t.teams, team)
+	if len(q.waiting[team]) == 0 {
+		q.teams = append(q.teams, team)
 	}
 	turn := make(chan struct{})
-	t.waiting[team] = append(t.waiting[team], turn)
-	t.queued++
-	t.mu.Unlock()
+	q.waiting[team] = append(q.waiting[team], turn)
+	q.queued++
+	q.mu.Unlock()
 
 	select {
 	case <-turn:
 		return nil
 	case <-ctx.Done():
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if at := slices.Index(t.waiting[team], turn); at >= 0 {
-		t.dequeue(team, at)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if at := slices.Index(q.waiting[team], turn); at >= 0 {
+		q.dequeueLocked(team, at)
 	} else {
-		t.pass()
+		q.passLocked()
 	}
 	return ctx.Err()
 }
 
-func (t *turnstile) leave() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.pass()
+func (q *fairQueue) leave() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.passLocked()
 }
 
-// pass gives the turn to the next team. It needs t.mu.
-func (t *turnstile) pass() {
-	if t.busy = len(t.teams) > 0; t.busy {
-		team := t.teams[0]
-		t.teams = append(t.teams[1:], team)
-		close(t.waiting[team][0])
-		t.dequeue(team, 0)
+// passLocked gives the turn to the next team.
+func (q *fairQueue) passLocked() {
+	q.busy = len(q.teams) > 0
+	if q.busy {
+		team := q.teams[0]
+		q.teams = append(q.teams[1:], team)
+		close(q.waiting[team][0])
+		q.dequeueLocked(team, 0)
 	}
 }
 
-// dequeue needs t.mu.
-func (t *turnstile) dequeue(team string, at int) {
-	t.queued--
-	if t.waiting[team] = slices.Delete(t.waiting[team], at, at+1); len(t.waiting[team]) == 0 {
-		delete(t.waiting, team)
-		t.teams = slices.DeleteFunc(t.teams, func(other string) bool { return other == team })
+func (q *fairQueue) dequeueLocked(team string, at int) {
+	q.queued--
+	q.waiting[team] = slices.Delete(q.waiting[team], at, at+1)
+	if len(q.waiting[team]) == 0 {
+		delete(q.waiting, team)
+		q.teams = slices.DeleteFunc(q.teams, func(other string) bool { return other == team })
 	}
 }
 
 // length counts the requests that wait, the one whose turn it is included.
-func (t *turnstile) length() int {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.busy {
-		return t.queued + 1
+func (q *fairQueue) length() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.busy {
+		return q.queued + 1
 	}
 	return 0
 }

@@ -2,16 +2,11 @@ package node
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
-
-// drainPatience is how long a pause waits for calls that it would break.
-const drainPatience = 2 * time.Second
 
 // resident is a sandbox that has a machine on this node.
 type resident struct {
@@ -20,81 +15,27 @@ type resident struct {
 	// ctx ends when the sandbox is about to lose the machine.
 	ctx    context.Context
 	cancel context.CancelFunc
+	// networkCut is set while nothing may leave, because the deadline has passed. The sandbox's lock guards it.
+	networkCut bool
 
 	mu     sync.Mutex
 	record sandbox.Sandbox
+	// outOfSync is [sandbox.Observation.OutOfSync].
+	outOfSync bool
 	// open lets calls reach the agent without the sandbox's lock.
 	open bool
-	// calls counts the connections held, and fragile those that can't be resumed.
-	calls, fragile int
-	lastActive     time.Time
-	deadline       *time.Timer
-	// cancelRolling ends the rolling snapshot in progress, if there is one.
-	cancelRolling context.CancelFunc
-	pulse         pulse
+	// calls counts the connections held, and unresumable those whose call fails if they break.
+	calls, unresumable int
+	lastActive         time.Time
+	readings           readings
 }
 
-// settle makes m the machine of sb, whose record says so already.
-func (n *Node) settle(sb sandbox.Sandbox, m *machine) {
-	r := &resident{id: sb.ID, machine: m, lastActive: n.now(), pulse: pulse{snapshotAt: n.now()}}
-	r.ctx, r.cancel = context.WithCancel(n.ctx)
-	n.follow(r, sb)
-	n.mu.Lock()
-	n.residents[sb.ID] = r
-	n.mu.Unlock()
-	n.spawn(func(context.Context) { n.supervise(r) })
-}
-
-// follow brings r in line with its committed record.
-func (n *Node) follow(r *resident, sb sandbox.Sandbox) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.record, r.open = sb, sb.State == sandbox.Running
-	if r.deadline != nil {
-		r.deadline.Stop()
-	}
-	if !sb.Deadline.IsZero() {
-		r.deadline = time.AfterFunc(sb.Deadline.Sub(n.now()), func() {
-			n.spawn(func(context.Context) { n.meetDeadline(r) })
-		})
-	}
-}
-
-// evict forgets r, and leaves its machine to the caller.
-func (n *Node) evict(r *resident) {
-	n.mu.Lock()
-	if n.residents[r.id] == r {
-		delete(n.residents, r.id)
-	}
-	n.mu.Unlock()
-	r.cancel()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.open = false
-	if r.deadline != nil {
-		r.deadline.Stop()
-	}
-}
-
-// remove forgets r and destroys its machine. r may be nil.
-func (n *Node) remove(r *resident) {
-	if r != nil {
-		n.evict(r)
-		n.destroy(r.machine)
-	}
-}
-
-// resident returns nil if the sandbox has no machine here.
-func (n *Node) resident(id string) *resident {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.residents[id]
-}
-
-func (n *Node) allResidents() []*resident {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return slices.Collect(maps.Values(n.residents))
+func newResident(ctx context.Context, sb sandbox.Sandbox, m *machine) *resident {
+	now := time.Now()
+	r := &resident{id: sb.ID, machine: m, lastActive: now, readings: readings{snapshotAt: now}}
+	r.ctx, r.cancel = context.WithCancel(ctx)
+	r.setRecord(sb)
+	return r
 }
 
 func (r *resident) current() sandbox.Sandbox {
@@ -103,29 +44,77 @@ func (r *resident) current() sandbox.Sandbox {
 	return r.record
 }
 
-// shut keeps new calls out, gives fragile ones a moment, and breaks the rest,
-// so that no client sees what the guest does from here on.
-func (r *resident) shut() {
-	for limit := time.Now().Add(r.machine.runtime.scale(drainPatience)); ; time.Sleep(5 * time.Millisecond) {
+// setRecord notes a commit, and lets calls in if the sandbox runs.
+func (r *resident) setRecord(sb sandbox.Sandbox) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.record = sb
+	r.open = sb.State == sandbox.Running && !r.outOfSync
+}
+
+// setOutOfSync notes whether the machine may differ from its record, and lets calls in if it runs.
+func (r *resident) setOutOfSync(outOfSync bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.outOfSync = outOfSync
+	r.open = r.record.State == sandbox.Running && !outOfSync
+}
+
+func (r *resident) isOutOfSync() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.outOfSync
+}
+
+// closeToCalls keeps new calls out, gives unresumable ones a moment, and breaks
+// the rest, so that no client sees what the guest does from here on.
+func (r *resident) closeToCalls(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, r.machine.runtime.scale(callGrace))
+	defer cancel()
+	for {
 		r.mu.Lock()
 		r.open = false
-		fragile := r.fragile
+		unresumable := r.unresumable
 		r.mu.Unlock()
-		if fragile == 0 || time.Now().After(limit) {
+		if unresumable == 0 || !sleep(ctx, 5*time.Millisecond) {
 			break
 		}
 	}
 	r.machine.conns.Reset()
 }
 
-// interruptRolling makes a rolling snapshot give up the sandbox's lock. r may be nil.
-func (r *resident) interruptRolling() {
-	if r == nil {
-		return
+// closeIfIdleSince keeps new calls out, unless r has been at work after since.
+func (r *resident) closeIfIdleSince(since time.Time) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.workingLocked() || r.lastActive.After(since) {
+		return false
+	}
+	r.open = false
+	return true
+}
+
+func (r *resident) workingLocked() bool {
+	return r.calls > 0 || r.readings.status.Commands > 0 && r.record.State == sandbox.Running
+}
+
+func (r *resident) markActive() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.lastActive = time.Now()
+}
+
+// observe returns r's record, and the part of an observation that is about its machine.
+func (r *resident) observe() (sandbox.Sandbox, sandbox.Observation) {
+	status := sandbox.MachineAlive
+	if r.machine.dead() {
+		status = sandbox.MachineDead
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.cancelRolling != nil {
-		r.cancelRolling()
+	return r.record, sandbox.Observation{
+		Machine: status, OutOfSync: r.outOfSync, Unanswered: int(r.machine.unanswered.Load()),
+		Working: r.workingLocked(), LastActive: r.lastActive,
+		Changed: r.changedLocked(), SnapshotAt: r.readings.snapshotAt, Stall: r.readings.stall,
 	}
 }

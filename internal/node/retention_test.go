@@ -2,12 +2,12 @@ package node
 
 import (
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -17,6 +17,10 @@ import (
 
 // TestAWeekOfRetention runs the real catalog and store under a fake clock.
 func TestAWeekOfRetention(t *testing.T) {
+	synctest.Test(t, testAWeekOfRetention)
+}
+
+func testAWeekOfRetention(t *testing.T) {
 	const week, step = 7 * 24 * time.Hour, 50 * time.Minute
 	must := func(err error) {
 		t.Helper()
@@ -25,13 +29,17 @@ func TestAWeekOfRetention(t *testing.T) {
 		}
 	}
 	ctx, dir, now := t.Context(), t.TempDir(), time.Now()
-	clock := func() time.Time { return now }
+	advance := func(d time.Duration) {
+		time.Sleep(d)
+		now = time.Now()
+	}
 	records, err := catalog.Open(ctx, filepath.Join(dir, "catalog.db"))
 	must(err)
 	defer records.Close()
-	store, err := snapshot.Open(ctx, snapshot.Config{Dir: filepath.Join(dir, "store"), Now: clock})
+	store, err := snapshot.Open(ctx, snapshot.Config{Dir: filepath.Join(dir, "store")})
 	must(err)
-	n := &Node{catalog: records, now: clock, config: Config{Store: store, Snapshots: SnapshotPolicy{Retention: week}}}
+	b := &base{catalog: records, config: Config{Store: store, Snapshots: SnapshotPolicy{Retention: week}}}
+	h := &housekeeper{base: b, snapshots: newSnapshotStorage(b)}
 	must(records.EnsureTeam(ctx, sandbox.Team{ID: sandbox.DefaultTeam}))
 	must(records.InsertSandbox(ctx, sandbox.Sandbox{ID: "box", Team: sandbox.DefaultTeam, State: sandbox.Suspended, CreatedAt: now}, noChange))
 
@@ -46,7 +54,8 @@ func TestAWeekOfRetention(t *testing.T) {
 	}
 	// tidy returns the history, oldest first, after checking that the store has just that.
 	tidy := func() []sandbox.Snapshot {
-		must(errors.Join(n.thin(ctx), store.Collect(ctx, n.liveObjects)))
+		must(h.thin(ctx))
+		must(h.collect(ctx, true))
 		history, err := records.Snapshots(ctx, sandbox.SnapshotQuery{PageRequest: sandbox.PageRequest{OldestFirst: true}})
 		must(err)
 		for _, snap := range history.Items {
@@ -64,11 +73,11 @@ func TestAWeekOfRetention(t *testing.T) {
 
 	must(os.Mkdir(filepath.Join(dir, "in"), 0o700))
 	take("origin", sandbox.SnapshotOrigin)
-	now = now.Add(time.Second)
+	advance(time.Second)
 	take("checkpoint", sandbox.SnapshotCheckpoint)
 	var history []sandbox.Snapshot
 	for i := range int(9 * 24 * time.Hour / step) {
-		now = now.Add(step)
+		advance(step)
 		take(fmt.Sprint("rolling", i), sandbox.SnapshotRolling)
 		if i%32 == 0 {
 			if history = tidy(); (history[0].ID == "origin") != (time.Duration(i+1)*step < week) {
@@ -85,7 +94,7 @@ func TestAWeekOfRetention(t *testing.T) {
 	pinned, newest := history[1].ID, history[len(history)-1].ID
 	_, err = records.UpdateSandbox(ctx, sandbox.Sandbox{ID: "box"}, func(sb *sandbox.Sandbox) { sb.SnapshotID = pinned }, noChange)
 	must(err)
-	now = now.Add(52 * week)
+	advance(52 * week)
 	if history = tidy(); len(history) != 3 || history[1].ID != pinned || history[2].ID != newest {
 		t.Fatalf("after a year: %+v", history)
 	}

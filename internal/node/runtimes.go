@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/driver"
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
+	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
 // runtimeDriver is an open driver, and the node's directories in its storage.
@@ -24,6 +26,29 @@ func (d *runtimeDriver) templatesDir() string { return filepath.Join(d.info.Stor
 func (d *runtimeDriver) workDir() string { return filepath.Join(d.info.Storage, "work") }
 
 func (d *runtimeDriver) newWorkDir() (string, error) { return os.MkdirTemp(d.workDir(), "") }
+
+// makeDirs readies the node's directories, and removes the work of an earlier server.
+func (d *runtimeDriver) makeDirs() error {
+	if err := os.MkdirAll(d.templatesDir(), 0o700); err != nil {
+		return err
+	}
+	if err := hostfs.RemoveAll(d.workDir()); err != nil {
+		return err
+	}
+	return os.MkdirAll(d.workDir(), 0o700)
+}
+
+func (d *runtimeDriver) buildDir(stamp sandbox.Stamp) string {
+	return filepath.Join(d.info.Builds, filepath.Base(stamp.Build))
+}
+
+// hasOwnKernel reports whether guests keep a clock and a page cache apart from the host's.
+func (d *runtimeDriver) hasOwnKernel() bool { return d.info.Isolation != sandbox.IsolationUserKernel }
+
+// checkIsolation fails if sb may not run on d.
+func (d *runtimeDriver) checkIsolation(sb sandbox.Sandbox) error {
+	return sb.CheckIsolation(d.info.Stamp.Runtime, d.info.Isolation)
+}
 
 // scale lengthens a deadline on the guest where the CPU is emulated.
 func (d *runtimeDriver) scale(deadline time.Duration) time.Duration {
@@ -49,7 +74,7 @@ func (s *runtimeSet) get(name string) (*runtimeDriver, error) {
 		return nil, fmt.Errorf("open the %s runtime: %w", name, err)
 	}
 	d := &runtimeDriver{Driver: opened, info: opened.Info()}
-	if err := errors.Join(os.RemoveAll(d.workDir()), os.MkdirAll(d.workDir(), 0o700), os.MkdirAll(d.templatesDir(), 0o700)); err != nil {
+	if err := d.makeDirs(); err != nil {
 		return nil, errors.Join(err, opened.Close())
 	}
 	if s.drivers == nil {

@@ -18,8 +18,8 @@ type ScratchSpec struct {
 
 // Scratch is a machine with no record, which does not outlive the server.
 type Scratch struct {
-	node    *Node
-	machine *machine
+	machines *machineRunner
+	machine  *machine
 }
 
 // Scratch boots an image without its start command.
@@ -32,23 +32,21 @@ func (n *Node) Scratch(ctx context.Context, spec ScratchSpec) (*Scratch, error) 
 	if err != nil {
 		return nil, err
 	}
-	m, err := n.startMachine(ctx, n.primary, driver.Spec{Root: root, Resources: spec.Resources})
+	m, err := n.machines.start(ctx, n.primary, driver.Spec{Root: root, Resources: spec.Resources})
 	if err != nil {
 		return nil, err
 	}
 	image.Config.StartCommand, image.Config.ReadyCommand = "", ""
-	if err = n.activate(ctx, m, sandbox.Sandbox{ID: m.id, Team: spec.Team, Network: spec.Network, Generation: 1}); err == nil {
-		err = m.agent.Boot(ctx, image.Config)
-	}
-	if err != nil {
-		n.destroy(m)
+	owner := sandbox.Sandbox{ID: m.id, Team: spec.Team, Network: spec.Network, Generation: 1}
+	if err := n.machines.activateCold(ctx, m, owner, image.Config); err != nil {
+		n.machines.destroy(m)
 		return nil, err
 	}
-	return &Scratch{n, m}, nil
+	return &Scratch{n.machines, m}, nil
 }
 
 // Agent returns the client of the machine's agent.
 func (s *Scratch) Agent() *agent.Client { return s.machine.agent }
 
 // Close destroys the machine. It may be repeated.
-func (s *Scratch) Close() { s.node.destroy(s.machine) }
+func (s *Scratch) Close() { s.machines.destroy(s.machine) }

@@ -14,15 +14,17 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/lib/durable"
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
+	"github.com/brig-sandbox/brig/internal/lib/keyed"
 	"github.com/brig-sandbox/brig/internal/node/telemetry"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
-// A template's snapshot is a cache. One unused for templateRest may go: after
-// templateLife, or while there are more than maxTemplateSnapshots.
+// A template's snapshot is a cache. One unused for templateMinAge may go: after
+// templateMaxAge, or while there are more than maxTemplateSnapshots.
 const (
-	templateRest         = 10 * time.Minute
-	templateLife         = 7 * 24 * time.Hour
+	templateMinAge       = 10 * time.Minute
+	templateMaxAge       = 7 * 24 * time.Hour
 	maxTemplateSnapshots = 32
 )
 
@@ -32,57 +34,56 @@ type shape struct {
 	resources sandbox.Resources
 }
 
+// templateCache keeps a snapshot of each shape, freshly booted, to restore new sandboxes from.
+type templateCache struct {
+	*base
+	machines *machineRunner
+	// preparing is keyed by the name of the snapshot.
+	preparing keyed.Mutex
+}
+
 // Prepare boots an image and snapshots it, unless that has been done. It fails
 // if the image's start command or ready check does.
 func (n *Node) Prepare(ctx context.Context, image string, resources sandbox.Resources) error {
-	_, err := n.templateSpec(ctx, shape{image, resources})
+	_, err := n.templates.spec(ctx, shape{image, resources})
 	return err
 }
 
-// restoreTemplate returns a machine that has never been activated.
-func (n *Node) restoreTemplate(ctx context.Context, s shape) (*machine, error) {
-	spec, err := n.templateSpec(ctx, s)
-	if err != nil {
-		return nil, err
-	}
-	return n.startMachine(ctx, n.primary, spec)
-}
-
-// templateSpec returns how to restore s, taking its snapshot on first use.
-func (n *Node) templateSpec(ctx context.Context, s shape) (driver.Spec, error) {
-	root, err := n.config.Images.Root(ctx, s.image)
+// spec returns how to restore s, taking its snapshot on first use.
+func (t *templateCache) spec(ctx context.Context, s shape) (driver.Spec, error) {
+	root, err := t.config.Images.Root(ctx, s.image)
 	if err != nil {
 		return driver.Spec{}, err
 	}
-	sum := sha256.Sum256(fmt.Appendln(nil, s, root.Digest, n.primary.info.Stamp))
+	sum := sha256.Sum256(fmt.Appendln(nil, s, root.Digest, t.primary.info.Stamp))
 	key := hex.EncodeToString(sum[:16])
-	spec := driver.Spec{Root: root, Resources: s.resources, From: filepath.Join(n.primary.templatesDir(), key)}
+	spec := driver.Spec{Root: root, Resources: s.resources, From: filepath.Join(t.primary.templatesDir(), key)}
 
-	unlock, err := n.preparing.Lock(ctx, key)
+	unlock, err := t.preparing.Lock(ctx, key)
 	if err != nil {
 		return spec, err
 	}
 	defer unlock()
 	if err = os.Chtimes(spec.From, time.Time{}, time.Now()); errors.Is(err, fs.ErrNotExist) {
-		err = n.snapshotTemplate(ctx, s.image, spec)
+		err = t.prepare(ctx, s.image, spec)
 	}
 	return spec, err
 }
 
-// snapshotTemplate publishes a snapshot of a freshly booted image at spec.From.
-func (n *Node) snapshotTemplate(ctx context.Context, digest string, spec driver.Spec) (err error) {
+// prepare publishes a snapshot of a freshly booted image at spec.From.
+func (t *templateCache) prepare(ctx context.Context, digest string, spec driver.Spec) (err error) {
 	ctx, end := telemetry.Phase(ctx, "prepare_template")
 	defer end(&err)
-	image, err := n.config.Images.Image(ctx, digest)
+	image, err := t.config.Images.Image(ctx, digest)
 	if err != nil {
 		return err
 	}
 	began := time.Now()
-	m, err := n.startMachine(ctx, n.primary, driver.Spec{Root: spec.Root, Resources: spec.Resources})
+	m, err := t.machines.start(ctx, t.primary, driver.Spec{Root: spec.Root, Resources: spec.Resources})
 	if err != nil {
 		return err
 	}
-	defer n.destroy(m)
+	defer t.machines.destroy(m)
 	// The start command belongs to no team: it gets the default policy, and no secret.
 	if err := m.applyPolicy(sandbox.Sandbox{ID: m.id}); err != nil {
 		return err
@@ -93,29 +94,39 @@ func (n *Node) snapshotTemplate(ctx context.Context, digest string, spec driver.
 	_ = m.agent.Rehearse(ctx) // What it reads is then in the memory that all clones share.
 	m.conns.Reset()
 
-	dir, err := n.primary.newWorkDir()
+	dir, err := t.primary.newWorkDir()
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
-	if _, err := m.Snapshot(ctx, dir); err != nil {
+	defer hostfs.RemoveAll(dir)
+	if _, err := m.snapshot(ctx, dir); err != nil {
 		return fmt.Errorf("snapshot the template: %w", err)
 	}
-	n.destroy(m)
-	files, err := os.ReadDir(dir)
-	for _, file := range files {
-		err = errors.Join(err, durable.Sync(filepath.Join(dir, file.Name())))
-	}
-	if err = errors.Join(err, durable.Sync(dir)); err != nil {
+	t.machines.destroy(m)
+	if err := syncFiles(dir); err != nil {
 		return err
 	}
-	n.log.Info("prepared a template", "image", digest, "memory_mib", spec.Resources.MemoryMiB, "took", time.Since(began))
+	t.log.Info("prepared a template", "image", digest, "memory_mib", spec.Resources.MemoryMiB, "took", time.Since(began))
 	return durable.Rename(dir, spec.From)
 }
 
-// pruneTemplates removes the template snapshots that have gone unused.
-func (n *Node) pruneTemplates(ctx context.Context) error {
-	entries, err := os.ReadDir(n.primary.templatesDir())
+// syncFiles makes dir and the files directly in it durable.
+func syncFiles(dir string) error {
+	files, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		if err := durable.Sync(filepath.Join(dir, file.Name())); err != nil {
+			return err
+		}
+	}
+	return durable.Sync(dir)
+}
+
+// prune removes the template snapshots that have gone unused.
+func (t *templateCache) prune(ctx context.Context) error {
+	entries, err := os.ReadDir(t.primary.templatesDir())
 	if err != nil {
 		return err
 	}
@@ -127,28 +138,28 @@ func (n *Node) pruneTemplates(ctx context.Context) error {
 	}
 	slices.SortFunc(snapshots, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
 	for rank, info := range snapshots {
-		if unused := time.Since(info.ModTime()); unused > templateLife || rank >= maxTemplateSnapshots && unused > templateRest {
-			err = errors.Join(err, n.removeTemplate(ctx, info))
+		if unused := time.Since(info.ModTime()); unused > templateMaxAge || rank >= maxTemplateSnapshots && unused > templateMinAge {
+			err = errors.Join(err, t.remove(ctx, info))
 		}
 	}
 	return err
 }
 
-// removeTemplate removes a snapshot, unless it has been used since seen was read.
-func (n *Node) removeTemplate(ctx context.Context, seen fs.FileInfo) error {
-	unlock, err := n.preparing.Lock(ctx, seen.Name())
+// remove removes a snapshot, unless it has been used since seen was read.
+func (t *templateCache) remove(ctx context.Context, seen fs.FileInfo) error {
+	unlock, err := t.preparing.Lock(ctx, seen.Name())
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	path := filepath.Join(n.primary.templatesDir(), seen.Name())
+	path := filepath.Join(t.primary.templatesDir(), seen.Name())
 	if now, err := os.Stat(path); err != nil || !now.ModTime().Equal(seen.ModTime()) {
 		return err
 	}
 	// A crash must not leave half a snapshot under its name.
-	doomed := filepath.Join(n.primary.workDir(), seen.Name())
-	if err := durable.Rename(path, doomed); err != nil {
+	trash := filepath.Join(t.primary.workDir(), seen.Name())
+	if err := durable.Rename(path, trash); err != nil {
 		return err
 	}
-	return os.RemoveAll(doomed)
+	return hostfs.RemoveAll(trash)
 }

@@ -8,34 +8,31 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
-// dialPatience bounds a connection to an agent, so that the death of its machine is noticed.
-const dialPatience = 20 * time.Second
-
 // Agent returns a client that follows a sandbox through pauses and rewinds.
 func (n *Node) Agent(id string) *agent.Client {
 	return agent.NewClient(n.Transport(id)).WithPatience(n.primary.scale(agent.DefaultPatience))
 }
 
 // Transport returns what the client from [Node.Agent] calls through.
-func (n *Node) Transport(id string) agent.Transport { return transport{n, id} }
+func (n *Node) Transport(id string) agent.Transport { return transport{n.sandboxes, id} }
 
 // transport reaches whichever machine a sandbox has, and counts each call as activity.
 type transport struct {
-	node *Node
-	id   string
+	sandboxes *sandboxTable
+	id        string
 }
 
 // Acquire implements [agent.Transport].
 func (t transport) Acquire(ctx context.Context, use agent.Use) (agent.Conn, error) {
 	for {
-		r := t.node.resident(t.id)
+		r := t.sandboxes.resident(t.id)
 		if r == nil || r.machine.dead() || !r.enter(use) {
 			var err error
-			if r, err = t.enterLocked(ctx, use); err != nil {
+			if r, err = t.waitAndEnter(ctx, use); err != nil {
 				return nil, err
 			}
 		}
-		leave := func() { r.leave(use, t.node.now()) }
+		leave := func() { r.leave(use) }
 		conn, err := r.dial(ctx, use)
 		if err == nil && r.isOpen() {
 			return &activeConn{conn, leave}, nil
@@ -46,15 +43,16 @@ func (t transport) Acquire(ctx context.Context, use agent.Use) (agent.Conn, erro
 			conn.Release(false)
 			continue
 		}
-		if ctx.Err() != nil || r.ctx.Err() == nil && !r.machine.dead() || t.node.ctx.Err() != nil {
+		replaced := r.ctx.Err() != nil || r.machine.dead()
+		if !replaced || ctx.Err() != nil || t.sandboxes.tasks.ctx.Err() != nil {
 			return nil, err
 		}
 	}
 }
 
-// enterLocked waits for the operation in progress, and wakes the sandbox if it may.
-func (t transport) enterLocked(ctx context.Context, use agent.Use) (*resident, error) {
-	op, err := t.node.begin(ctx, t.id)
+// waitAndEnter waits for the operation in progress, and wakes the sandbox if it may.
+func (t transport) waitAndEnter(ctx context.Context, use agent.Use) (*resident, error) {
+	op, err := t.sandboxes.begin(ctx, t.id)
 	if sandbox.CodeOf(err) == sandbox.CodeSandboxNotFound {
 		return nil, sandbox.Gone(t.id, sandbox.Ending{Cause: sandbox.CauseDeleted})
 	}
@@ -62,8 +60,8 @@ func (t transport) enterLocked(ctx context.Context, use agent.Use) (*resident, e
 		return nil, err
 	}
 	defer op.end()
-	if err := op.ensureRunning(ctx, use.Wake); err != nil {
-		return nil, err
+	if err := op.ensureRunning(op.ctx, use.Wake); err != nil {
+		return nil, op.explain(err)
 	}
 	if !op.resident.enter(use) {
 		return nil, sandbox.Errorf(sandbox.CodeUnavailable, "the server is shutting down").WithHint("Try again.")
@@ -73,13 +71,13 @@ func (t transport) enterLocked(ctx context.Context, use agent.Use) (*resident, e
 
 // dial gives up as soon as the sandbox loses its machine.
 func (r *resident) dial(ctx context.Context, use agent.Use) (agent.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, r.machine.runtime.scale(dialPatience))
+	ctx, cancel := context.WithTimeout(ctx, r.machine.runtime.scale(dialTimeout))
 	defer cancel()
 	defer context.AfterFunc(r.ctx, cancel)()
 	return r.machine.conns.Acquire(ctx, use)
 }
 
-// enter counts a call in, unless r is shut.
+// enter counts a call in, unless r is closed to calls.
 func (r *resident) enter(use agent.Use) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -88,7 +86,7 @@ func (r *resident) enter(use agent.Use) bool {
 	}
 	r.calls++
 	if !use.Resumable {
-		r.fragile++
+		r.unresumable++
 	}
 	return true
 }
@@ -99,14 +97,14 @@ func (r *resident) isOpen() bool {
 	return r.open
 }
 
-func (r *resident) leave(use agent.Use, now time.Time) {
+func (r *resident) leave(use agent.Use) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.calls--
 	if !use.Resumable {
-		r.fragile--
+		r.unresumable--
 	}
-	r.lastActive = now
+	r.lastActive = time.Now()
 }
 
 type activeConn struct {

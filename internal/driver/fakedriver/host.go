@@ -178,6 +178,13 @@ func (d *fakeDriver) Adopt(ctx context.Context, handle []byte) (driver.Machine, 
 	return m, nil
 }
 
+func (d *fakeDriver) Remove(ctx context.Context, id string) error {
+	if m := d.host.Machine(id); m != nil {
+		return m.Destroy(ctx)
+	}
+	return nil
+}
+
 func (d *fakeDriver) Sweep(ctx context.Context, keep, _ map[string]bool) error {
 	if err := d.host.Enter(ctx, Sweep); err != nil {
 		return err

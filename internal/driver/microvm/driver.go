@@ -197,6 +197,14 @@ func (d *Driver) takeUID(id string) int {
 	}
 }
 
+// Remove implements [driver.Driver].
+func (d *Driver) Remove(ctx context.Context, id string) error {
+	if !validID.MatchString(id) {
+		return fmt.Errorf("%q is not a machine's id", id)
+	}
+	return d.remove(ctx, id)
+}
+
 // Sweep implements [driver.Driver].
 func (d *Driver) Sweep(ctx context.Context, machines, builds map[string]bool) error {
 	onDisk, errDisk := names(d.pool.machines())

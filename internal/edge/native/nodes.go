@@ -41,6 +41,7 @@ func wireNode(node sandbox.NodeInfo) v1.Node {
 	for _, pool := range node.Pools {
 		answer.Pools = append(answer.Pools, v1.NodePool{
 			Image: pool.Image, Size: v1.Size(pool.Resources), Ready: pool.Ready, Target: pool.Target, Hits: pool.Hits, Misses: pool.Misses,
+			Waiting: pool.Waiting,
 		})
 	}
 	return answer

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/archive"
 	"github.com/brig-sandbox/brig/internal/store/snapshot"
@@ -62,7 +63,7 @@ func (s *Service) fetchMemory(ctx context.Context, snap sandbox.Snapshot, dir st
 		err = s.Store.Get(ctx, snap.Object, dir)
 	}
 	if err == nil {
-		err = os.RemoveAll(filepath.Join(dir, snapshot.LayerFile)) // An imported snapshot has one.
+		err = hostfs.RemoveAll(filepath.Join(dir, snapshot.LayerFile)) // An imported snapshot has one.
 	}
 	return root.Path, err
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 const (
@@ -28,6 +29,10 @@ type file struct {
 	// Count is how many encoded extents are this file's.
 	Count   int `json:"extents"`
 	extents []extent
+}
+
+func (f file) equal(other file) bool {
+	return f.Name == other.Name && f.Size == other.Size && slices.Equal(f.extents, other.extents)
 }
 
 // extent places a chunk in a file. What no extent covers is zero.

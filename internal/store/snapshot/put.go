@@ -16,8 +16,9 @@ import (
 const maxRounds = 8
 
 // Put stores the regular files directly in dir, which must not change meanwhile,
-// as the new object key. The object is durable when Put returns. What a failed
-// Put leaves behind goes with the next Collect.
+// as the object key. The object is durable when Put returns. It may be repeated
+// with the same files, as after a failure, but never replaces an object with
+// others. What a failed Put leaves behind goes with the next Collect.
 func (s *Store) Put(ctx context.Context, key, dir string) (Stats, error) {
 	defer s.Hold(key)()
 	stats, err := s.put(ctx, key, dir)
@@ -37,10 +38,9 @@ func (s *Store) put(ctx context.Context, key, dir string) (Stats, error) {
 	if err := s.loadLocal(ctx); err != nil {
 		return Stats{}, err
 	}
-	if exists, err := s.local.backend.exists(ctx, objectsDir+key); err != nil {
+	earlier, _, err := s.local.manifest(ctx, key)
+	if ignoreMissing(err) != nil {
 		return Stats{}, err
-	} else if exists {
-		return Stats{}, fmt.Errorf("object %s already exists", key)
 	}
 	local := s.local.newPacker()
 	defer local.close()
@@ -49,6 +49,9 @@ func (s *Store) put(ctx context.Context, key, dir string) (Stats, error) {
 		return Stats{}, err
 	}
 	m := &manifest{Key: key, Writer: s.id, Files: files}
+	if earlier != nil && !slices.EqualFunc(earlier.Files, files, file.equal) {
+		return Stats{}, fmt.Errorf("object %s already exists", key)
+	}
 	encoded, err := m.encode(s.codec)
 	if err != nil {
 		return Stats{}, err
