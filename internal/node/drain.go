@@ -15,7 +15,7 @@ const drainPoll = 20 * time.Millisecond
 // Drain suspends every sandbox and refuses new machines, until Undrain or a
 // restart. The sandboxes that were running then run again. It returns when all
 // are suspended, when each that is left has failed to be, or when ctx ends. In
-// the last two cases the node stays draining, and keeps trying.
+// the last case the suspends go on. A drain that has failed may be repeated.
 func (n *Node) Drain(ctx context.Context) error {
 	n.ledger.draining.Store(true)
 	n.supervisors.retryNow()
@@ -44,6 +44,9 @@ func (set *supervisorSet) awaitDrained(ctx context.Context, admission *admission
 		if !set.ledger.draining.Load() {
 			return sandbox.Errorf(sandbox.CodeConflict, "the drain was undone before it had finished")
 		}
+		if !set.suspendAll.Swap(true) {
+			set.wakeAll()
+		}
 		pending := len(admission.starting) > 0
 		var failures error
 		for _, r := range set.sandboxes.allResidents() {
@@ -57,6 +60,7 @@ func (set *supervisorSet) awaitDrained(ctx context.Context, admission *admission
 			}
 		}
 		if !pending && (failures != nil || set.sandboxes.quiet()) {
+			set.suspendAll.Store(failures == nil)
 			return failures
 		}
 		if !sleep(ctx, drainPoll) {
@@ -68,6 +72,7 @@ func (set *supervisorSet) awaitDrained(ctx context.Context, admission *admission
 // Undrain takes work again, and resumes in the background what a drain suspended.
 func (n *Node) Undrain(ctx context.Context) error {
 	n.ledger.draining.Store(false)
+	n.supervisors.suspendAll.Store(false)
 	n.pools.refillNow()
 	return n.RunAwaited(ctx)
 }

@@ -67,7 +67,7 @@ func (s *supervisor) observe() (sandbox.Sandbox, sandbox.Observation) {
 		seen.Machine = sandbox.MachineUnadopted
 	}
 	draining := set.ledger.draining.Load()
-	if draining {
+	if draining && set.suspendAll.Load() {
 		seen.MakeRoom = sandbox.CauseDrain
 	} else if r != nil && r == set.toDisplace.Load() {
 		seen.MakeRoom = sandbox.CauseMemoryPressure

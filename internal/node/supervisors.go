@@ -25,6 +25,8 @@ type supervisorSet struct {
 	ledger    *ledger
 	// These bound how many sandboxes take a rolling snapshot, recover, and are drained at once.
 	rolling, recovering, draining chan struct{}
+	// suspendAll is set from the start of a drain until it fails or is undone.
+	suspendAll atomic.Bool
 	// toDisplace is the sandbox whose memory the node wants, or nil.
 	toDisplace atomic.Pointer[resident]
 
@@ -96,6 +98,14 @@ func (set *supervisorSet) placed() (records []sandbox.Sandbox) {
 // wake makes a sandbox's supervisor look again.
 func (set *supervisorSet) wake(id string) {
 	if s := set.find(id); s != nil {
+		signal(s.wake)
+	}
+}
+
+func (set *supervisorSet) wakeAll() {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	for _, s := range set.supervisors {
 		signal(s.wake)
 	}
 }
