@@ -65,6 +65,8 @@ func (all *mounts) handOver(m wire.Mount, conn int) {
 
 // drop ends a mount's process, which fails the files still open on it. all.mu is held.
 func (all *mounts) drop(m wire.Mount) {
+	// A close alone would not do: a fork that waits for this volume has a copy of the socket.
+	_ = syscall.Shutdown(all.control[m], syscall.SHUT_RDWR)
 	syscall.Close(all.control[m])
 	delete(all.control, m)
 	_ = syscall.Unmount(m.Path, syscall.MNT_DETACH)
