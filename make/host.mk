@@ -1,4 +1,4 @@
-# make test-host [HOSTS='Debian12|Debian13|ARM64'] [FIRECRACKER=directory]
+# make test-host [HOSTS='Debian12|Debian13|ARM64'] [FIRECRACKER=directory] [HOST_FLAGS='-quick -hold 1h']
 # follows docs/install.md on stock Debian machines, which are emulated.
 .PHONY: test-host
 
@@ -11,4 +11,4 @@ test-host:
 	ls '$(RELEASE_DIR)'/dist/*.deb || $(IN_RELEASE) dist-server
 	$(if $(findstring ARM64,$(HOSTS)),$(MAKE) dist-server DIST=bin/packages ARCH=arm64)
 	CGO_ENABLED=0 $(GO_TEST) -tags host -timeout 0 -v -run 'Test($(HOSTS))$$' ./e2e/host \
-		-args -dist '$(abspath bin/packages)' -firecracker '$(abspath $(FIRECRACKER))'
+		-args -dist '$(abspath bin/packages)' -firecracker '$(abspath $(FIRECRACKER))' $(HOST_FLAGS)

@@ -11,17 +11,21 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
+	"github.com/brig-sandbox/brig/internal/template/builtin"
+	"github.com/brig-sandbox/brig/internal/template/layerstore"
 	"github.com/brig-sandbox/brig/internal/testenv"
 )
 
 var (
 	dist        = flag.String("dist", "", "the directory of the packages under test")
 	firecracker = flag.String("firecracker", "", "a directory with Firecracker and its jailer, for Debian 13 to run microVMs with")
+	quick       = flag.Bool("quick", false, "give the machine the seed's packages for base, which it takes an hour to install")
 	hold        = flag.Duration("hold", 0, "how long a machine stays up after a failure, to be looked at")
 )
 
@@ -128,9 +132,25 @@ func (u *user) awaitServer(t *testing.T) {
 func (u *user) firstStart(t *testing.T) {
 	const mounts = "findmnt -rno TARGET,PROPAGATION | grep -Ev '^/var/lib/brig|^/run/(user|credentials)/|binfmt_misc'"
 	before := u.sh(t, mounts)
+	if *quick {
+		u.giveBase(t)
+	}
 	u.sh(t, "sudo systemctl enable --now brig")
 	u.awaitServer(t)
 	u.expect(t, mounts, before)
+}
+
+func (u *user) giveBase(t *testing.T) {
+	seed, err := layerstore.Open(filepath.Join(testenv.Cache(), "seed", "layers"))
+	must(t, err)
+	layers, found := builtin.Base.System(seed)
+	if !found || u.arch != runtime.GOARCH {
+		t.Fatalf("`make seed` has made no base for %s", u.arch)
+	}
+	for _, name := range []string{layerstore.Hex(layers[0].Digest) + ".tar", "system-" + builtin.Base.PackagesKey() + ".json"} {
+		u.upload(t, filepath.Join(seed.Path(), name), "layers/"+name)
+	}
+	u.sh(t, "sudo install -d -m 700 /var/lib/brig; sudo chown -R root: layers; sudo mv layers /var/lib/brig")
 }
 
 // work leaves the sandbox "work" and a copy, whose id is in the file "copy", each with a process and with a file that is only in memory.

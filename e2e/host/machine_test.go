@@ -56,12 +56,12 @@ func boot(t *testing.T, image, arch string, nested bool) *machine {
 	m := &machine{address: freeAddress(t), console: filepath.Join(work, "console"), exited: make(chan struct{})}
 	m.login = &ssh.ClientConfig{User: "user", Auth: []ssh.AuthMethod{ssh.PublicKeys(key)}, HostKeyCallback: ssh.InsecureIgnoreHostKey()}
 
-	emulator, cpus := emulators[arch], "2"
+	emulator := emulators[arch]
 	if nested {
-		emulator, cpus = strings.Replace(emulator, "svm=off", "svm=on", 1), "1"
+		emulator = strings.Replace(emulator, "svm=off", "svm=on", 1)
 	}
 	proxyHost, proxyPort, _ := net.SplitHostPort(mirrorProxy(t, read(t, filepath.Join(image, "sources.list"))))
-	args := append(strings.Fields(emulator), "-accel", "tcg,tb-size=512", "-smp", cpus, "-m", "4G", "-nodefaults", "-display", "none",
+	args := append(strings.Fields(emulator), "-accel", "tcg,tb-size=512", "-m", "4G", "-nodefaults", "-display", "none",
 		"-serial", "file:"+m.console, "-kernel", filepath.Join(image, "kernel"), "-initrd", filepath.Join(image, "initrd"),
 		"-append", "root=/dev/vda console=ttyS0 console=ttyAMA0 net.ifnames=0 no_timer_check mitigations=off",
 		"-drive", "if=virtio,format=raw,snapshot=on,file="+filepath.Join(image, "disk"), "-device", "virtio-rng-pci",
