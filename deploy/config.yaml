@@ -38,6 +38,10 @@
 #snapshot-interval: 1m
 #snapshot-retention: 168h
 
+# Examples: a proxy for all outside connections, and a mirror for the built-in templates and the guest kernel.
+#egress-proxy: http://proxy.example.com:3128
+#debian-mirror: http://mirror.example.com/debian
+
 # Example: private ranges that sandboxes' policies may reach. The default is none.
 #egress-allow-private: [10.20.0.0/16]
 

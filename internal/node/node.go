@@ -110,6 +110,8 @@ type Config struct {
 	// OpenDriver is called once for each runtime that is needed.
 	OpenDriver func(runtime string) (driver.Driver, error)
 
+	// Drained starts the node as a drain leaves it: it starts no machine until an Undrain.
+	Drained  bool
 	Capacity Capacity
 	// DefaultResources is the size that readiness is judged by.
 	DefaultResources sandbox.Resources
@@ -160,8 +162,10 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	if err := n.sandboxes.adoptAll(ctx); err != nil {
 		return nil, errors.Join(err, n.Close())
 	}
-	if err := n.RunAwaited(ctx); err != nil {
-		return nil, errors.Join(err, n.Close())
+	if !config.Drained {
+		if err := n.RunAwaited(ctx); err != nil {
+			return nil, errors.Join(err, n.Close())
+		}
 	}
 	pressure := &pressureMonitor{base: n.base, ledger: n.ledger, pools: n.pools, sandboxes: n.sandboxes, supervisors: n.supervisors}
 	n.tasks.spawn(pressure.run)
@@ -195,6 +199,7 @@ func assemble(ctx context.Context, config Config) (*Node, error) {
 	if n.ledger, err = newLedger(config.Capacity, config.Host, b.primary.info.Storage); err != nil {
 		return nil, errors.Join(err, b.runtimes.close())
 	}
+	n.ledger.draining.Store(config.Drained)
 	b.tasks = newTaskGroup(context.WithoutCancel(ctx))
 
 	n.admission = &admission{base: b, ledger: n.ledger, starting: make(chan struct{}, 4*runtime.NumCPU())}

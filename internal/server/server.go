@@ -30,14 +30,16 @@ import (
 // server is a host at work, a control plane, or both. A control plane alone has only its host's settings, catalog and cluster.
 type server struct {
 	host
-	dialer  *egress.Dialer
-	gateway *egress.Gateway
-	network control.NetworkConfig
-	volumes *volume.Store
-	node    *node.Node
-	builder *build.Builder
-	service *control.Service
-	nodes   func() []sandbox.NodeInfo
+	// shuttingDown is set if it runs only to suspend the sandboxes.
+	shuttingDown bool
+	dialer       *egress.Dialer
+	gateway      *egress.Gateway
+	network      control.NetworkConfig
+	volumes      *volume.Store
+	node         *node.Node
+	builder      *build.Builder
+	service      *control.Service
+	nodes        func() []sandbox.NodeInfo
 }
 
 // Serve sets up what is missing and serves until ctx ends. Sandboxes run on after it returns.
@@ -194,7 +196,7 @@ func (s *server) startNode(ctx context.Context) error {
 	s.node, err = node.Start(ctx, node.Config{
 		ID: s.nodeID(), Catalog: s.catalog, Images: s.templates, Store: s.snapshots, Links: links, Gateway: s.attachGateway, Log: slog.Default(),
 		Shared: s.cluster.shared, Permit: s.permit(), Attachments: []node.Attachment{attacher.Attach},
-		Runtime: s.runtime,
+		Runtime: s.runtime, Drained: s.shuttingDown,
 		OpenDriver: func(name string) (driver.Driver, error) {
 			return runtimes.Open(name, c.DriverConfig(name), c.RuntimeOptions())
 		},

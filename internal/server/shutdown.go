@@ -22,6 +22,9 @@ func Shutdown(ctx context.Context, config *Config, timeout time.Duration) error 
 	if err := config.check(); err != nil {
 		return err
 	}
+	if config.Cluster.enabled() {
+		return errors.New("this is a cluster's node: move its sandboxes away with `brig drain` while its server runs")
+	}
 	// Every machine has a link.
 	if links, _ := os.ReadDir(config.path(linksDir)); len(links) == 0 {
 		slog.Info("there is nothing to suspend", "data_dir", config.DataDir)
@@ -49,7 +52,7 @@ func Shutdown(ctx context.Context, config *Config, timeout time.Duration) error 
 
 // suspendAll needs the data directory's lock.
 func suspendAll(ctx context.Context, config *Config) (err error) {
-	s := &server{host: host{config: config}}
+	s := &server{host: host{config: config}, shuttingDown: true}
 	defer func() { err = errors.Join(err, s.close()) }()
 	if err := s.openLocked(ctx, io.Discard); err != nil {
 		return err

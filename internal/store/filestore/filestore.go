@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/lib/durable"
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/lib/keyed"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/catalog"
@@ -131,7 +132,7 @@ func (s *Store) Put(ctx context.Context, path string, record func(object string)
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(work)
+	defer hostfs.RemoveAll(work)
 	if content := filepath.Join(work, contentFile); info.IsDir() {
 		err = pack(ctx, path, content)
 	} else {
@@ -154,7 +155,7 @@ func (s *Store) Get(ctx context.Context, object, path string, mode fs.FileMode) 
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(work)
+	defer hostfs.RemoveAll(work)
 	if err := s.objects.Get(ctx, object, work); err != nil {
 		return err
 	}

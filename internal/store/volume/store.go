@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/brig-sandbox/brig/internal/lib/durable"
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -89,7 +90,7 @@ func (s *Store) Remove(id string) error {
 			v.root.Close()
 		}
 	}
-	return os.RemoveAll(filepath.Join(s.dir, id))
+	return hostfs.RemoveAll(filepath.Join(s.dir, id))
 }
 
 // Sweep removes every volume but those in keep: what a crash left half made or half removed.

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/brig-sandbox/brig/internal/guest/wire/volumewire"
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 )
 
 const (
@@ -52,7 +53,7 @@ func (v *Volume) load() error {
 		defer top.Close()
 		tree, err = measure(place{path: ".", dir: top, name: "."})
 	}
-	if err = errors.Join(err, os.RemoveAll(incoming), os.Mkdir(incoming, 0o700)); err != nil {
+	if err = errors.Join(err, hostfs.RemoveAll(incoming), os.Mkdir(incoming, 0o700)); err != nil {
 		root.Close()
 		return err
 	}
