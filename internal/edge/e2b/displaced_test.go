@@ -138,6 +138,43 @@ func TestADisplacedSandboxTakesATimeoutAndKeepsItsFiles(t *testing.T) {
 	})
 }
 
+func TestConnectingToADisplacedSandboxIsNoResume(t *testing.T) {
+	run(t, func(t *testing.T, c *client) {
+		id := c.create(`{"timeout":200}`)
+		end, generation := c.info().EndAt, c.env.Node.Record(id).Generation
+		c.env.Displace(id)
+		// For a running sandbox, a connect neither shortens its time nor reboots it.
+		c.call("POST /sandboxes/ID/connect", `{"timeout":60,"memory":false}`, http.StatusOK)
+		c.wantInfo("running", end)
+		if got := c.env.Node.Record(id).Generation; got != generation {
+			t.Errorf("the sandbox went from generation %d to %d", generation, got)
+		}
+		c.env.Displace(id)
+		end = time.Now().Add(500 * time.Second)
+		c.call("POST /sandboxes/ID/connect", `{"timeout":500}`, http.StatusOK)
+		c.wantInfo("running", end)
+	})
+}
+
+func TestADisplacedSandboxCanBeForkedAndPaused(t *testing.T) {
+	run(t, func(t *testing.T, c *client) {
+		id := c.create(`{}`)
+		c.env.Displace(id)
+		forks := decode[[]struct{ Sandbox info }](t, c.call("POST /sandboxes/ID/fork", `{"timeout":1}`, http.StatusCreated))
+		if len(forks) != 1 || forks[0].Sandbox.SandboxID == "" {
+			t.Errorf("the fork gave %v", forks)
+		}
+		c.env.Displace(id)
+		c.call("POST /sandboxes/ID/pause", "", http.StatusNoContent)
+		c.wantInfo("paused", time.Now())
+		c.wantList("/sandboxes")
+		c.call("POST /sandboxes/ID/pause", "", http.StatusConflict)
+		c.call("POST /sandboxes/ID/timeout", `{"timeout":60}`, http.StatusConflict)
+		c.call("GET /health", "", http.StatusBadGateway)
+		c.call("POST /sandboxes/ID/connect", `{}`, http.StatusCreated)
+	})
+}
+
 func TestADisplacedSandboxIsKilledAtItsDeadline(t *testing.T) {
 	run(t, func(_ *testing.T, c *client) {
 		c.env.Displace(c.create(`{"timeout":60}`))
@@ -148,5 +185,21 @@ func TestADisplacedSandboxIsKilledAtItsDeadline(t *testing.T) {
 		c.call("GET /sandboxes/ID", "", http.StatusNotFound)
 		c.call("GET /health", "", http.StatusBadGateway)
 		c.wantList("/v2/sandboxes")
+	})
+}
+
+func TestADisplacedSandboxAutoPausesAtItsDeadline(t *testing.T) {
+	run(t, func(t *testing.T, c *client) {
+		id := c.create(`{"timeout":60,"autoPause":true}`)
+		c.env.Displace(id)
+		end := c.info().EndAt
+		time.Sleep(time.Until(end))
+		if got := c.info(); got.State != "paused" || got.EndAt.Before(end) {
+			t.Errorf("at its deadline of %v, the sandbox is %s with the end %v", end, got.State, got.EndAt)
+		}
+		c.wantList("/sandboxes")
+		c.wantList("/v2/sandboxes?state=paused", id)
+		c.call("GET /files?path=/note", "", http.StatusBadGateway)
+		c.call("POST /sandboxes/ID/connect", `{}`, http.StatusCreated)
 	})
 }
