@@ -120,7 +120,7 @@ func (r *machineRunner) connect(m *machine, link *network.Link) error {
 		defer cancel()
 		return r.config.Dial(ctx, link)
 	}, 0)
-	m.agent = agent.NewClient(m.conns).WithPatience(m.runtime.scale(agent.DefaultPatience))
+	m.agent = agent.NewClient(m.conns).WithTimeout(m.runtime.scale(agent.DefaultTimeout))
 	if link == nil || r.config.Gateway == nil {
 		return nil
 	}

@@ -10,7 +10,7 @@ import (
 
 // Agent returns a client that follows a sandbox through pauses and rewinds.
 func (n *Node) Agent(id string) *agent.Client {
-	return agent.NewClient(n.Transport(id)).WithPatience(n.primary.scale(agent.DefaultPatience))
+	return agent.NewClient(n.Transport(id)).WithTimeout(n.primary.scale(agent.DefaultTimeout))
 }
 
 // Transport returns what the client from [Node.Agent] calls through.

@@ -146,7 +146,7 @@ func (r *Rig) Launch(t testing.TB, spec driver.Spec) *Guest {
 	machine, err := r.Start(ctx, spec)
 	check(t, err)
 	pool := agent.NewPool(func(ctx context.Context) (net.Conn, error) { return spec.Link.Dial(ctx, wire.Port) }, 1)
-	g := &Guest{Machine: machine, ID: spec.ID, Agent: agent.NewClient(pool).WithPatience(r.patience()), rig: r, pool: pool}
+	g := &Guest{Machine: machine, ID: spec.ID, Agent: agent.NewClient(pool).WithTimeout(r.patience()), rig: r, pool: pool}
 	t.Cleanup(func() {
 		pool.Close()
 		g.Adopt(t) // The driver may have been reopened.

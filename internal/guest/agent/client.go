@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// DefaultPatience is how long an agent may take over an answer or a frame.
-	DefaultPatience = time.Minute
+	// DefaultTimeout is how long an agent may take over an answer or a frame.
+	DefaultTimeout = time.Minute
 	// slowFactor multiplies the timeout for work on whole trees, and for a boot.
 	slowFactor = 30
 )
@@ -30,11 +30,11 @@ type Client struct {
 
 // NewClient returns a client that reaches its agent through transport.
 func NewClient(transport Transport) *Client {
-	return &Client{transport: transport, timeout: DefaultPatience}
+	return &Client{transport: transport, timeout: DefaultTimeout}
 }
 
-// WithPatience returns a copy of c with timeout in place of [DefaultPatience].
-func (c *Client) WithPatience(timeout time.Duration) *Client {
+// WithTimeout returns a copy of c with timeout in place of [DefaultTimeout].
+func (c *Client) WithTimeout(timeout time.Duration) *Client {
 	return &Client{transport: c.transport, timeout: timeout}
 }
 

@@ -105,8 +105,8 @@ func TestAMisbehavingAgentFailsTheCall(t *testing.T) {
 	}
 	t.Run("silence", func(t *testing.T) {
 		for _, err := range []error{
-			ping(scripted(t, ok[:3], false).WithPatience(50 * time.Millisecond)),
-			read(scripted(t, file, false).WithPatience(50 * time.Millisecond)),
+			ping(scripted(t, ok[:3], false).WithTimeout(50 * time.Millisecond)),
+			read(scripted(t, file, false).WithTimeout(50 * time.Millisecond)),
 		} {
 			if sandbox.CodeOf(err) != sandbox.CodeTimeout {
 				t.Errorf("got %v", err)
