@@ -9,7 +9,6 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/lib/keyed"
-	"github.com/brig-sandbox/brig/internal/store/snapshot"
 )
 
 // snapshotCache keeps recent snapshots unpacked, as a driver restores them.
@@ -69,7 +68,7 @@ func (c *snapshotCache) get(ctx context.Context, d *runtimeDriver, object string
 
 	dir, err := d.newWorkDir()
 	if err != nil {
-		return nil, snapshot.Explain(err)
+		return nil, err
 	}
 	defer hostfs.RemoveAll(dir)
 	if err := fetch(dir); err != nil {

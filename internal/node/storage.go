@@ -109,7 +109,7 @@ func (s *snapshotStorage) unpack(ctx context.Context, snap sandbox.Snapshot) (*u
 		return explainStoreTimeout(s.config.Store.Get(ctx, snap.Object, dir))
 	})
 	if err != nil {
-		return nil, err
+		return nil, snapshot.Explain(err)
 	}
 	return &unpacked{Snapshot: snap, dir: entry.dir, runtime: d, release: func() { s.cache.put(entry) }}, nil
 }
