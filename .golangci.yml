@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [e2e, full, cluster, firecracker, host, kubelet, nested]
+  build-tags: [e2e, node, full, cluster, firecracker, host, kubelet, nested]
 linters:
   default: standard
   enable:

@@ -1,7 +1,11 @@
 # The JavaScript clients that the end-to-end tests drive, and the checks of those tests.
 .PHONY: node-modules lint-js
 
+# The build tag of those tests, if Node.js is as new as the clients need. Debian 12's and Ubuntu 24.04's is not.
+NEW_NODE = $(shell printf '%s\n' v20.18.1 "$$(node --version 2>/dev/null)" | sort --version-sort --check=quiet && echo node)
+
 node-modules: e2e/node_modules/.package-lock.json
+	@test '$(NEW_NODE)' || { echo "E2B's clients and Playwright need Node.js 20.18.1 or later."; exit 1; }
 
 e2e/node_modules/.package-lock.json: e2e/package.json e2e/package-lock.json
 	cd e2e && npm ci --ignore-scripts

@@ -19,16 +19,17 @@ test-packages:
 test-unit: | console
 	CGO_ENABLED=0 go test -trimpath ./...
 
-test-e2e: seed node-modules | test-unit
-	CGO_ENABLED=0 BRIG_TEST_RUNTIMES=gvisor $(GO_TEST) -tags e2e $(call tagged,e2e,./e2e ./internal)
+test-e2e: seed | test-unit
+	$(if $(NEW_NODE),$(MAKE) node-modules,@echo "The tests that use E2B's clients or a browser are left out: they need Node.js 20.18.1 or later.")
+	CGO_ENABLED=0 BRIG_TEST_RUNTIMES=gvisor $(GO_TEST) -tags 'e2e $(NEW_NODE)' $(call tagged,e2e$(NEW_NODE:%=|%),./e2e ./internal)
 
 # Without hardware virtualization QEMU emulates the CPU.
 test-full test-race: export BRIG_TEST_RUNTIMES = qemu$(if $(REAL_FIRECRACKER),$(comma)firecracker)
-test-full test-race: TAGS = 'e2e full $(REAL_FIRECRACKER)'
+test-full test-race: TAGS = 'e2e node full $(REAL_FIRECRACKER)'
 comma := ,
 
 test-full: test-packages seed-vm seaweedfs postgresql failpoints node-modules release
-	CGO_ENABLED=0 $(GO_TEST) -tags $(TAGS) -run "$$(scripts/full-tests)" $(call tagged,e2e|full,./e2e)
+	CGO_ENABLED=0 $(GO_TEST) -tags $(TAGS) -run "$$(scripts/full-tests)" $(call tagged,e2e|node|full,./e2e)
 
 # All packages but the end-to-end ones, and one of those with a server that has the detector too.
 test-race: test-packages seed-vm seaweedfs postgresql

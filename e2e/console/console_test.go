@@ -1,4 +1,4 @@
-//go:build e2e
+//go:build node
 
 // Package console_test drives the web console in Chromium, inside the test's sealed namespace.
 package console_test

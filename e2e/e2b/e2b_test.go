@@ -1,4 +1,4 @@
-//go:build e2e
+//go:build node
 
 // Package e2b_test drives a real server with E2B's published SDK and CLI.
 package e2b_test

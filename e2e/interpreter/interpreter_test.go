@@ -199,5 +199,3 @@ func TestATemplateWithoutTheInterpreterSaysSo(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
-
-func TestE2B(t *testing.T) { harness.Shared(t).RunNode(t, "e2b.test.js") }

@@ -15,7 +15,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -208,17 +207,4 @@ func TestNetSetChangesOnlyWhatItIsGiven(t *testing.T) {
 			t.Errorf("%v: %v, %s", flags, err, output)
 		}
 	}
-}
-
-func TestE2B(t *testing.T) {
-	// The key comes back as it is, and backwards, which no mask could know for a secret.
-	world.Mux.HandleFunc("/echo-key", func(w http.ResponseWriter, r *http.Request) {
-		backwards := []byte(r.Header.Get("X-Key"))
-		slices.Reverse(backwards)
-		w.Header().Set("Content-Encoding", "gzip")
-		out := gzip.NewWriter(w)
-		defer out.Close()
-		fmt.Fprintln(out, r.Header.Get("X-Key"), string(backwards), r.Header.Get("X-Plain"))
-	})
-	harness.Shared(t).RunNode(t, "network.test.js")
 }
