@@ -141,3 +141,29 @@ func TestAMachineThatCannotBeFrozenAtItsDeadlineIsEnded(t *testing.T) {
 		r.wantMachines(0)
 	})
 }
+
+func TestADeadlineInterruptsARequestThatLetsTheGuestRun(t *testing.T) {
+	simulate(t, func(t *testing.T, r rig) {
+		checkpointing, pausing := r.create(timingOut(sandbox.TimeoutEnd)), r.create(timingOut(sandbox.TimeoutEnd))
+		r.Store.Hang(nodetest.Put)
+		checkpoint := inBackground(func() error {
+			_, err := r.Checkpoint(t.Context(), checkpointing, "")
+			return err
+		})
+		pause := inBackground(func() error {
+			_, _, err := r.Pause(t.Context(), pausing, sandbox.Pause{ClearDeadline: true})
+			return err
+		})
+		wait(20 * time.Second)
+		wantCode(t, <-checkpoint, sandbox.CodeUnavailable)
+		r.wantEnding(checkpointing, sandbox.CauseTimeout)
+
+		// A pause that was asked for in time has stopped its guest, and may finish.
+		wait(time.Minute)
+		equal(t, "frozen", r.Machine(pausing).Frozen(), true)
+		r.Store.Heal()
+		check(t, <-pause)
+		wait(time.Minute)
+		r.wantPhase(pausing, sandbox.PhaseSuspended)
+	})
+}

@@ -297,3 +297,21 @@ func TestUnusedTemplateSnapshotsAreRemoved(t *testing.T) {
 		}
 	})
 }
+
+// An older release indexed a displaced sandbox by its retention, and not by a deadline that suspends.
+func TestRecordsThatAnOlderReleaseIndexed(t *testing.T) {
+	simulate(t, func(t *testing.T, r rig) {
+		early, late := r.create(), r.create(timingOut(sandbox.TimeoutSuspend))
+		r.displace()
+		r.AlterCatalog(`UPDATE sandboxes SET due_at = CASE id WHEN '` + early + `' THEN 1 END`)
+		wait(time.Minute)
+		r.wantPhase(early, sandbox.PhaseDisplaced)
+		due, err := r.Catalog.DueSandboxes(t.Context(), r.Config.ID, time.Now(), 10)
+		check(t, err)
+		equal(t, "sandboxes that are still due", len(due), 0)
+
+		_, err = r.readNote(r.Agent(late))
+		wantCode(t, err, sandbox.CodeSandboxPaused)
+		r.wantHistory(late, "suspended memory_pressure", "suspended timeout")
+	})
+}

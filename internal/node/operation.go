@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/lib/failpoint"
@@ -32,7 +33,9 @@ type operation struct {
 	abort context.CancelCauseFunc
 	// cancelRolling is set during a rolling snapshot. table.mu guards it.
 	cancelRolling context.CancelFunc
-	unlock        func()
+	// stopsGuest is set once the guest stands still for the rest of the operation.
+	stopsGuest atomic.Bool
+	unlock     func()
 
 	// retrying is set if the supervisor's last try at this step failed, which the history has already.
 	retrying bool

@@ -125,6 +125,7 @@ func (op *operation) suspend(ctx context.Context, pause sandbox.Pause, cause san
 	defer end(&err)
 	undo := func(err error) error { return op.snapshotFailed(ctx, cause, errors.Join(err, op.syncMachine())) }
 
+	op.stopsGuest.Store(!pause.FilesOnly)
 	op.resident.closeToCalls(ctx)
 	c, err := op.capture(ctx, sandbox.SnapshotSuspend, pause.FilesOnly)
 	if err != nil {
@@ -145,6 +146,7 @@ func (op *operation) commitSuspend(ctx context.Context, c *captured, pause sandb
 	if err := m.freeze(ctx); err != nil {
 		return op.machines.explain(m, err)
 	}
+	op.stopsGuest.Store(true)
 	if err := op.snapshots.store(ctx, c); err != nil {
 		return err
 	}

@@ -118,6 +118,7 @@ func (op *operation) rollBack(ctx context.Context, to sandbox.Snapshot) error {
 		if err := r.machine.freeze(ctx); err != nil {
 			return op.machines.explain(r.machine, err)
 		}
+		op.stopsGuest.Store(true)
 	}
 	return op.restore(ctx, restoreRequest{snapshotID: to.ID, resources: to.Resources, cause: sandbox.CauseRollback, rollback: true})
 }

@@ -152,10 +152,10 @@ func TestTeamsTakeTurnsOnAFullHost(t *testing.T) {
 			request(t.Context(), team)
 		}
 		ctx, cancel := context.WithCancel(t.Context())
-		impatient := request(ctx, "modest")
+		abandoned := request(ctx, "modest")
 		equal(t, "queued", r.Info().Queued, 5)
 		cancel()
-		if err := <-impatient; !errors.Is(err, context.Canceled) {
+		if err := <-abandoned; !errors.Is(err, context.Canceled) {
 			t.Fatalf("a request that left got %v", err)
 		}
 

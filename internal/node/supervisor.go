@@ -10,8 +10,8 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
-// slotLockTimeout is how long a supervisor keeps one of the node's slots while it waits for its sandbox's lock.
-const slotLockTimeout = time.Second
+// rollingLockTimeout is how long a rolling snapshot keeps others from their turn while it waits for its sandbox's lock.
+const rollingLockTimeout = time.Second
 
 // supervisor carries out what [sandbox.Next] decides for one sandbox, one step
 // at a time. Nothing else changes a sandbox unasked.
@@ -110,20 +110,16 @@ func (s *supervisor) exit() bool {
 // takeInTurn waits for a slot if plan needs one, and takes the step. Whatever
 // may change the plan ends that wait, the sandbox's deadline included.
 func (s *supervisor) takeInTurn(ctx context.Context, plan sandbox.Plan, deadline time.Time) {
-	lockCtx := ctx
+	if !deadline.After(time.Now()) {
+		deadline = time.Time{}
+	}
 	if slots := s.set.slotsFor(plan); slots != nil {
-		if deadline.Before(time.Now()) {
-			deadline = time.Time{}
-		}
 		if !s.wait(ctx, deadline, slots) {
 			return
 		}
 		defer func() { <-slots }()
-		var cancel context.CancelFunc
-		lockCtx, cancel = context.WithTimeout(ctx, slotLockTimeout)
-		defer cancel()
 	}
-	op, err := s.set.sandboxes.acquire(lockCtx, s.id)
+	op, err := s.acquire(ctx, plan.Step, deadline)
 	if err != nil {
 		return // The plan is made again.
 	}
@@ -142,6 +138,23 @@ func (s *supervisor) takeInTurn(ctx context.Context, plan sandbox.Plan, deadline
 	if current := sandbox.Next(sb, seen, now); current.Due(now) && current.Step == plan.Step && current.Cause == plan.Cause {
 		s.noteOutcome(current, op.takeStep(ctx, current))
 	}
+}
+
+// acquire waits for the sandbox's lock, but not past deadline unless that is zero.
+func (s *supervisor) acquire(ctx context.Context, step sandbox.Step, deadline time.Time) (*operation, error) {
+	switch step {
+	case sandbox.StepTimeOut:
+		stop := s.set.sandboxes.preemptOverdue(s.id)
+		defer stop()
+	case sandbox.StepSnapshot:
+		deadline = time.Now().Add(rollingLockTimeout)
+	}
+	if !deadline.IsZero() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline)
+		defer cancel()
+	}
+	return s.set.sandboxes.acquire(ctx, s.id)
 }
 
 // noteOutcome starts, lengthens or ends the back-off of plan's step.

@@ -110,11 +110,24 @@ func (t *sandboxTable) cancelRolling(id string) {
 // each operation that holds the lock, until stop is called.
 func (t *sandboxTable) preempt(id string) (stop func()) {
 	t.cancelRolling(id)
+	return t.abortAfter(id, preemptGrace, func(*operation) bool { return true })
+}
+
+// preemptOverdue is preempt after [overdueGrace], for the operations that let a guest run past its deadline.
+func (t *sandboxTable) preemptOverdue(id string) (stop func()) {
+	return t.abortAfter(id, overdueGrace, func(op *operation) bool {
+		r := t.residents[id]
+		return r != nil && r.current().Overdue(time.Now()) && !op.stopsGuest.Load()
+	})
+}
+
+// abortAfter aborts the holders of a sandbox's lock that pick chooses, from grace on. pick runs under t.mu.
+func (t *sandboxTable) abortAfter(id string, grace time.Duration, pick func(*operation) bool) (stop func()) {
 	ctx, stop := context.WithCancel(context.Background())
 	go func() {
-		for wait := preemptGrace; sleep(ctx, wait); wait = 100 * time.Millisecond {
+		for wait := grace; sleep(ctx, wait); wait = 100 * time.Millisecond {
 			t.mu.Lock()
-			if op := t.holders[id]; op != nil && ctx.Err() == nil {
+			if op := t.holders[id]; op != nil && ctx.Err() == nil && pick(op) {
 				op.abort(errAborted)
 			}
 			t.mu.Unlock()

@@ -35,8 +35,9 @@ const (
 	callGrace = 2 * time.Second
 	// preemptGrace is how long a delete or a fence waits for the operation in progress before it aborts it.
 	preemptGrace = 2 * time.Second
-	// closeGrace is the same for [Node.Close].
-	closeGrace = 10 * time.Second
+	// overdueGrace is the same for a deadline, and closeGrace for [Node.Close].
+	overdueGrace = 10 * time.Second
+	closeGrace   = 10 * time.Second
 )
 
 // copyTimeout bounds the writing or reading of a snapshot: five minutes, and a second for every 2 MiB.

@@ -43,10 +43,11 @@ func (s Volumes) Usage(_ context.Context, v sandbox.Volume) (int64, error) {
 // SetQuota puts the record's quota in force.
 func (s Volumes) SetQuota(_ context.Context, v sandbox.Volume) error {
 	files, err := s.Store.Open(v)
-	if err == nil {
-		files.SetQuota(v.QuotaMiB)
+	if err != nil {
+		return err
 	}
-	return err
+	files.SetQuota(v.QuotaMiB)
+	return nil
 }
 
 // Remove deletes a volume's files.

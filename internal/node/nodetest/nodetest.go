@@ -7,7 +7,9 @@ import (
 	"context"
 	"database/sql"
 	"log/slog"
+	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 
@@ -38,6 +40,24 @@ type Env struct {
 	running     bool
 }
 
+// emptyCatalog returns the file of a new catalog. Copying it is much faster than migrating one for each test.
+var emptyCatalog = sync.OnceValues(func() ([]byte, error) {
+	dir, err := os.MkdirTemp("", "nodetest")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	path := filepath.Join(dir, "catalog.db")
+	records, err := catalog.Open(context.Background(), path)
+	if err != nil {
+		return nil, err
+	}
+	if err := records.Close(); err != nil {
+		return nil, err
+	}
+	return os.ReadFile(path)
+})
+
 // Start returns a node called "node", which the end of the test stops. The
 // catalog has the default team. There are no warm pools or rolling snapshots,
 // unless an option turns them on.
@@ -45,6 +65,9 @@ func Start(t testing.TB, options ...func(*node.Config)) *Env {
 	t.Helper()
 	dir := t.TempDir()
 	path := filepath.Join(dir, "catalog.db")
+	empty, err := emptyCatalog()
+	check(t, err)
+	check(t, os.WriteFile(path, empty, 0o600))
 	records, err := catalog.Open(t.Context(), path)
 	check(t, err)
 	t.Cleanup(func() { check(t, records.Close()) })
@@ -132,13 +155,14 @@ func (e *Env) Machine(id string) *fakedriver.Machine {
 // BreakCatalog makes every read and write of sandboxes and snapshots fail, until repair is called.
 func (e *Env) BreakCatalog() (repair func()) {
 	e.t.Helper()
-	e.alterCatalog(`ALTER TABLE sandboxes RENAME TO sandboxes_away; ALTER TABLE snapshots RENAME TO snapshots_away`)
+	e.AlterCatalog(`ALTER TABLE sandboxes RENAME TO sandboxes_away; ALTER TABLE snapshots RENAME TO snapshots_away`)
 	return func() {
-		e.alterCatalog(`ALTER TABLE sandboxes_away RENAME TO sandboxes; ALTER TABLE snapshots_away RENAME TO snapshots`)
+		e.AlterCatalog(`ALTER TABLE sandboxes_away RENAME TO sandboxes; ALTER TABLE snapshots_away RENAME TO snapshots`)
 	}
 }
 
-func (e *Env) alterCatalog(statements string) {
+// AlterCatalog runs SQL statements in one transaction, behind the catalog's back.
+func (e *Env) AlterCatalog(statements string) {
 	e.t.Helper()
 	db, err := sql.Open("sqlite", "file:"+e.catalogPath+"?_pragma=busy_timeout(10000)")
 	check(e.t, err)

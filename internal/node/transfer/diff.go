@@ -43,9 +43,10 @@ func (s *Service) Diff(ctx context.Context, from *sandbox.Snapshot, sb sandbox.S
 	}
 	err = s.Host.Inspect(ctx, *from, func(old *agent.Client) error {
 		before, err := layer.Scan(ctx, old)
-		if err == nil {
-			changes, err = withoutCopies(ctx, compare(before.Without(sb.VolumePaths()...), after), old, guest)
+		if err != nil {
+			return err
 		}
+		changes, err = withoutUnchanged(ctx, compare(before.Without(sb.VolumePaths()...), after), old, guest)
 		return err
 	})
 	return changes, err
@@ -63,24 +64,24 @@ func sameButForTimes(c layer.Change) bool {
 		a.LinkTarget == b.LinkTarget && (a.Size == b.Size || !a.Mode.IsRegular())
 }
 
-// withoutCopies settles by content the files that differ in their change time
+// withoutUnchanged compares by content the files that differ in their change time
 // alone. Booting from files gives all of them a new one, and on gVisor rounds
 // their modification time too; but so does an edit that hides itself.
-func withoutCopies(ctx context.Context, changes []layer.Change, before, after *agent.Client) ([]layer.Change, error) {
-	doubtful := map[string]bool{}
+func withoutUnchanged(ctx context.Context, changes []layer.Change, before, after *agent.Client) ([]layer.Change, error) {
+	candidates := map[string]bool{}
 	for _, c := range changes {
 		if sameButForTimes(c) && time.Duration(c.After.ModTime-c.Before.ModTime).Abs() < time.Second {
-			doubtful[c.Path] = true
+			candidates[c.Path] = true
 		}
 	}
-	if len(doubtful) == 0 {
+	if len(candidates) == 0 {
 		return changes, nil
 	}
-	old, err := digests(ctx, before, doubtful)
+	old, err := digests(ctx, before, candidates)
 	if err != nil {
 		return nil, err
 	}
-	current, err := digests(ctx, after, doubtful)
+	current, err := digests(ctx, after, candidates)
 	if err != nil {
 		return nil, err
 	}

@@ -56,14 +56,14 @@ func (s *Service) Export(ctx context.Context, snap sandbox.Snapshot, memory bool
 // fetchMemory makes dir, puts the runtime's files in it, and returns the path of their root.
 func (s *Service) fetchMemory(ctx context.Context, snap sandbox.Snapshot, dir string) (string, error) {
 	root, err := s.Templates.FindRoot(ctx, snap.Root)
-	if err == nil {
-		err = os.Mkdir(dir, 0o700)
+	if err != nil {
+		return "", err
 	}
-	if err == nil {
-		err = s.Store.Get(ctx, snap.Object, dir)
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return "", err
 	}
-	if err == nil {
-		err = hostfs.RemoveAll(filepath.Join(dir, snapshot.LayerFile)) // An imported snapshot has one.
+	if err := s.Store.Get(ctx, snap.Object, dir); err != nil {
+		return "", err
 	}
-	return root.Path, err
+	return root.Path, hostfs.RemoveAll(filepath.Join(dir, snapshot.LayerFile)) // An imported snapshot has one.
 }

@@ -50,13 +50,11 @@ func (s *Service) store(ctx context.Context, in *archive.Reader, team, name stri
 		Changes: func(content io.Reader) error { return saveChanges(content, filepath.Join(dir, snapshot.LayerFile)) },
 	}
 	if memory {
-		if err = s.unpackWithMemory(ctx, in, sink, dir); err == nil {
-			snap.Stamp, snap.Root = header.Memory.Stamp, header.Memory.Root
+		if err := s.unpackWithMemory(ctx, in, sink, dir); err != nil {
+			return snap, err
 		}
-	} else {
-		err = in.Unpack(sink)
-	}
-	if err != nil {
+		snap.Stamp, snap.Root = header.Memory.Stamp, header.Memory.Root
+	} else if err := in.Unpack(sink); err != nil {
 		return snap, err
 	}
 	// Reading the layers is what refuses a hostile one.

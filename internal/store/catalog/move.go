@@ -154,7 +154,8 @@ func copyTable(ctx context.Context, from, to session, table string) error {
 			text, _ := value.(string)
 			size += len(text)
 		}
-		if batch = append(batch, values...); len(batch) < moveBatchRows*len(columns) && size < moveBatchBytes {
+		batch = append(batch, values...)
+		if len(batch) < moveBatchRows*len(columns) && size < moveBatchBytes {
 			return nil
 		}
 		full := batch
@@ -185,25 +186,31 @@ func insertRows(ctx context.Context, tx session, table string, columns []string,
 func (c *Catalog) FinishMove(ctx context.Context, node string) error {
 	return c.write(ctx, moveScope, func(ctx context.Context, tx session) error {
 		finished, err := tx.exec(ctx, `DELETE FROM settings WHERE name = $1`, unfinishedSetting)
-		if err == nil && finished == 0 {
-			err = ErrMoved
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			_, err = tx.exec(ctx, `INSERT INTO nodes (id, term, held_until, lost) VALUES ($1, 1, 0, 1)`, node)
+		if finished == 0 {
+			return ErrMoved
 		}
+		_, err = tx.exec(ctx, `INSERT INTO nodes (id, term, held_until, lost) VALUES ($1, 1, 0, 1)`, node)
 		if err != nil {
 			return err
 		}
 		for q := (sandbox.SnapshotQuery{PageRequest: sandbox.PageRequest{Limit: moveBatchRows}}); ; {
 			found, err := snapshotPage(ctx, tx, q)
-			for _, snap := range found.Items {
-				if snap.OffHost = true; err == nil {
-					_, err = tx.exec(ctx, `UPDATE snapshots SET record = $2 WHERE id = $1`, snap.ID, record(snap))
-				}
-			}
-			if q.Cursor = found.Next; err != nil || q.Cursor == "" {
+			if err != nil {
 				return err
 			}
+			for _, snap := range found.Items {
+				snap.OffHost = true
+				if _, err := tx.exec(ctx, `UPDATE snapshots SET record = $2 WHERE id = $1`, snap.ID, record(snap)); err != nil {
+					return err
+				}
+			}
+			if found.Next == "" {
+				return nil
+			}
+			q.Cursor = found.Next
 		}
 	})
 }

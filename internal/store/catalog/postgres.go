@@ -30,12 +30,12 @@ const (
 	// A process has this many connections for reading, and as many for writing.
 	postgresConnections = 8
 	connectTimeout      = 5 * time.Second
-	// silence is how long a connection may go unacknowledged before it counts as broken.
-	silence = 10 * time.Second
-	// commitMemory is how long a writer has to learn what became of a commit.
-	commitMemory = time.Hour
-	// queuePatience is how long a write waits for those of its scope and process that came before it.
-	queuePatience = 20 * time.Second
+	// deadPeerTimeout is how long a connection may go unacknowledged before it counts as broken.
+	deadPeerTimeout = 10 * time.Second
+	// commitRetention is how long a writer has to learn what became of a commit.
+	commitRetention = time.Hour
+	// queueTimeout is how long a write waits for those of its scope and process that came before it.
+	queueTimeout = 20 * time.Second
 	// outageLogEvery keeps an outage from flooding the log.
 	outageLogEvery = 5 * time.Second
 	// escapeMark begins the stored form of text that PostgreSQL refuses.
@@ -71,7 +71,7 @@ func openPostgres(ctx context.Context, url string) (*Catalog, error) {
 		// The parser's own message may quote the password.
 		return nil, errors.New("the catalog's URL is not valid: write it as postgres://USER:PASSWORD@HOST/DATABASE")
 	}
-	config.ConnectTimeout, config.DialFunc = connectTimeout, dialImpatiently
+	config.ConnectTimeout, config.DialFunc = connectTimeout, dialWithKeepAlive
 	open, stop := context.WithCancel(context.WithoutCancel(ctx))
 	c := &Catalog{readers: stdlib.OpenDB(*config), writers: stdlib.OpenDB(*config), shared: true, stop: stop}
 	for _, pool := range []*sql.DB{c.readers, c.writers} {
@@ -88,13 +88,13 @@ func openPostgres(ctx context.Context, url string) (*Catalog, error) {
 	return c, nil
 }
 
-// dialImpatiently makes connections that break soon after the network does.
-func dialImpatiently(ctx context.Context, network, address string) (net.Conn, error) {
-	dialer := net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: silence / 2, Interval: time.Second}}
+// dialWithKeepAlive makes connections that break soon after the network does.
+func dialWithKeepAlive(ctx context.Context, network, address string) (net.Conn, error) {
+	dialer := net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: deadPeerTimeout / 2, Interval: time.Second}}
 	if network == "tcp" {
 		dialer.Control = func(_, _ string, socket syscall.RawConn) (err error) {
 			failure := socket.Control(func(fd uintptr) {
-				err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(silence.Milliseconds()))
+				err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(deadPeerTimeout.Milliseconds()))
 			})
 			return errors.Join(failure, err)
 		}
@@ -102,15 +102,15 @@ func dialImpatiently(ctx context.Context, network, address string) (net.Conn, er
 	return dialer.DialContext(ctx, network, address)
 }
 
-// beginning marks a transaction and takes its scope's lock. The timeout frees
+// beginStatement marks a transaction and takes its scope's lock. The timeout frees
 // that lock if the writer is cut off.
-const beginning = `WITH mark AS (INSERT INTO commits (id, at) VALUES ($1, now()))
+const beginStatement = `WITH mark AS (INSERT INTO commits (id, at) VALUES ($1, now()))
 	SELECT set_config('idle_in_transaction_session_timeout', '5s', true),
 	CASE WHEN $2 <> '' THEN pg_advisory_xact_lock(hashtextextended($2, 0)) END`
 
 func (e *postgresEngine) transact(ctx context.Context, scope string, fn func(session) error) error {
 	if scope != "" {
-		wait, cancel := context.WithTimeout(ctx, queuePatience)
+		wait, cancel := context.WithTimeout(ctx, queueTimeout)
 		defer cancel()
 		leave, err := e.scopes.Lock(wait, scope)
 		if err != nil {
@@ -123,11 +123,12 @@ func (e *postgresEngine) transact(ctx context.Context, scope string, fn func(ses
 		return err
 	}
 	mark := sandbox.NewID("")
-	if _, err = (session{e, tx}).exec(ctx, beginning, mark, scope); err == nil {
-		err = fn(session{e, tx})
+	defer func() { _ = tx.Rollback() }() // It does nothing after a commit.
+	within := session{e, tx}
+	if _, err := within.exec(ctx, beginStatement, mark, scope); err != nil {
+		return err
 	}
-	if err != nil {
-		_ = tx.Rollback()
+	if err := fn(within); err != nil {
 		return err
 	}
 	if err := tx.Commit(); err != nil && !e.committed(mark) {
@@ -157,7 +158,7 @@ func (e *postgresEngine) committed(mark string) bool {
 // ForgetCommits drops the marks of old transactions. Only a cluster's catalog has any.
 func (c *Catalog) ForgetCommits(ctx context.Context) (err error) {
 	if c.shared {
-		_, err = c.direct.exec(ctx, `DELETE FROM commits WHERE at < now() - make_interval(secs => $1)`, commitMemory.Seconds())
+		_, err = c.direct.exec(ctx, `DELETE FROM commits WHERE at < now() - make_interval(secs => $1)`, commitRetention.Seconds())
 	}
 	return err
 }

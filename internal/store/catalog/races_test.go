@@ -150,7 +150,7 @@ func TestWhatASandboxNeedsIsNotDeletedUnderIt(t *testing.T) {
 		wantCode(t, errs[0], "")
 		wantCode(t, errs[1], sandbox.CodeConflict)
 
-		v = volume("w", "doomed")
+		v = volume("w", "deleted")
 		check(a.InsertVolume(ctx, v, 2))
 		errs, _ = overlap(t, a, "volumes", func() error { return b.DeleteVolume(ctx, v) }, create("late", Change{}, mounting(v)))
 		wantCode(t, errs[0], "")
@@ -194,7 +194,7 @@ func TestNothingIsTakenFromANodeThatHasJoined(t *testing.T) {
 	ctx, first, second := t.Context(), insert(t, a, "first"), insert(t, a, "second")
 	must(a.LoseNode(ctx, NodeRecord{ID: "node", Term: must(b.JoinNode(ctx, "node", -time.Second))}))
 	take := func(sb sandbox.Sandbox) error {
-		return failure(a.TakeSandbox(ctx, sb, func(sb *sandbox.Sandbox) { sb.Node = "heir" }, happened(sandbox.EventRewound)))
+		return failure(a.TakeSandbox(ctx, sb, func(sb *sandbox.Sandbox) { sb.Node = "next" }, happened(sandbox.EventRewound)))
 	}
 	errs, waited := overlap(t, a, "events", func() error { return take(first) }, func() error {
 		_, err := b.JoinNode(ctx, "node", time.Hour)

@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"maps"
@@ -41,7 +40,10 @@ func (ch Change) store(ctx context.Context, tx session, sb sandbox.Sandbox) erro
 // or idempotency key is taken.
 func (c *Catalog) InsertSandbox(ctx context.Context, sb sandbox.Sandbox, with Change) error {
 	return c.write(ctx, sb.Team, func(ctx context.Context, tx session) error {
-		if err := cmp.Or(holdLease(ctx, tx, sb.Team, sb.Lease), account(ctx, tx, sandbox.Sandbox{}, sb)); err != nil {
+		if err := holdLease(ctx, tx, sb.Team, sb.Lease); err != nil {
+			return err
+		}
+		if err := account(ctx, tx, sandbox.Sandbox{}, sb); err != nil {
 			return err
 		}
 		_, err := tx.exec(ctx, `INSERT INTO sandboxes
@@ -52,16 +54,16 @@ func (c *Catalog) InsertSandbox(ctx context.Context, sb sandbox.Sandbox, with Ch
 		if isDuplicate(err) {
 			return NameTaken(sb.Name)
 		}
-		if err == nil {
-			err = insertLabels(ctx, tx, sb)
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			err = insertMounts(ctx, tx, sb)
+		if err := insertLabels(ctx, tx, sb); err != nil {
+			return err
 		}
-		if err == nil {
-			err = with.store(ctx, tx, sb)
+		if err := insertMounts(ctx, tx, sb); err != nil {
+			return err
 		}
-		return err
+		return with.store(ctx, tx, sb)
 	})
 }
 
@@ -96,10 +98,10 @@ func (c *Catalog) update(
 ) (sb sandbox.Sandbox, err error) {
 	id := seen.ID
 	err = c.write(ctx, seen.Team, func(ctx context.Context, tx session) error {
-		if sb, err = sandboxByID(ctx, tx, id); err == nil {
-			err = allow(ctx, tx, sb)
+		if sb, err = sandboxByID(ctx, tx, id); err != nil {
+			return err
 		}
-		if err != nil {
+		if err := allow(ctx, tx, sb); err != nil {
 			return err
 		}
 		before, labels := sb, maps.Clone(sb.Labels)
@@ -118,15 +120,15 @@ func (c *Catalog) update(
 		if isDuplicate(err) {
 			return NameTaken(sb.Name)
 		}
-		if err == nil && !maps.Equal(labels, sb.Labels) {
-			if _, err = tx.exec(ctx, `DELETE FROM sandbox_labels WHERE sandbox_id = $1`, id); err == nil {
-				err = insertLabels(ctx, tx, sb)
+		if err != nil {
+			return err
+		}
+		if !maps.Equal(labels, sb.Labels) {
+			if err := replaceLabels(ctx, tx, sb); err != nil {
+				return err
 			}
 		}
-		if err == nil {
-			err = with.store(ctx, tx, sb)
-		}
-		return err
+		return with.store(ctx, tx, sb)
 	})
 	return sb, err
 }
@@ -143,16 +145,19 @@ func (c *Catalog) DeleteSandbox(ctx context.Context, seen sandbox.Sandbox, event
 	id := seen.ID
 	return c.write(ctx, seen.Team, func(ctx context.Context, tx session) error {
 		sb, err := oneRecord[sandbox.Sandbox](ctx, tx, sandbox.NotFound(id), `DELETE FROM sandboxes WHERE id = $1 RETURNING record`, id)
-		if err = cmp.Or(err, checkEpoch(sb, seen)); err == nil {
-			_, err = tx.exec(ctx, `DELETE FROM snapshots WHERE sandbox_id = $1 AND name IS NULL`, id)
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			err = account(ctx, tx, sb, sandbox.Sandbox{Team: sb.Team, StateSince: event.At})
+		if err := checkEpoch(sb, seen); err != nil {
+			return err
 		}
-		if err == nil {
-			err = insertEvent(ctx, tx, sb, event)
+		if _, err := tx.exec(ctx, `DELETE FROM snapshots WHERE sandbox_id = $1 AND name IS NULL`, id); err != nil {
+			return err
 		}
-		return err
+		if err := account(ctx, tx, sb, sandbox.Sandbox{Team: sb.Team, StateSince: event.At}); err != nil {
+			return err
+		}
+		return insertEvent(ctx, tx, sb, event)
 	})
 }
 
@@ -243,6 +248,13 @@ func sandboxFilter(q sandbox.Query) (f filter) {
 		f.and("created_at >= ?", q.CreatedSince.UnixNano())
 	}
 	return f
+}
+
+func replaceLabels(ctx context.Context, tx session, sb sandbox.Sandbox) error {
+	if _, err := tx.exec(ctx, `DELETE FROM sandbox_labels WHERE sandbox_id = $1`, sb.ID); err != nil {
+		return err
+	}
+	return insertLabels(ctx, tx, sb)
 }
 
 func insertLabels(ctx context.Context, tx session, sb sandbox.Sandbox) error {

@@ -249,7 +249,7 @@ func TestLeases(t *testing.T) {
 func TestNodes(t *testing.T) {
 	onBoth(t, func(t *testing.T, c *Catalog) {
 		ctx, sb := t.Context(), insert(t, c, "a")
-		away := func(sb *sandbox.Sandbox) { sb.Node = "heir" }
+		away := func(sb *sandbox.Sandbox) { sb.Node = "next" }
 		first := NodeRecord{ID: "node", Term: must(c.JoinNode(ctx, "node", time.Hour))}
 		wantList(t, must(c.Nodes(ctx)), first)
 		same(t, must(c.LoseNode(ctx, first)), false)

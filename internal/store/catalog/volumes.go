@@ -55,12 +55,13 @@ func (c *Catalog) VolumesOnNode(ctx context.Context, node string) (map[string]bo
 func (c *Catalog) UpdateVolume(ctx context.Context, seen sandbox.Volume, edit func(*sandbox.Volume) error) (v sandbox.Volume, err error) {
 	err = c.write(ctx, seen.Team, func(ctx context.Context, tx session) error {
 		v, err = oneRecord[sandbox.Volume](ctx, tx, sandbox.VolumeNotFound(seen.Name), `SELECT record FROM volumes WHERE id = $1`, seen.ID)
-		if err == nil {
-			err = edit(&v)
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			_, err = tx.exec(ctx, `UPDATE volumes SET node = $2, object = $3, record = $4 WHERE id = $1`, v.ID, v.Node, orNull(v.Object), record(v))
+		if err := edit(&v); err != nil {
+			return err
 		}
+		_, err = tx.exec(ctx, `UPDATE volumes SET node = $2, object = $3, record = $4 WHERE id = $1`, v.ID, v.Node, orNull(v.Object), record(v))
 		return err
 	})
 	return v, err

@@ -3,7 +3,6 @@
 package filestore
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -104,8 +103,11 @@ func (s *Store) Fetch(ctx context.Context, kind Kind, id, path string, mode fs.F
 		return nil
 	}
 	object, err := s.catalog.SharedFile(ctx, name, time.Now())
-	if err != nil || object == "" {
-		return cmp.Or(err, missing)
+	if err != nil {
+		return err
+	}
+	if object == "" {
+		return missing
 	}
 	return s.Get(ctx, object, path, mode)
 }

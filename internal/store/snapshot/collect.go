@@ -69,15 +69,15 @@ func (s *Store) collect(
 	}
 	defer unlock()
 	s.mu.Lock()
-	s.spared = map[string]bool{}
+	s.protected = map[string]bool{}
 	for key := range s.held {
-		s.spared[key] = true
+		s.protected[key] = true
 	}
 	s.mu.Unlock()
 	defer func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.spared = nil
+		s.protected = nil
 	}()
 
 	keys, err := live(ctx)
@@ -129,7 +129,7 @@ func unreadable(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || sandbox.CodeOf(err) == sandbox.CodeSnapshotDamaged
 }
 
-// removeObjects removes the manifests that are unwanted and not spared.
+// removeObjects removes the manifests that are unwanted and not protected.
 func (s *Store) removeObjects(ctx context.Context, r *repository, unwanted func(string, time.Time) (bool, error)) error {
 	objects, err := r.backend.list(ctx, objectsDir)
 	if err != nil {
@@ -141,10 +141,10 @@ func (s *Store) removeObjects(ctx context.Context, r *repository, unwanted func(
 			return err
 		}
 		s.mu.Lock()
-		spared := s.spared[key]
+		protected := s.protected[key]
 		s.mu.Unlock()
-		if remove && !spared {
-			r.littered.Store(true)
+		if remove && !protected {
+			r.needsSweep.Store(true)
 			if err := r.backend.remove(ctx, objectsDir+key); err != nil {
 				return err
 			}
@@ -155,12 +155,12 @@ func (s *Store) removeObjects(ctx context.Context, r *repository, unwanted func(
 
 // sweep removes or rewrites the packs that hold garbage.
 func (r *repository) sweep(ctx context.Context) (err error) {
-	if !r.littered.Swap(false) && r.now().Sub(r.swept) < sweepInterval {
+	if !r.needsSweep.Swap(false) && r.now().Sub(r.swept) < sweepInterval {
 		return nil
 	}
 	defer func() {
 		if r.swept = r.now(); err != nil {
-			r.littered.Store(true)
+			r.needsSweep.Store(true)
 		}
 	}()
 	if err := r.refresh(ctx); err != nil {
@@ -251,7 +251,7 @@ func (r *repository) rescue(ctx context.Context, ids []chunkID) error {
 		for _, id := range lost {
 			hopeless[id] = true
 		}
-		if ids, err = r.unsafe(ctx, slices.DeleteFunc(ids, func(id chunkID) bool { return hopeless[id] })); err != nil {
+		if ids, err = r.atRisk(ctx, slices.DeleteFunc(ids, func(id chunkID) bool { return hopeless[id] })); err != nil {
 			return err
 		}
 	}

@@ -60,7 +60,8 @@ func (s *Store) get(ctx context.Context, key, dir string) error {
 // manifest reads an object's manifest from the directory or, if that has no sound one, from the bucket.
 func (s *Store) manifest(ctx context.Context, key string) (m *manifest, encoded []byte, cached bool, err error) {
 	m, encoded, err = s.local.manifest(ctx, key)
-	if cached = err == nil; !cached && s.remote != nil {
+	cached = err == nil
+	if !cached && s.remote != nil {
 		if err = s.remote.load(ctx); err == nil {
 			m, encoded, err = s.remote.manifest(ctx, key)
 		}

@@ -23,9 +23,9 @@ func (s *Store) Put(ctx context.Context, key, dir string) (Stats, error) {
 	defer s.Hold(key)()
 	stats, err := s.put(ctx, key, dir)
 	if err != nil {
-		s.local.littered.Store(true)
+		s.local.needsSweep.Store(true)
 		if s.remote != nil {
-			s.remote.littered.Store(true)
+			s.remote.needsSweep.Store(true)
 		}
 	}
 	return stats, s.forUser(err)
@@ -99,7 +99,7 @@ func (r *repository) publish(ctx context.Context, key string, manifest []byte, i
 	}
 	for range maxRounds {
 		var err error
-		if ids, err = r.unsafe(ctx, ids); err != nil || len(ids) == 0 {
+		if ids, err = r.atRisk(ctx, ids); err != nil || len(ids) == 0 {
 			return err
 		}
 		if err := store(ids); err != nil {
@@ -179,7 +179,8 @@ func (s *Store) ingestBatch(ctx context.Context, p *packer, data []byte, base in
 	for i := range extents {
 		e := &extents[i]
 		plain := data[e.offset-base:][:e.length]
-		if e.id = s.codec.name(plain); p.claim(e.id) {
+		e.id = s.codec.name(plain)
+		if p.claim(e.id) {
 			stored = s.codec.seal(stored[:0], plain, e.id)
 			if err := p.add(ctx, e.id, stored); err != nil {
 				return err

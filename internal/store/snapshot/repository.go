@@ -29,8 +29,8 @@ const (
 var workers = min(runtime.GOMAXPROCS(0)+2, 12)
 
 // repository is the manifests and packs in one backend, with an index of where
-// chunks are. Other stores may change the backend, so the index is a belief:
-// readers retry when it proves wrong, and writers check it with [repository.unsafe].
+// chunks are. Other stores may change the backend, so the index may be out of date:
+// readers retry when it proves wrong, and writers check it with [repository.atRisk].
 type repository struct {
 	backend backend
 	codec   *codec
@@ -43,8 +43,8 @@ type repository struct {
 	loaded atomic.Bool
 	// writing has the names of the packs of every open packer.
 	writing sync.Map
-	// littered is set when packs may hold garbage that no sweep has looked at.
-	littered atomic.Bool
+	// needsSweep is set when packs may hold garbage that no sweep has looked at.
+	needsSweep atomic.Bool
 	// swept is when the last sweep ended. Store.collecting guards it.
 	swept time.Time
 
@@ -249,16 +249,16 @@ func (r *repository) has(id chunkID) bool {
 	return ok && !l.pack.condemned.Load()
 }
 
-// unsafe returns those of ids that a collector may remove, or has removed. The
+// atRisk returns those of ids that a collector may remove, or has removed. The
 // others will last as long as any manifest that named them before the call.
-func (r *repository) unsafe(ctx context.Context, ids []chunkID) ([]chunkID, error) {
-	homes := map[*pack][]chunkID{}
+func (r *repository) atRisk(ctx context.Context, ids []chunkID) ([]chunkID, error) {
+	byPack := map[*pack][]chunkID{}
 	for _, id := range ids {
 		l, _ := r.locate(id)
-		homes[l.pack] = append(homes[l.pack], id)
+		byPack[l.pack] = append(byPack[l.pack], id)
 	}
-	lost := homes[nil]
-	delete(homes, nil)
+	lost := byPack[nil]
+	delete(byPack, nil)
 
 	// In this order: a mark is removed only after its pack.
 	condemned, err := r.backend.list(ctx, condemnedDir)
@@ -266,7 +266,7 @@ func (r *repository) unsafe(ctx context.Context, ids []chunkID) ([]chunkID, erro
 		return nil, err
 	}
 	r.noteCondemned(condemned)
-	err = each(ctx, slices.Collect(maps.Keys(homes)), func(ctx context.Context, p *pack) error {
+	err = each(ctx, slices.Collect(maps.Keys(byPack)), func(ctx context.Context, p *pack) error {
 		exists, err := r.backend.exists(ctx, packsDir+p.name)
 		if err == nil && !exists {
 			p.condemned.Store(true)
@@ -274,7 +274,7 @@ func (r *repository) unsafe(ctx context.Context, ids []chunkID) ([]chunkID, erro
 		}
 		return err
 	})
-	for p, ids := range homes {
+	for p, ids := range byPack {
 		if _, marked := condemned[p.name]; marked || p.condemned.Load() {
 			lost = append(lost, ids...)
 		}

@@ -40,7 +40,8 @@ func Thin(snapshots []sandbox.Snapshot, now time.Time, retention time.Duration) 
 
 func spacingAt(age time.Duration) (spacing time.Duration) {
 	for _, tier := range tiers {
-		if spacing = tier.spacing; age < tier.age {
+		spacing = tier.spacing
+		if age < tier.age {
 			break
 		}
 	}

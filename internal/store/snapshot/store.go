@@ -84,8 +84,8 @@ type Store struct {
 
 	mu   sync.Mutex
 	held map[string]int // guarded by mu
-	// spared has every key held since the running Collect began, or is nil.
-	spared map[string]bool // guarded by mu
+	// protected has every key held since the running Collect began, or is nil.
+	protected map[string]bool // guarded by mu
 }
 
 // Open opens a store, and makes it if it is new. A bucket that can't be reached
@@ -118,7 +118,8 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 		if err != nil {
 			return nil, err
 		}
-		if s.remote = s.newRepository(bucket); cfg.Permit != nil {
+		s.remote = s.newRepository(bucket)
+		if cfg.Permit != nil {
 			s.remote.backend = guarded{bucket, cfg.Permit}
 		}
 		s.remote.cluster = cfg.Cluster
@@ -161,8 +162,8 @@ func (s *Store) Hold(key string) (release func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.held[key]++
-	if s.spared != nil {
-		s.spared[key] = true
+	if s.protected != nil {
+		s.protected[key] = true
 	}
 	return sync.OnceFunc(func() {
 		s.mu.Lock()

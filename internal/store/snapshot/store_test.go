@@ -146,6 +146,25 @@ func TestNewerFormatIsRefused(t *testing.T) {
 	wantError(t, err, sandbox.CodeInvalid, "does not know")
 }
 
+func TestAPutIsRepeatedAfterItsUploadFailed(t *testing.T) {
+	bucket, err := openDirectory(t.TempDir())
+	must(t, err)
+	s, data := open(t, Config{}), noise(1, mib)
+	var outage error
+	s.remote = s.newRepository(guarded{bucket, func() error { return outage }})
+	put(t, s, "before", noise(2, mib))
+
+	outage = sandbox.Errorf(sandbox.CodeUnavailable, "it is down")
+	_, err = s.Put(t.Context(), "origin", dirWith(t, data))
+	wantError(t, err, sandbox.CodeUnavailable, "S3")
+	outage = nil
+	put(t, s, "origin", data)
+
+	other := open(t, Config{})
+	other.remote = other.newRepository(bucket)
+	wantObject(t, other, "origin", data)
+}
+
 func TestPutRefusesWhatItCouldNotGiveBack(t *testing.T) {
 	s, dir := open(t, Config{}), dirWith(t, []byte("x"))
 	put(t, s, "taken", []byte("first"))

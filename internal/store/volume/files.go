@@ -261,10 +261,12 @@ func (u *upload) reserve(size int64) error {
 }
 
 func (u *upload) Write(data []byte) (n int, err error) {
-	if u.err = u.reserve(u.size + int64(len(data))); u.err == nil {
-		n, u.err = u.file.Write(data)
-		u.size += int64(n)
+	u.err = u.reserve(u.size + int64(len(data)))
+	if u.err != nil {
+		return 0, u.err
 	}
+	n, u.err = u.file.Write(data)
+	u.size += int64(n)
 	return n, u.err
 }
 
@@ -290,7 +292,8 @@ func (u *upload) publish(p place, a Access, replace bool) error {
 		if err := unix.Renameat(unix.AT_FDCWD, u.file.Name(), p.fd(), p.name); err != nil {
 			return err
 		}
-		if u.charged = 0; replaces {
+		u.charged = 0
+		if replaces {
 			u.volume.used -= cost(old)
 		}
 		return nil
