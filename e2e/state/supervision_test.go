@@ -13,6 +13,8 @@ import (
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/client"
 	"github.com/brig-sandbox/brig/e2e/harness"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/store/catalog"
 	"github.com/brig-sandbox/brig/internal/testenv"
 )
 
@@ -144,4 +146,24 @@ func TestARuntimeThatStopsInASnapshot(t *testing.T) {
 		before := len(sound.snapshots("rolling"))
 		eventually(t, "the other has two more", func() bool { return len(sound.snapshots("rolling")) >= before+2 })
 	})
+}
+
+func TestDeletingASandboxThatWasNotAdoptedEndsItsMachine(t *testing.T) {
+	s := harness.Start(t, "--pool-size=0")
+	b := create(t, s, noRolling)
+	s.Kill()
+	records := openCatalog(t, s)
+	sb, err := records.Sandbox(t.Context(), b.ID)
+	check(t, err)
+	_, err = records.UpdateSandbox(t.Context(), sb, func(sb *sandbox.Sandbox) { sb.Placement.Handle = []byte("unreadable") }, catalog.Change{})
+	check(t, err)
+	s.Restart()
+	if len(processesOf(sb.Placement.MachineID)) == 0 {
+		t.Fatal("the machine did not outlive the server")
+	}
+
+	check(t, s.Client().DeleteSandbox(t.Context(), b.ID))
+	if left := processesOf(sb.Placement.MachineID); len(left) > 0 {
+		t.Errorf("these processes are left: %v", left)
+	}
 }

@@ -35,7 +35,11 @@ func (s *supervisor) run(ctx context.Context) {
 		plan := sandbox.Next(sb, seen, now)
 		switch {
 		case plan.Due(now):
-			s.takeInTurn(ctx, plan, sb.Deadline)
+			var deadline time.Time
+			if sb.Deadline.After(now) {
+				deadline = sb.Deadline
+			}
+			s.takeInTurn(ctx, plan, deadline)
 		case plan.Step == "" && seen.Machine == sandbox.MachineNone, canWaitForScan(sb, seen, plan):
 			if s.exit() {
 				return
@@ -108,11 +112,8 @@ func (s *supervisor) exit() bool {
 }
 
 // takeInTurn waits for a slot if plan needs one, and takes the step. Whatever
-// may change the plan ends that wait, the sandbox's deadline included.
+// may change the plan ends that wait, as does deadline unless it is zero.
 func (s *supervisor) takeInTurn(ctx context.Context, plan sandbox.Plan, deadline time.Time) {
-	if !deadline.After(time.Now()) {
-		deadline = time.Time{}
-	}
 	if slots := s.set.slotsFor(plan); slots != nil {
 		if !s.wait(ctx, deadline, slots) {
 			return
