@@ -49,6 +49,7 @@ func TestChart(t *testing.T) {
 		{"pod-security", testPodSecurity},
 		{"settings", testSettings},
 		{"options", testOptions},
+		{"restricted-data-dir", testRestrictedDataDir},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			r := release{t, cluster, test.name}

@@ -29,6 +29,17 @@ spec:
       containers:
         - name: brig
           {{- include "brig.image" . | nindent 10 }}
+          # The runtimes' programs and devices are kept in the data directory, which some hosts mount noexec
+          # or nodev. A bind remount changes the flags of this container's mount alone, and is not propagated.
+          command:
+            - /bin/sh
+            - -c
+            - |
+              if findmnt --noheadings --output VFS-OPTIONS --mountpoint "$0" | grep -Eqw 'noexec|nodev'; then
+                mount -o remount,bind,exec,dev "$0"
+              fi
+              exec brig "$@"
+            - {{ .Values.node.dataDir }}
           args:
             {{- include "brig.args" $role | nindent 12 }}
             - --peer-listen=:7071
