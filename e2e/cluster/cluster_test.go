@@ -24,12 +24,12 @@ func TestCluster(t *testing.T) {
 
 	// What a single host's clients are tested with passes unchanged.
 	for _, name := range []string{"commands", "files", "lifecycle", "protocol", "volumes", "cli"} {
-		t.Run("e2b/"+name, func(t *testing.T) { l.front.RunNode(t, "../e2b/"+name+".test.js") })
+		l.scenario("e2b/"+name, func(t *testing.T) { l.front.RunNode(t, "../e2b/"+name+".test.js") })
 	}
-	t.Run("native", l.testNative)
-	t.Run("refusals", l.testRefusals)
+	l.scenario("native", l.testNative)
+	l.scenario("refusals", l.testRefusals)
 	for _, name := range []string{"moves", "sharing", "restarts", "outages", "loss", "partition"} {
-		t.Run(name, func(t *testing.T) { l.front.RunNode(t, name+".test.js", faults) })
+		l.scenario(name, func(t *testing.T) { l.front.RunNode(t, name+".test.js", faults) })
 	}
 	for _, h := range l.hosts {
 		h.Stop()

@@ -14,8 +14,11 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"testing"
 	"time"
 
+	"github.com/brig-sandbox/brig/client"
+	"github.com/brig-sandbox/brig/e2e/harness"
 	"github.com/brig-sandbox/brig/internal/cluster/peer"
 	"github.com/brig-sandbox/brig/internal/network"
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -48,6 +51,7 @@ func (l *lab) serveFaults() (url string) {
 	do("partition", func(name string) {
 		l.hosts[name].cut(servicesAddress, l.hosts["control-1"].address, l.hosts["control-2"].address)
 	})
+	do("reset", func(string) { l.reset() })
 	do("mend", func(name string) { l.hosts[name].mend() })
 	do("cordon", func(name string) { l.kube.Kubectl("cordon", name) })
 	do("uncordon", func(name string) { l.kube.Kubectl("uncordon", name) })
@@ -70,6 +74,45 @@ func (l *lab) serveFaults() (url string) {
 	server := httptest.NewServer(mux)
 	l.t.Cleanup(server.Close)
 	return server.URL
+}
+
+// scenario runs a subtest. One that passes must leave the lab as it found it, which the
+// next one checks. After a failure the lab is reset, so that the next is judged by itself.
+func (l *lab) scenario(name string, test func(*testing.T)) {
+	if !run(l.t, name, test) {
+		l.reset()
+	}
+}
+
+// reset undoes every fault, and deletes every sandbox.
+func (l *lab) reset() {
+	for _, h := range l.hosts {
+		h.mend()
+		h.Kill() // This also ends one that is frozen.
+	}
+	l.postgres.Kill()
+	l.postgres.Restart()
+	l.kube.Kill()
+	l.kube.Restart()
+	for name, h := range l.hosts {
+		if !slices.Contains(l.replicas, name) {
+			l.kube.Kubectl("uncordon", name)
+		}
+		// A start ends a drain, and drops the flags of the last one.
+		h.Restart()
+	}
+	harness.Eventually(l.t, l.whole)
+
+	c := l.front.Client()
+	defer c.Close()
+	for sb, err := range c.Sandboxes(l.t.Context(), client.SandboxFilter{}) {
+		if err == nil {
+			err = c.DeleteSandbox(l.t.Context(), sb.ID)
+		}
+		if err != nil {
+			l.t.Errorf("delete what a failed scenario left: %v", err)
+		}
+	}
 }
 
 // powerOff ends the node and its sandboxes, and leaves it silent.

@@ -1,6 +1,7 @@
 // What the cluster's tests share. E2B's SDK is the client. The native API tells
 // where things are, and the Go test that runs these files causes the faults.
 import assert from 'node:assert/strict'
+import { afterEach, beforeEach } from 'node:test'
 import { api } from '../e2b/http.js'
 import { createSandbox, eventually, output } from '../support.js'
 
@@ -46,6 +47,14 @@ export const undrain = (node) => native('DELETE', `/nodes/${node}/drain`)
 
 /** Waits until both replicas see every node at work. */
 export const whole = () => eventually('every node to take work', () => lab('whole', ''))
+
+/** Makes each test of a file start on a whole cluster, whatever became of the one before. */
+export function isolateTests() {
+  beforeEach(whole)
+  afterEach(async (/** @type {any} */ t) => {
+    if (!t.passed) await lab('reset', '')
+  })
+}
 
 /**
  * Creates a sandbox with a process that remembers a random word, and tells the

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -31,6 +32,18 @@ func must[T any](value T, err error) T {
 		panic(err)
 	}
 	return value
+}
+
+// run is t.Run, except that a panic of [must] fails the subtest alone.
+func run(t *testing.T, name string, test func(*testing.T)) bool {
+	return t.Run(name, func(t *testing.T) {
+		defer func() {
+			if failure := recover(); failure != nil {
+				t.Errorf("%v\n%s", failure, debug.Stack())
+			}
+		}()
+		test(t)
+	})
 }
 
 func writeFile(t *testing.T, name string, content []byte) string {

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict'
-import { beforeEach, test } from 'node:test'
+import { test } from 'node:test'
 import { Sandbox } from 'e2b'
 import { eventually } from '../support.js'
-import { createWorker, lab, makeRecoverable, native, nextSafeSnapshot, nodes, onlyOn, recall, record, runsElsewhere, whole } from './lab.js'
+import { createWorker, isolateTests, lab, makeRecoverable, native, nextSafeSnapshot, nodes, onlyOn, recall, record, runsElsewhere } from './lab.js'
 
-beforeEach(whole)
+isolateTests()
 
 test("a lost node's sandboxes come back from what was safe off their host, and say so", async (t) => {
   const lost = nodes[0]
@@ -18,8 +18,7 @@ test("a lost node's sandboxes come back from what was safe off their host, and s
 
   await lab('power-off', lost)
   t.after(() => lab('mend', lost).then(() => lab('start', lost)))
-  // The first may be sent over a connection that was open, and is then told that its fate is unknown.
-  await paused.sandbox.connect().catch(() => paused.sandbox.connect())
+  await paused.sandbox.connect()
   assert.deepEqual([await recall(paused.sandbox), (await record(paused.sandbox)).generation], [paused.word, 1])
 
   const back = await runsElsewhere(recoverable.sandbox, lost)

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict'
-import { beforeEach, test } from 'node:test'
+import { test } from 'node:test'
 import { Sandbox } from 'e2b'
 import { output } from '../support.js'
-import { createWorker, drain, lab, nodeOf, nodes, onlyOn, recall, record, runsElsewhere, trail, undrain, whole } from './lab.js'
+import { createWorker, drain, isolateTests, lab, nodeOf, nodes, onlyOn, recall, record, runsElsewhere, trail, undrain, whole } from './lab.js'
 
-beforeEach(whole)
+isolateTests()
 
 const MiB = 1 << 20
 const fetchedBy = async (node) => (await lab('seen', 's3 read')).reduce((sum, read) => sum + (read.from === node ? read.bytes : 0), 0)

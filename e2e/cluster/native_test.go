@@ -54,7 +54,7 @@ func (l *lab) testNative(t *testing.T) {
 	one, two := l.hosts["control-1"].Client(), l.hosts["control-2"].Client()
 	ctx := t.Context()
 
-	t.Run("a template built on one node runs on all", func(t *testing.T) {
+	run(t, "a template built on one node runs on all", func(t *testing.T) {
 		var files bytes.Buffer
 		archive := tar.NewWriter(&files)
 		must(0, archive.AddFS(fstest.MapFS{
@@ -81,12 +81,12 @@ RUN echo built >/note`}))
 		must(one.PruneTemplates(ctx))
 	})
 
-	t.Run("a build is cancelled through the other replica", func(t *testing.T) {
+	run(t, "a build is cancelled through the other replica", func(t *testing.T) {
 		build := must(one.StartBuild(ctx, "slow", v1.BuildRequest{From: v1.BuildSource{Template: "tiny"}, Dockerfile: "FROM tiny\nRUN sleep 600"}))
 		equal(t, "the status", string(must(two.CancelBuild(ctx, build.ID)).Status), "cancelled")
 	})
 
-	t.Run("diff, export, import and rollback", func(t *testing.T) {
+	run(t, "diff, export, import and rollback", func(t *testing.T) {
 		sb := create(t, one, v1.CreateSandboxRequest{Template: "tiny"})
 		shell(t, one, sb.ID, "echo first >/file")
 		snap := must(two.Checkpoint(ctx, sb.ID, v1.CheckpointRequest{}))
@@ -105,7 +105,7 @@ RUN echo built >/note`}))
 		equal(t, "the file after a rollback", shell(t, one, sb.ID, "cat /file"), "first")
 	})
 
-	t.Run("a range of a volume's file", func(t *testing.T) {
+	run(t, "a range of a volume's file", func(t *testing.T) {
 		files := one.VolumeFiles(must(two.CreateVolume(ctx, v1.CreateVolumeRequest{Name: "ranges", QuotaMiB: 1})).ID)
 		must(files.Write(ctx, "/digits", strings.NewReader("0123456789"), 0o644))
 		equal(t, "the range", string(must(io.ReadAll(must(files.OpenRange(ctx, "/digits", 3, 4))))), "3456")
@@ -117,7 +117,7 @@ RUN echo built >/note`}))
 		must(0, two.DeleteVolume(ctx, "ranges"))
 	})
 
-	t.Run("both replicas get or create one name at once", func(t *testing.T) {
+	run(t, "both replicas get or create one name at once", func(t *testing.T) {
 		ids := make([]string, 6)
 		var racing sync.WaitGroup
 		for i := range ids {
@@ -135,7 +135,7 @@ RUN echo built >/note`}))
 		must(0, one.DeleteSandbox(ctx, "shared"))
 	})
 
-	t.Run("a key is revoked for both at once", func(t *testing.T) {
+	run(t, "a key is revoked for both at once", func(t *testing.T) {
 		key := must(one.CreateKey(ctx, v1.CreateKeyRequest{}))
 		holder := must(client.New(l.hosts["control-2"].URL, key.Secret))
 		must(holder.Identity(ctx))
@@ -144,7 +144,7 @@ RUN echo built >/note`}))
 		equal(t, "after the revocation", v1.CodeOf(err), v1.CodeUnauthenticated)
 	})
 
-	t.Run("what no node can give is refused", func(t *testing.T) {
+	run(t, "what no node can give is refused", func(t *testing.T) {
 		_, err := one.CreateSandbox(ctx, v1.CreateSandboxRequest{RequireVM: true})
 		equal(t, "a virtual machine", v1.CodeOf(err), v1.CodeUnsupported)
 		equal(t, "nodes at work", l.hosts["control-2"].Metric("brig_cluster_nodes"), 3)

@@ -1,11 +1,11 @@
 import assert from 'node:assert/strict'
-import { beforeEach, test } from 'node:test'
+import { test } from 'node:test'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Sandbox } from 'e2b'
 import { createSandbox, eventually, output } from '../support.js'
-import { beats, createWorker, lab, native, nodeOf, recall, record, whole } from './lab.js'
+import { beats, createWorker, isolateTests, lab, native, nodeOf, recall, record, whole } from './lab.js'
 
-beforeEach(whole)
+isolateTests()
 
 /** Longer than --node-timeout, with the controller's time to act. */
 const longOutage = () => sleep(16_000)

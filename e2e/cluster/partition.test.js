@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict'
-import { beforeEach, test } from 'node:test'
+import { test } from 'node:test'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { eventually } from '../support.js'
-import { createWorker, lab, makeRecoverable, nextSafeSnapshot, nodeOf, recall, record, runsElsewhere, trail, whole } from './lab.js'
+import { createWorker, isolateTests, lab, makeRecoverable, nextSafeSnapshot, nodeOf, recall, record, runsElsewhere, trail, whole } from './lab.js'
 
-beforeEach(whole)
+isolateTests()
 
 const writesBy = async (node, since) => (await lab('seen', 's3 write')).filter(({ from, at }) => from === node && at > since)
 

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict'
-import { beforeEach, test } from 'node:test'
+import { test } from 'node:test'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { eventually } from '../support.js'
-import { createWorker, lab, nodeOf, recall, record, whole } from './lab.js'
+import { createWorker, isolateTests, lab, nodeOf, recall, record } from './lab.js'
 
-beforeEach(whole)
+isolateTests()
 
 test('a node restarts, slowly, and its sandboxes and commands carry on', async (t) => {
   const { sandbox, word } = await createWorker(t)

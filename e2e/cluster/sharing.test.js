@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict'
-import { beforeEach, test } from 'node:test'
+import { test } from 'node:test'
 import { Secret, Volume } from 'e2b'
 import { createSandbox, eventually, output } from '../support.js'
-import { drain, lab, native, nodeOf, nodes, whole } from './lab.js'
+import { drain, isolateTests, lab, native, nodeOf, nodes, whole } from './lab.js'
 
-beforeEach(whole)
+isolateTests()
 
 /** Creates sandboxes until each node has one, and returns those. */
 async function oneOnEach(t, options) {
