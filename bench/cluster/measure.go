@@ -53,7 +53,8 @@ func simulate(ctx context.Context, server *pgtest.Server, s scale) (r results, e
 			}
 		}
 		c := cost{work: job}
-		if c.median, c.cpu, err = w.alone(ctx, job, server.PID()); err == nil && job.writes {
+		c.median, c.cpu, err = w.alone(ctx, job, server.PID())
+		if err == nil && job.writes {
 			c.most, err = w.together(ctx, job)
 		}
 		if err != nil {

@@ -1,8 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -52,12 +52,12 @@ var works = []work{
 	{name: "Create and delete, with a quota", do: (*world).create, rate: eachSandbox(600), writes: true, quota: true},
 }
 
-func failure[T any](_ T, err error) error { return err }
+func errorOf[T any](_ T, err error) error { return err }
 
 func (w *world) anySandbox() sandbox.Sandbox { return w.sandbox(rand.IntN(w.sandboxes)) }
 
 func (w *world) place(context.Context, *catalog.Catalog) error {
-	return failure(w.roster.Place(cluster.Demand{Image: image, Resources: size}))
+	return errorOf(w.roster.Place(cluster.Demand{Image: image, Resources: size}))
 }
 
 func (w *world) observe(context.Context, *catalog.Catalog) error {
@@ -71,21 +71,21 @@ func (w *world) request(ctx context.Context, c *catalog.Catalog) error {
 }
 
 func reach(ctx context.Context, c *catalog.Catalog, sb sandbox.Sandbox) error {
-	return cmp.Or(failure(c.KeyByHash(ctx, sb.Team)), failure(c.Sandbox(ctx, sb.ID)), failure(c.Sandbox(ctx, sb.ID)))
+	return errors.Join(errorOf(c.KeyByHash(ctx, sb.Team)), errorOf(c.Sandbox(ctx, sb.ID)), errorOf(c.Sandbox(ctx, sb.ID)))
 }
 
 func (w *world) list(ctx context.Context, c *catalog.Catalog) error {
 	q := sandbox.Query{Team: w.anySandbox().Team, States: []sandbox.State{sandbox.Running, sandbox.Frozen, sandbox.Suspended}}
 	q.Limit = 100
-	return cmp.Or(failure(c.KeyByHash(ctx, q.Team)), failure(c.Sandboxes(ctx, q)))
+	return errors.Join(errorOf(c.KeyByHash(ctx, q.Team)), errorOf(c.Sandboxes(ctx, q)))
 }
 
 func (w *world) poll(ctx context.Context, c *catalog.Catalog) error {
-	return failure(c.DueSandboxes(ctx, w.node(rand.IntN(w.nodes)), time.Now(), 256))
+	return errorOf(c.DueSandboxes(ctx, w.node(rand.IntN(w.nodes)), time.Now(), 256))
 }
 
 func (*world) controller(ctx context.Context, c *catalog.Catalog) error {
-	return cmp.Or(failure(c.Nodes(ctx)), failure(c.Nodes(ctx)), failure(c.PoolSettings(ctx)))
+	return errors.Join(errorOf(c.Nodes(ctx)), errorOf(c.PoolSettings(ctx)))
 }
 
 func (w *world) objectsInUse(ctx context.Context, c *catalog.Catalog) error {
@@ -97,11 +97,11 @@ func (w *world) objectsInUse(ctx context.Context, c *catalog.Catalog) error {
 }
 
 func (*world) rootsInUse(ctx context.Context, c *catalog.Catalog) error {
-	return cmp.Or(failure(c.ImagesInUse(ctx)), failure(c.RootsInUse(ctx)))
+	return errors.Join(errorOf(c.ImagesInUse(ctx)), errorOf(c.RootsInUse(ctx)))
 }
 
 func (w *world) tidy(ctx context.Context, c *catalog.Catalog) error {
-	return cmp.Or(failure(c.SandboxesWithHistory(ctx)), failure(c.BuildsInUse(ctx)), c.DeleteEventsBefore(ctx, w.born), c.ForgetCommits(ctx))
+	return errors.Join(errorOf(c.SandboxesWithHistory(ctx)), errorOf(c.BuildsInUse(ctx)), c.DeleteEventsBefore(ctx, w.born), c.ForgetCommits(ctx))
 }
 
 func happened(kind sandbox.EventType, snapshots ...sandbox.Snapshot) catalog.Change {
@@ -111,16 +111,19 @@ func happened(kind sandbox.EventType, snapshots ...sandbox.Snapshot) catalog.Cha
 func (w *world) commitSnapshot(ctx context.Context, c *catalog.Catalog) error {
 	sb := w.anySandbox()
 	snap := snapshotOf(sb, sandbox.NewID("s"))
-	return failure(c.UpdateSandbox(ctx, sb, func(sb *sandbox.Sandbox) { sb.SnapshotID = snap.ID }, happened(sandbox.EventSnapshotted, snap)))
+	return errorOf(c.UpdateSandbox(ctx, sb, func(sb *sandbox.Sandbox) { sb.SnapshotID = snap.ID }, happened(sandbox.EventSnapshotted, snap)))
 }
 
 func (w *world) create(ctx context.Context, c *catalog.Catalog) error {
 	sb := w.sandbox(rand.IntN(w.nodes))
-	sb.ID, sb.Team, sb.SnapshotID, sb.CreatedAt = sandbox.NewID("i"), w.anySandbox().Team, "", time.Now()
-	err := cmp.Or(failure(c.KeyByHash(ctx, sb.Team)), failure(c.Template(ctx, "", sandbox.BaseTemplate)), c.CheckStorage(ctx, sb.Team, 0))
+	sb.ID = sandbox.NewID("i")
+	sb.Team = w.anySandbox().Team
+	sb.SnapshotID = ""
+	sb.CreatedAt = time.Now()
+	err := errors.Join(errorOf(c.KeyByHash(ctx, sb.Team)), errorOf(c.Template(ctx, "", sandbox.BaseTemplate)), c.CheckStorage(ctx, sb.Team, 0))
 	to, noNode := w.roster.Place(cluster.Demand{Image: image, Resources: size})
 	sb.Node = to.Node
-	return cmp.Or(err, noNode, c.CheckQuota(ctx, sb), c.InsertSandbox(ctx, sb, happened(sandbox.EventCreated)),
+	return errors.Join(err, noNode, c.CheckQuota(ctx, sb), c.InsertSandbox(ctx, sb, happened(sandbox.EventCreated)),
 		reach(ctx, c, sb), c.DeleteSandbox(ctx, sb, sandbox.Event{At: time.Now(), Type: sandbox.EventDeleted}))
 }
 
@@ -130,26 +133,48 @@ func (w *world) loseNode(ctx context.Context) error {
 	if _, err := c.LoseNode(ctx, catalog.NodeRecord{ID: node, Term: 1}); err != nil {
 		return err
 	}
-	for q := (sandbox.Query{Node: node, PageRequest: sandbox.PageRequest{Limit: 64}}); ; {
+	q := sandbox.Query{Node: node, PageRequest: sandbox.PageRequest{Limit: 64}}
+	for {
 		page, err := c.Sandboxes(ctx, q)
+		if err != nil {
+			return err
+		}
 		var group errgroup.Group
 		group.SetLimit(16)
 		for _, sb := range page.Items {
 			group.Go(func() error { return w.take(ctx, c, sb) })
 		}
-		if q.Cursor, err = page.Next, cmp.Or(err, group.Wait()); err != nil || q.Cursor == "" {
+		if err := group.Wait(); err != nil {
 			return err
 		}
+		if page.Next == "" {
+			return nil
+		}
+		q.Cursor = page.Next
 	}
 }
 
+// take does what the controller does for one sandbox of a lost node.
 func (w *world) take(ctx context.Context, c *catalog.Catalog, sb sandbox.Sandbox) error {
-	from, err := c.Snapshot(ctx, sb.Team, sb.SnapshotID)
-	to, noNode := w.roster.Place(cluster.Demand{Image: image, Resources: size, From: &from, Refused: []string{sb.Node}})
-	return cmp.Or(err, noNode, failure(c.Snapshot(ctx, sb.Team, sb.SnapshotID)), failure(c.TakeSandbox(ctx, sb, func(sb *sandbox.Sandbox) {
-		if sb.State.Resident() {
-			sb.RewindTo(from, sandbox.CauseNodeLost, time.Now())
+	find := func(id string) (sandbox.Snapshot, error) { return c.Snapshot(ctx, sb.Team, id) }
+	next := sb
+	if sb.State.Resident() {
+		death, err := sb.PlanDeath(sandbox.Ending{Cause: sandbox.CauseNodeLost}, nil, find, time.Now())
+		if err != nil {
+			return err
 		}
-		sb.Node, sb.Epoch = to.Node, sb.Epoch+1
-	}, happened(sandbox.EventRewound))))
+		death.Apply(&next)
+	}
+	from, err := find(sb.SnapshotID)
+	if err != nil {
+		return err
+	}
+	to, err := w.roster.Place(cluster.Demand{Image: image, Resources: size, From: &from, Refused: []string{sb.Node}})
+	if err != nil {
+		return err
+	}
+	next.Node = to.Node
+	next.Epoch++
+	_, err = c.TakeSandbox(ctx, sb, func(stored *sandbox.Sandbox) { *stored = next }, happened(sandbox.EventRewound))
+	return err
 }

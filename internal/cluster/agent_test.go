@@ -21,7 +21,11 @@ func TestCallsToAgentsShareOneHandshake(t *testing.T) {
 		for i := range 100 {
 			id := ids[i%2]
 			var output strings.Builder
-			_, err := c.router.Agent(id).Run(t.Context(), agent.CommandSpec{Shell: id}, &output, io.Discard)
+			stream := must(c.router.Agent(id).StartAttached(t.Context(), agent.CommandSpec{Shell: id}))
+			_, err := stream.Copy(t.Context(), &output, io.Discard)
+			// A Close that overtakes the stream's own end gives the connection up.
+			advance(0)
+			stream.Close()
 			if err != nil || output.String() != id {
 				t.Fatalf("got %q, want %q: %v", output.String(), id, err)
 			}

@@ -3,6 +3,7 @@ package cluster
 import (
 	"math"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -56,8 +57,10 @@ func TestBackgroundWorkUnderFaults(t *testing.T) {
 					repair := inject(c, a, b)
 					action.begin(c, a)
 
-					early := fewestGoroutines(outage / 2)
-					if late := fewestGoroutines(outage / 2); late > early {
+					// The action gets under way, and opens its connections.
+					advance(outage / 3)
+					early := fewestGoroutines(outage / 3)
+					if late := fewestGoroutines(outage / 3); late > early {
 						t.Errorf("the goroutines went from %d to %d", early, late)
 					}
 					tries := c.Store.Count(nodetest.Get) + c.Store.Count(nodetest.Put) - 1
@@ -75,15 +78,9 @@ func TestBackgroundWorkUnderFaults(t *testing.T) {
 						t.Errorf("the fault met %d tries", tries)
 					}
 
+					// No request is needed to finish the work.
 					repair()
 					advance(2*sandbox.LongestBackoff + untilLost)
-					if got := c.Record(id).Node; got != "b" {
-						t.Fatalf("after the repair the sandbox is on %s", got)
-					}
-					if faultName == "the store is down" {
-						// A node's tries at a recovery end, and the next request makes one more.
-						check(t, c.router.Agent(id).Ping(t.Context()))
-					}
 					c.expectRunning(id, b, action.generation)
 				})
 			})
@@ -96,9 +93,21 @@ func fewestGoroutines(d time.Duration) int {
 	fewest := math.MaxInt
 	for range 40 {
 		advance(d / 40)
-		fewest = min(fewest, runtime.NumGoroutine())
+		fewest = min(fewest, countGoroutines())
 	}
 	return fewest
+}
+
+// countGoroutines leaves out those of the fake guests, which come and go with the node's pool of connections.
+func countGoroutines() (count int) {
+	stacks := make([]byte, 256<<10)
+	stacks = stacks[:runtime.Stack(stacks, true)]
+	for line := range strings.Lines(string(stacks)) {
+		if strings.HasPrefix(line, "created by ") && !strings.Contains(line, "fakedriver") {
+			count++
+		}
+	}
+	return count
 }
 
 func TestOneNodesTroubleDelaysNoOther(t *testing.T) {

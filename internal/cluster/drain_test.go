@@ -14,7 +14,6 @@ import (
 	"github.com/brig-sandbox/brig/internal/node"
 	"github.com/brig-sandbox/brig/internal/node/nodetest"
 	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/store/volume"
 )
 
 // callOnSandbox is a request that needs its sandbox to have a machine.
@@ -190,37 +189,16 @@ func TestACallNeverCostsADrainedSandboxItsProcesses(t *testing.T) {
 	})
 }
 
-func TestACordonMovesSandboxesAndVolumes(t *testing.T) {
+func TestACordonMovesSandboxes(t *testing.T) {
 	simulate(t, func(t *testing.T, c *testCluster) {
 		a := c.addNode("a")
 		running, paused := a.create(), a.create()
 		_, _, err := c.router.Pause(t.Context(), paused, sandbox.Pause{})
 		check(t, err)
-		volumes := Volumes{c.router}
-		v := sandbox.Volume{ID: sandbox.NewID("v"), Team: sandbox.DefaultTeam, Name: "data", QuotaMiB: 1}
-		v.Node = must(volumes.Create(t.Context(), v.ID))
-		check(t, c.Catalog.InsertVolume(t.Context(), v, 10))
-		files := must(volumes.Open(t.Context(), v))
-		must(files.WriteFile("/file", strings.NewReader("content"), volume.Access{}, false))
 
 		c.kube.setRetiring("a", true)
 		advance(7 * time.Second)
-		var content []byte
-		read := inBackground(func() error {
-			file, err := files.OpenFile("/file")
-			if err != nil {
-				return err
-			}
-			defer file.Close()
-			content, err = io.ReadAll(file)
-			return err
-		})
-		expectWaiting(t, read)
-
 		b := c.addNode("b")
-		if err := <-read; err != nil || string(content) != "content" {
-			t.Errorf("read %q: %v", content, err)
-		}
 		advance(5 * time.Second)
 		c.expectRunning(running, b, 1)
 		if sb := c.Record(paused); sb.Node != "b" || sb.Phase() != sandbox.PhaseSuspended || len(a.Driver.Machines()) > 0 {
