@@ -23,7 +23,7 @@ import (
 var containerCount atomic.Int64
 
 // containerID returns a name that is unique on the host, since it also names a cgroup.
-// None is the beginning of another, which runsc would take for an abbreviation.
+// No id is a prefix of another, since runsc accepts a prefix as an abbreviation.
 func containerID() string {
 	return fmt.Sprintf("brig-bench-%d-%06d", os.Getpid(), containerCount.Add(1))
 }

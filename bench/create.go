@@ -31,8 +31,8 @@ var createRows = []row{
 	{name: "burst", samples: 100, run: burst},
 }
 
-// besideRunc takes turns between sample and a container that runs the probe.
-func besideRunc(ctx context.Context, h *host, trial *bench.Trial, sample func() error) error {
+// alternateWithRunc alternates between sample and a runc container that runs the probe.
+func alternateWithRunc(ctx context.Context, h *host, trial *bench.Trial, sample func() error) error {
 	container, err := h.runc(ctx, bench.Probe...)
 	if err != nil {
 		return err
@@ -53,7 +53,7 @@ func poolHit(ctx context.Context, h *host, trial *bench.Trial) error {
 		bench.Goal{Series: bench.FirstCommand, Baseline: runcRun, AtMost: 1, Tail: true},
 		bench.Goal{Series: bench.CreateCall, Baseline: runcRun, AtMost: 0.1},
 	)
-	return besideRunc(ctx, h, trial, func() error { return h.SampleCreate(ctx, trial) })
+	return alternateWithRunc(ctx, h, trial, func() error { return h.SampleCreate(ctx, trial) })
 }
 
 func poolMiss(ctx context.Context, h *host, trial *bench.Trial) error {
@@ -65,8 +65,11 @@ func poolMiss(ctx context.Context, h *host, trial *bench.Trial) error {
 	if err != nil {
 		return err
 	}
-	return besideRunc(ctx, h, trial, func() error {
-		return errors.Join(bare.sampleRestore(ctx, trial), h.SampleCreate(ctx, trial))
+	return alternateWithRunc(ctx, h, trial, func() error {
+		if err := bare.sampleRestore(ctx, trial); err != nil {
+			return err
+		}
+		return h.SampleCreate(ctx, trial)
 	})
 }
 
@@ -121,7 +124,7 @@ func poolHitThroughE2B(ctx context.Context, h *host, trial *bench.Trial) error {
 	}
 	if _, _, err = sample(); err == nil { // The SDK loads modules at its first call.
 		bench.Sleep(ctx, time.Second)
-		err = besideRunc(ctx, h, trial, func() error {
+		err = alternateWithRunc(ctx, h, trial, func() error {
 			ms, failure, err := sample()
 			trial.Record(throughE2B, bench.Milliseconds, ms, errors.Join(failure, err))
 			return err

@@ -43,7 +43,8 @@ type host struct {
 
 // open prepares a data directory. It is on the checkout's disk, since /tmp may not be durable.
 func (h *host) open(ctx context.Context) (err error) {
-	h.brig, h.helpers = filepath.Join(testenv.Repo(), "bin", "brig"), filepath.Join(testenv.Repo(), "bin", "libexec")
+	h.brig = filepath.Join(testenv.Repo(), "bin", "brig")
+	h.helpers = filepath.Join(testenv.Repo(), "bin", "libexec")
 	secret := make([]byte, 20)
 	rand.Read(secret)
 	h.key = "e2b_" + hex.EncodeToString(secret)
@@ -60,7 +61,7 @@ func (h *host) open(ctx context.Context) (err error) {
 	if err := os.MkdirAll(layers, 0o700); err != nil {
 		return err
 	}
-	// A hidden name is the work in progress of another setup.
+	// Hidden files belong to another setup that is still running.
 	finished, _ := filepath.Glob(filepath.Join(seed, "layers", "[^.]*"))
 	for _, path := range finished {
 		err = errors.Join(err, os.Link(path, filepath.Join(layers, filepath.Base(path))))
@@ -98,7 +99,8 @@ func (h *host) launch(ctx context.Context) error {
 	go func() { exited <- server.Wait() }()
 	h.server, h.exited = server, exited
 	for !ready() {
-		if bench.Sleep(ctx, time.Millisecond); ctx.Err() != nil || len(exited) > 0 {
+		bench.Sleep(ctx, time.Millisecond)
+		if ctx.Err() != nil || len(exited) > 0 {
 			logged, _ := os.ReadFile(log.Name())
 			return fmt.Errorf("the server did not come up: %s", logged)
 		}
@@ -170,7 +172,7 @@ func ready() bool {
 	return response.StatusCode == http.StatusOK
 }
 
-// atEnd registers what to do when the row ends. The last comes first.
+// atEnd registers what to do when the row ends. The functions run in reverse order.
 func (h *host) atEnd(undo func() error) { h.undo = append(h.undo, undo) }
 
 func (h *host) endRow() error {

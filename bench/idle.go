@@ -106,9 +106,11 @@ func cpuShares(ctx context.Context, window time.Duration, groups ...[]int) []flo
 		}
 		return spent
 	}
-	began, before := time.Now(), read()
+	began := time.Now()
+	before := read()
 	bench.Sleep(ctx, window)
-	passed, after := time.Since(began), read()
+	passed := time.Since(began)
+	after := read()
 	shares := make([]float64, len(groups))
 	for i, group := range groups {
 		for _, pid := range group {

@@ -59,7 +59,8 @@ func pandasResult(ctx context.Context, h *host, trial *bench.Trial) error {
 		h.Rest(ctx)
 		began := time.Now()
 		id, err := create()
-		if trial.Since(firstResult, began, err); id == "" {
+		trial.Since(firstResult, began, err)
+		if id == "" {
 			return nil
 		}
 		return h.Client.DeleteSandbox(ctx, id)

@@ -40,7 +40,8 @@ func plot(report *bench.Report) string {
 	if len(all) == 0 {
 		return ""
 	}
-	low, high := math.Floor(math.Log10(slices.Min(all))), math.Floor(math.Log10(slices.Max(all)))+1
+	low := math.Floor(math.Log10(slices.Min(all)))
+	high := math.Floor(math.Log10(slices.Max(all))) + 1
 	x := func(ms float64) float64 { return left + (right-left)*(math.Log10(ms)-low)/(high-low) }
 	y := func(share float64) float64 { return bottom - (bottom-top)*share }
 

@@ -90,7 +90,10 @@ func largeCatalog(ctx context.Context, h *host, trial *bench.Trial) error {
 		}
 		have = count
 		err = trial.Repeat(ctx, func() error {
-			if err := errors.Join(h.deleteRunning(ctx), h.stop()); err != nil {
+			if err := h.deleteRunning(ctx); err != nil {
+				return err
+			}
+			if err := h.stop(); err != nil {
 				return err
 			}
 			for _, step := range steps {

@@ -184,14 +184,22 @@ func (h *host) routedNamespace() (string, error) {
 	if err := netlink.LinkAdd(veth); err != nil {
 		return "", err
 	}
-	raise := func(handle *netlink.Handle, name, address string) error {
+	configureLink := func(handle *netlink.Handle, name, address string) error {
 		link, err := handle.LinkByName(name)
 		if err != nil {
 			return err
 		}
 		addr := &netlink.Addr{IPNet: &net.IPNet{IP: net.ParseIP(address), Mask: net.CIDRMask(30, 32)}}
-		return errors.Join(handle.AddrAdd(link, addr), handle.LinkSetUp(link))
+		if err := handle.AddrAdd(link, addr); err != nil {
+			return err
+		}
+		return handle.LinkSetUp(link)
 	}
-	err = errors.Join(raise(&netlink.Handle{}, veth.Name, originAddr), raise(inside, veth.PeerName, routedAddr))
-	return fmt.Sprintf("/proc/%d/ns/net", holder.Process.Pid), err
+	if err := configureLink(&netlink.Handle{}, veth.Name, originAddr); err != nil {
+		return "", err
+	}
+	if err := configureLink(inside, veth.PeerName, routedAddr); err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("/proc/%d/ns/net", holder.Process.Pid), nil
 }

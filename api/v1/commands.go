@@ -44,7 +44,7 @@ type Command struct {
 	StdinEnd    Cursor        `json:"stdin_end" doc:"The end of the input that it has been given."`
 }
 
-// The causes of an [Exit]. A command whose sandbox went has no Exit, but the error [CodeSandboxGone].
+// The causes of an [Exit]. If the sandbox ends first, a command has no Exit, but the error [CodeSandboxGone].
 const (
 	CauseExit        = "exit"
 	CauseSignal      = "signal"

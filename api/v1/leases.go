@@ -14,7 +14,7 @@ type CreateLeaseRequest struct {
 	TTL Seconds `json:"ttl_seconds" doc:"How long it lasts from each renewal: one second to one day."`
 }
 
-// BatchRequest makes several sandboxes alike.
+// BatchRequest makes several sandboxes with the same settings.
 type BatchRequest struct {
 	CreateSandboxRequest
 	Count int `json:"count" minimum:"1" maximum:"100"`

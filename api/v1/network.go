@@ -25,7 +25,7 @@ type Network struct {
 	Ingress Ingress `json:"ingress,omitzero"`
 }
 
-// UpdateNetworkRequest replaces the halves of a [Network] that it sets.
+// UpdateNetworkRequest replaces the parts of a [Network] that it sets: egress, ingress or both.
 type UpdateNetworkRequest struct {
 	Egress  *Egress  `json:"egress,omitempty" doc:"Replaces the whole egress policy."`
 	Ingress *Ingress `json:"ingress,omitempty" doc:"Replaces all ingress settings."`

@@ -13,7 +13,7 @@ const (
 	StateEnded     State = "ended"
 )
 
-// Sandbox is a computer of its own.
+// Sandbox describes one isolated machine: its state, size and settings.
 type Sandbox struct {
 	ID         string `json:"id"`
 	Name       string `json:"name,omitempty"`
@@ -51,7 +51,7 @@ const (
 	OnTimeoutSuspendFiles = "suspend_files"
 )
 
-// Lifecycle says what brig does to a sandbox unasked.
+// Lifecycle says what brig does to a sandbox automatically.
 type Lifecycle struct {
 	OnTimeout        string  `json:"on_timeout"`
 	IdleTimeout      Seconds `json:"idle_timeout_seconds"`
@@ -110,7 +110,7 @@ type CreateSandboxRequest struct {
 	RequireVM bool              `json:"require_vm,omitempty" doc:"Fail unless it gets a hardware virtual machine."`
 }
 
-// UpdateSandboxRequest changes what it sets.
+// UpdateSandboxRequest changes the fields that it sets, and keeps the others.
 type UpdateSandboxRequest struct {
 	Labels       map[string]string `json:"labels,omitempty" doc:"Labels to add or replace."`
 	RemoveLabels []string          `json:"remove_labels,omitempty"`
@@ -118,7 +118,7 @@ type UpdateSandboxRequest struct {
 	Lifecycle    LifecycleSettings `json:"lifecycle,omitzero"`
 }
 
-// ExtendRequest puts a deadline off.
+// ExtendRequest moves a sandbox's deadline later.
 type ExtendRequest struct {
 	Timeout Seconds `json:"timeout_seconds" exclusiveMinimum:"0" doc:"The least time from now until the deadline."`
 }

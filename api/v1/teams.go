@@ -67,7 +67,7 @@ type CreateKeyRequest struct {
 	ExpiresIn Seconds  `json:"expires_in_seconds,omitempty" minimum:"0"`
 }
 
-// Identity is who the server takes a caller for.
+// Identity describes the authenticated caller.
 type Identity struct {
 	Team      string    `json:"team"`
 	KeyID     string    `json:"key_id,omitempty"`

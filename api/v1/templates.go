@@ -21,7 +21,7 @@ type TemplateTag struct {
 	CreatedAt time.Time `json:"created_at"`
 }
 
-// TagRequest says what a tag is to name.
+// TagRequest says which version a tag points to.
 type TagRequest struct {
 	Source string `json:"source" minLength:"1" doc:"Another tag of the template, the id of one of its builds, or a digest."`
 }

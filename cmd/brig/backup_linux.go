@@ -30,7 +30,8 @@ func restoreCommand() *cobra.Command {
 func withBackupFile(run func(context.Context, *server.Config, string) error, cmd *cobra.Command) *cobra.Command {
 	var config server.Config
 	config.BindData(cmd.Flags())
-	cmd.Args, cmd.PreRunE = cobra.ExactArgs(1), loadSettings(&config)
+	cmd.Args = cobra.ExactArgs(1)
+	cmd.PreRunE = loadSettings(&config)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return run(cmd.Context(), &config, args[0]) }
 	return cmd
 }
