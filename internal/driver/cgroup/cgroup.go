@@ -152,14 +152,21 @@ func (g *Group) LimitMemory(bytes int64) error {
 		return nil
 	}
 	if g.host.unified() {
-		return errors.Join(g.write(memory, "memory.max", limit), limitSwap("memory.swap.max", "0"))
+		if err := g.write(memory, "memory.max", limit); err != nil {
+			return err
+		}
+		return limitSwap("memory.swap.max", "0")
 	}
 	// The limit with swap may never be below the one without.
 	const withSwap = "memory.memsw.limit_in_bytes"
 	err := g.write(memory, "memory.limit_in_bytes", limit)
 	if errors.Is(err, unix.EINVAL) {
-		return errors.Join(limitSwap(withSwap, limit), g.write(memory, "memory.limit_in_bytes", limit))
-	} else if err != nil {
+		if err := limitSwap(withSwap, limit); err != nil {
+			return err
+		}
+		return g.write(memory, "memory.limit_in_bytes", limit)
+	}
+	if err != nil {
 		return err
 	}
 	return limitSwap(withSwap, limit)
@@ -174,9 +181,9 @@ func (g *Group) ThrottleMemory(bytes int64) error {
 	return g.write(memory, "memory.high", strconv.FormatInt(bytes, 10))
 }
 
-// Yield gives the group a tenth of a sibling's share of a busy CPU, or its equal share back.
-func (g *Group) Yield(yield bool) error {
-	if yield {
+// SetLowPriority gives the group a tenth of a sibling's share of a busy CPU if low is set, and an equal share if not.
+func (g *Group) SetLowPriority(low bool) error {
+	if low {
 		return g.setWeight(10)
 	}
 	return g.setWeight(100)

@@ -111,8 +111,8 @@ func (h *hierarchy) dirs(path string) []string {
 // route is how a thread starts a child, under version 1, in none of its own cgroups.
 // A container's runtime kills whatever is left in any of the container's.
 type route struct {
-	// away and home are the cgroups that the thread moves to, and back to.
-	away, home []string
+	// targets and origins are the cgroups that the thread moves to, and back to.
+	targets, origins []string
 	// cloneInto is a cgroup of version 2, which a thread can't move to alone. It may be empty.
 	cloneInto string
 }
@@ -123,7 +123,7 @@ func (h *hierarchy) routeTo(path string) (route, error) {
 	if err != nil {
 		return route{}, err
 	}
-	r := route{away: h.dirs(path)}
+	r := route{targets: h.dirs(path)}
 	for line := range strings.SplitSeq(strings.TrimSpace(string(membership)), "\n") {
 		_, line, _ = strings.Cut(line, ":")
 		names, own, _ := strings.Cut(line, ":")
@@ -132,15 +132,16 @@ func (h *hierarchy) routeTo(path string) (route, error) {
 		if mount == nil {
 			continue
 		}
-		home := filepath.Join(mount.Mountpoint, strings.TrimPrefix(own, mount.Root))
+		origin := filepath.Join(mount.Mountpoint, strings.TrimPrefix(own, mount.Root))
 		switch {
-		case slices.Contains(r.away, filepath.Join(mount.Mountpoint, path)):
-			r.home = append(r.home, home)
-		case home == mount.Mountpoint:
+		case slices.Contains(r.targets, filepath.Join(mount.Mountpoint, path)):
+			r.origins = append(r.origins, origin)
+		case origin == mount.Mountpoint:
 		case name == "":
 			r.cloneInto = mount.Mountpoint
 		default:
-			r.away, r.home = append(r.away, mount.Mountpoint), append(r.home, home)
+			r.targets = append(r.targets, mount.Mountpoint)
+			r.origins = append(r.origins, origin)
 		}
 	}
 	return r, nil

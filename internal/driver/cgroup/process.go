@@ -36,12 +36,12 @@ func (g *Group) Start(cmd *exec.Cmd) error {
 	if err != nil {
 		return err
 	}
-	if err = moveThread(route.away); err == nil && route.cloneInto != "" {
+	if err = moveThread(route.targets); err == nil && route.cloneInto != "" {
 		err = cloneInto(route.cloneInto, cmd)
 	} else if err == nil {
 		err = cmd.Start()
 	}
-	if stuck := moveThread(route.home); stuck != nil {
+	if stuck := moveThread(route.origins); stuck != nil {
 		runtime.LockOSThread() // The thread ends with its goroutine, and runs no other.
 		if err == nil {
 			_ = cmd.Process.Kill()
@@ -93,7 +93,7 @@ func (g *Group) Processes() ([]int, error) {
 // the group is thawed again.
 func (g *Group) Freeze(ctx context.Context) error {
 	err := poll(ctx, func() (bool, error) {
-		// Version 1 retries its stragglers only when it is asked again.
+		// Version 1 retries the processes that it could not freeze only when it is asked again.
 		if err := g.setFrozen(true); err != nil {
 			return false, err
 		}
@@ -149,8 +149,8 @@ func (g *Group) Kill(ctx context.Context) error {
 	})
 }
 
-// killMembers kills those of the candidates that are in the group. It takes hold
-// of each before it looks, so that it never signals a stranger with a reused id.
+// killMembers kills those of the candidates that are in the group. It opens a pidfd
+// for each before it checks, so that it never signals another process with a reused id.
 func (g *Group) killMembers(candidates []int) error {
 	const batchSize = 64
 	for batch := range slices.Chunk(candidates, batchSize) {

@@ -108,7 +108,7 @@ func (s *suite) noRouteOut(t *testing.T) {
 	defer gateway.Close()
 	defer dns.Close()
 	g.Sh(t, call(outside.IP))
-	check(t, gateway.SetDeadline(time.Now().Add(s.patience())))
+	check(t, gateway.SetDeadline(time.Now().Add(s.timeout())))
 	conn, err := gateway.Accept()
 	check(t, err)
 	defer conn.Close()

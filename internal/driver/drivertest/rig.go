@@ -79,11 +79,11 @@ func (r *Rig) Reopen(t testing.TB, meanwhile func()) {
 	r.Driver = reopened
 }
 
-func (r *Rig) patience() time.Duration { return time.Duration(r.Info().Slowdown) * 2 * time.Minute }
+func (r *Rig) timeout() time.Duration { return time.Duration(r.Info().Slowdown) * 2 * time.Minute }
 
 // Context returns a context for one step, which also works in a cleanup.
 func (r *Rig) Context(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), r.patience())
+	ctx, cancel := context.WithTimeout(context.Background(), r.timeout())
 	t.Cleanup(cancel)
 	return ctx
 }
@@ -91,7 +91,7 @@ func (r *Rig) Context(t testing.TB) context.Context {
 // Eventually waits until done returns true.
 func (r *Rig) Eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(r.patience()); !done(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(r.timeout()); !done(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
@@ -146,7 +146,7 @@ func (r *Rig) Launch(t testing.TB, spec driver.Spec) *Guest {
 	machine, err := r.Start(ctx, spec)
 	check(t, err)
 	pool := agent.NewPool(func(ctx context.Context) (net.Conn, error) { return spec.Link.Dial(ctx, wire.Port) }, 1)
-	g := &Guest{Machine: machine, ID: spec.ID, Agent: agent.NewClient(pool).WithTimeout(r.patience()), rig: r, pool: pool}
+	g := &Guest{Machine: machine, ID: spec.ID, Agent: agent.NewClient(pool).WithTimeout(r.timeout()), rig: r, pool: pool}
 	t.Cleanup(func() {
 		pool.Close()
 		g.Adopt(t) // The driver may have been reopened.

@@ -37,7 +37,7 @@ var helperFiles = []string{
 // installBuild copies the programs in helpers to a build in dir, unless it is there, and returns its name.
 func installBuild(helpers, dir string) (string, error) {
 	hash := sha256.New()
-	// How a guest is set up is as much a part of its boot as the programs are.
+	// The hash also covers how a guest is set up, since that changes what a boot gives.
 	if err := json.NewEncoder(hash).Encode(guestSpec(sandbox.Resources{MemoryMiB: 1024})); err != nil {
 		return "", err
 	}

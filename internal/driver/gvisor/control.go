@@ -41,7 +41,10 @@ func listenControl(dir string) (*os.File, error) {
 	}
 	socket := os.NewFile(uintptr(fd), controlSocket)
 	err = withControlPath(dir, func(path string) error {
-		return errors.Join(unix.Bind(fd, &unix.SockaddrUnix{Name: path}), unix.Listen(fd, 16))
+		if err := unix.Bind(fd, &unix.SockaddrUnix{Name: path}); err != nil {
+			return err
+		}
+		return unix.Listen(fd, 16)
 	})
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("make the control socket: %w", err), socket.Close())
@@ -64,7 +67,8 @@ func (m *machine) call(ctx context.Context, method string, argument any, files .
 		return connectionFailure(method, err)
 	}
 	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	defer stop()
 
 	var rights []byte
 	if len(files) > 0 {

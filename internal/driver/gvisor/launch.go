@@ -25,8 +25,8 @@ const (
 	consoleBytes = 64 << 10
 	// containerID is the same in every guest, because a snapshot holds it.
 	containerID = "sandbox"
-	// cleanupTime bounds the undoing of a failed start.
-	cleanupTime = time.Minute
+	// cleanupTimeout bounds the undoing of a failed start.
+	cleanupTimeout = time.Minute
 )
 
 // sentryFlags come before the boot command.
@@ -64,7 +64,7 @@ func (d *Driver) Start(ctx context.Context, spec driver.Spec) (driver.Machine, e
 		return nil, err
 	}
 	if err := m.start(ctx, spec, from); err != nil {
-		cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTime)
+		cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 		defer cancel()
 		return nil, errors.Join(fmt.Errorf("start gVisor: %w", err), m.Destroy(cleanup))
 	}
@@ -76,10 +76,10 @@ func (m *machine) start(ctx context.Context, spec driver.Spec, from *origin) (er
 		return err
 	}
 	if spec.Background {
-		if err := m.group.Yield(true); err != nil {
+		if err := m.group.SetLowPriority(true); err != nil {
 			return err
 		}
-		defer func() { err = errors.Join(err, m.group.Yield(false)) }()
+		defer func() { err = errors.Join(err, m.group.SetLowPriority(false)) }()
 	}
 	namespace, err := spec.Link.AttachVeth()
 	if err != nil {
@@ -129,7 +129,7 @@ func (m *machine) launch(spec driver.Spec, from *origin) error {
 	if err := os.Symlink(filepath.Join("..", "..", buildsDir, from.stamp.Build), filepath.Join(m.dir, buildLink)); err != nil {
 		return err
 	}
-	var files donation
+	var files inheritedFiles
 	defer files.close()
 	program := func(name string) string { return files.add(os.OpenFile(filepath.Join(build, name), unix.O_PATH, 0)) }
 	program(sentryProgram) // The prewarmer runs descriptor 3.
@@ -209,20 +209,20 @@ func (m *machine) launch(spec driver.Spec, from *origin) error {
 	return cmd.Process.Release()
 }
 
-// donation collects the files that a sentry inherits, and the errors in opening them.
-type donation struct {
+// inheritedFiles collects the files that a sentry inherits, and the errors in opening them.
+type inheritedFiles struct {
 	open []*os.File
 	err  error
 }
 
 // add takes f over and returns its descriptor in the sentry.
-func (d *donation) add(f *os.File, err error) string {
+func (d *inheritedFiles) add(f *os.File, err error) string {
 	const firstExtra = 3
 	d.open, d.err = append(d.open, f), errors.Join(d.err, err)
 	return strconv.Itoa(firstExtra + len(d.open) - 1)
 }
 
-func (d *donation) close() { closeAll(d.open) }
+func (d *inheritedFiles) close() { closeAll(d.open) }
 
 func closeAll(files []*os.File) {
 	for _, f := range files {

@@ -91,7 +91,7 @@ func (m *machine) Salvage(context.Context, string) error { return driver.ErrNoDi
 
 func (m *machine) Destroy(ctx context.Context) error {
 	m.destroyed.Store(true)
-	_ = m.group.Yield(true) // Freeing the guest's memory can wait for others. The group may be gone.
+	_ = m.group.SetLowPriority(true) // Freeing the guest's memory can wait for others. The group may be gone.
 	if err := m.group.Kill(ctx); err != nil {
 		return err
 	}

@@ -25,16 +25,16 @@ func inNamespace(path string, f func() error) error {
 	done := make(chan error, 1)
 	go func() {
 		runtime.LockOSThread()
-		home, err := os.Open("/proc/thread-self/ns/net")
+		original, err := os.Open("/proc/thread-self/ns/net")
 		if err == nil {
-			defer home.Close()
+			defer original.Close()
 			err = unix.Setns(int(target.Fd()), unix.CLONE_NEWNET)
 		}
 		if err == nil {
 			err = f()
 		}
-		// A thread that can't go home stays locked, and ends with this goroutine.
-		if unix.Setns(int(home.Fd()), unix.CLONE_NEWNET) == nil {
+		// A thread that can't return to its own namespace stays locked, and ends with this goroutine.
+		if unix.Setns(int(original.Fd()), unix.CLONE_NEWNET) == nil {
 			runtime.UnlockOSThread()
 		}
 		done <- err
@@ -54,7 +54,10 @@ func openNIC() (*os.File, error) {
 	device, err := unix.NewIfreq(guestInterface)
 	if err == nil {
 		// The host's kernel must not answer for the guest's address.
-		err = errors.Join(device.SetInet4Addr(net.IPv4zero.To4()), unix.IoctlIfreq(fd, unix.SIOCSIFADDR, device))
+		err = device.SetInet4Addr(net.IPv4zero.To4())
+	}
+	if err == nil {
+		err = unix.IoctlIfreq(fd, unix.SIOCSIFADDR, device)
 	}
 	if err == nil {
 		err = unix.IoctlIfreq(fd, unix.SIOCGIFINDEX, device)

@@ -34,7 +34,8 @@ func (m *machine) watch() error {
 	m.driver.watchers.Go(func() {
 		defer sentry.Close()
 		defer console.Close()
-		defer context.AfterFunc(m.driver.closing, func() { _ = sentry.Close() })()
+		stop := context.AfterFunc(m.driver.closing, func() { _ = sentry.Close() })
+		defer stop()
 		if raw.Read(reap) == nil {
 			m.end(m.explain(console))
 		}

@@ -14,10 +14,10 @@ import (
 	"github.com/brig-sandbox/brig/internal/lib/durable"
 )
 
-// keepBuild stores all that a machine needs apart from its root and disk in a
+// installBuild stores all that a machine needs apart from its root and disk in a
 // directory under builds, and returns the hash that names it. A snapshot
 // restores with its own build, whatever has been upgraded since.
-func keepBuild(builds string, k kernel.Kernel, agent string, traits Traits) (string, error) {
+func installBuild(builds string, k kernel.Kernel, agent string, traits Traits) (string, error) {
 	initramfs, err := k.Initramfs(agent)
 	if err != nil {
 		return "", err

@@ -125,7 +125,7 @@ func readSetting(root, path string) string {
 	return strings.TrimSpace(string(data))
 }
 
-// manyMounts is where a start, which copies and drops them all, is slower by much.
+// manyMounts is the number of host mounts from which a start, which copies and drops them all, is much slower.
 const manyMounts = 200
 
 // speedChecks reads, under root, what slows the start of every machine.

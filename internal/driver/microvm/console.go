@@ -14,7 +14,7 @@ import (
 const (
 	// consoleTailBytes is how much of a machine's output is kept.
 	consoleTailBytes = 32 << 10
-	// consoleInterval is the rest after each read, so that a flood costs the server little.
+	// consoleInterval is the pause after each read, so that a flood costs the server little.
 	consoleInterval = 20 * time.Millisecond
 	// maxQuoteBytes bounds the text that is quoted from a console.
 	maxQuoteBytes = 1000
@@ -51,8 +51,8 @@ func (c *console) open(path string) (err error) {
 	return err
 }
 
-// drain reads until the monitor has ended or close is called. It stops resting once hurry is closed.
-func (c *console) drain(hurry <-chan struct{}) {
+// drain reads until the monitor has ended or close is called. It stops pausing once noDelay is closed.
+func (c *console) drain(noDelay <-chan struct{}) {
 	buf := make([]byte, 4<<10)
 	for {
 		n, err := c.pipe.Read(buf)
@@ -63,7 +63,7 @@ func (c *console) drain(hurry <-chan struct{}) {
 		c.tail = append(c.tail[max(0, len(c.tail)+n-consoleTailBytes):], buf[:n]...)
 		c.mu.Unlock()
 		select {
-		case <-hurry:
+		case <-noDelay:
 		case <-time.After(consoleInterval):
 		}
 	}
@@ -83,7 +83,7 @@ func (c *console) lineAfter(marker string) (rest string, found bool) {
 	return printable(line[:min(len(line), maxQuoteBytes)]), true
 }
 
-func (c *console) lastWords() string {
+func (c *console) lastOutput() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return printable(c.tail[max(0, len(c.tail)-maxQuoteBytes):])

@@ -118,7 +118,7 @@ func Open(cfg driver.Config, opts Options, monitor Monitor) (*Driver, error) {
 	if d.log == nil {
 		d.log = slog.Default()
 	}
-	build, err := keepBuild(d.builds, k, filepath.Join(cfg.Helpers, agentProgram), d.traits)
+	build, err := installBuild(d.builds, k, filepath.Join(cfg.Helpers, agentProgram), d.traits)
 	if err != nil {
 		return nil, fmt.Errorf("keep the runtime's build: %w", err)
 	}
@@ -230,7 +230,7 @@ func (d *Driver) Sweep(ctx context.Context, machines, builds map[string]bool) er
 	return errors.Join(append(errs, err)...)
 }
 
-// remove is the one way in which a machine goes, whole or half-made.
+// remove deletes a machine, whole or half-made. Every path that ends one calls it.
 func (d *Driver) remove(ctx context.Context, id string) error {
 	d.mu.Lock()
 	m := d.machines[id]
@@ -239,7 +239,7 @@ func (d *Driver) remove(ctx context.Context, id string) error {
 		m.destroyed.Store(true)
 	}
 	group := d.cgroups.Group(id)
-	_ = group.Yield(true) // Freeing the guest's memory can wait for others. The group may be gone.
+	_ = group.SetLowPriority(true) // Freeing the guest's memory can wait for others. The group may be gone.
 	if err := removeGroup(ctx, group); err != nil {
 		return err
 	}
@@ -263,7 +263,7 @@ func (d *Driver) Close() error {
 	d.machines = map[string]*machine{}
 	d.mu.Unlock()
 	for _, m := range machines {
-		m.letGo()
+		m.stopWatching()
 	}
 	return errors.Join(d.mounts.close(), d.cgroups.Close())
 }

@@ -83,13 +83,13 @@ func TestConsoleIsBounded(t *testing.T) {
 
 	must(t, c.open(path))
 	defer c.close()
-	hurry := make(chan struct{})
-	close(hurry)
+	noDelay := make(chan struct{})
+	close(noDelay)
 	go func() {
 		_, _ = monitor.WriteString("marker: \x1b[2Jthe\xff end\r\nafter")
 		_ = monitor.Close()
 	}()
-	c.drain(hurry)
+	c.drain(noDelay)
 	if got, _ := c.lineAfter("marker: "); got != "[2Jthe\ufffd end" || len(c.tail) != consoleTailBytes {
 		t.Errorf("a tail of %d bytes ends with %q", len(c.tail), got)
 	}

@@ -37,8 +37,8 @@ const (
 	saveTimeout    = 5 * time.Minute
 )
 
-// deathNotice is how long a monitor that has hung up is given to turn out dead.
-const deathNotice = 5 * time.Second
+// exitTimeout is how long to wait for the exit of a monitor that has closed its socket.
+const exitTimeout = 5 * time.Second
 
 // tripleFaultMarker is what Firecracker logs of a triple fault, before it exits with 1.
 const tripleFaultMarker = "Unexpected exit reason on vcpu run: Shutdown"
@@ -72,8 +72,8 @@ type machine struct {
 	destroyed atomic.Bool
 	released  atomic.Bool
 	watching  sync.WaitGroup
-	// life ends when the machine does, after ending is set.
-	life   context.Context
+	// alive ends when the machine does, after ending is set.
+	alive  context.Context
 	end    context.CancelFunc
 	ending sandbox.Ending
 }
@@ -84,7 +84,7 @@ func (d *Driver) newMachine(h handle) *machine {
 		ID: h.ID, Dir: dir, Jail: filepath.Join(dir, d.traits.Name, h.ID, "root"),
 		UID: h.UID, PID: h.PID, Resources: h.Resources,
 	}}
-	m.life, m.end = context.WithCancel(context.Background())
+	m.alive, m.end = context.WithCancel(context.Background())
 	return m
 }
 
@@ -122,7 +122,7 @@ func (d *Driver) Adopt(ctx context.Context, record []byte) (driver.Machine, erro
 	}
 	m.watch(proc)
 	if exists(m.file(savingFile)) {
-		// A monitor that does not answer is found to hang, as any other.
+		// A monitor that does not answer is adopted too, and later handled like any hung one.
 		if err := m.resume(ctx); err != nil {
 			d.log.Warn("could not resume a machine that was caught in a snapshot", "machine", h.ID, "error", err)
 		}
@@ -131,7 +131,7 @@ func (d *Driver) Adopt(ctx context.Context, record []byte) (driver.Machine, erro
 	return m, nil
 }
 
-// watch follows the monitor and its console until it dies or letGo is called.
+// watch follows the monitor and its console until it dies or stopWatching is called.
 func (m *machine) watch(proc *process) {
 	m.process = proc
 	m.driver.mu.Lock()
@@ -153,8 +153,8 @@ func (m *machine) watch(proc *process) {
 	})
 }
 
-// letGo stops watching, but for the reaping of a child.
-func (m *machine) letGo() {
+// stopWatching ends the watch. A monitor that is a child is still reaped.
+func (m *machine) stopWatching() {
 	m.released.Store(true)
 	m.console.close()
 	if !m.isChild {
@@ -166,12 +166,12 @@ func (m *machine) letGo() {
 func (m *machine) die(ended exit) {
 	m.ending = m.explain(ended)
 	if !m.destroyed.Load() {
-		m.driver.log.Warn("a microVM has died", "machine", m.handle.ID, "ending", m.ending.String(), "console", m.console.lastWords())
+		m.driver.log.Warn("a microVM has died", "machine", m.handle.ID, "ending", m.ending.String(), "console", m.console.lastOutput())
 	}
 	m.end()
 }
 
-// explain weighs what the host saw before what the guest printed, which its root can forge.
+// explain says why the machine ended. It trusts what the host saw over what the guest printed, which its root can forge.
 func (m *machine) explain(ended exit) sandbox.Ending {
 	monitorDied := sandbox.Ending{Cause: sandbox.CauseRuntimeDied, Detail: m.driver.traits.Name + " " + ended.String()}
 	if m.destroyed.Load() {
@@ -207,8 +207,9 @@ func (m *machine) explain(ended exit) sandbox.Ending {
 func (m *machine) control(ctx context.Context, timeout time.Duration, call func(context.Context, *VM) error) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout*time.Duration(m.driver.info.Slowdown))
 	defer cancel()
-	defer context.AfterFunc(m.life, cancel)()
-	err := m.life.Err()
+	stop := context.AfterFunc(m.alive, cancel)
+	defer stop()
+	err := m.alive.Err()
 	if err == nil {
 		err = call(ctx, &m.vm)
 	}
@@ -216,11 +217,11 @@ func (m *machine) control(ctx context.Context, timeout time.Duration, call func(
 	if slices.ContainsFunc([]error{io.EOF, io.ErrUnexpectedEOF, unix.ECONNRESET, unix.EPIPE}, func(broken error) bool { return errors.Is(err, broken) }) {
 		select {
 		case <-ctx.Done():
-		case <-time.After(deathNotice):
+		case <-time.After(exitTimeout):
 		}
 	}
 	switch {
-	case err != nil && m.life.Err() != nil:
+	case err != nil && m.alive.Err() != nil:
 		return fmt.Errorf("the machine has ended: %s", m.ending)
 	case err != nil && ctx.Err() != nil:
 		return fmt.Errorf("wait for %s: %w", m.driver.traits.Name, context.Cause(ctx))
@@ -238,9 +239,9 @@ func (m *machine) pause(ctx context.Context, marker string) error {
 	return m.control(context.WithoutCancel(ctx), controlTimeout, m.driver.monitor.Pause)
 }
 
-// resume is patient: the monitor answers only once it has finished a save that was given up on.
+// resume has a long timeout: the monitor answers only once it has finished any abandoned save.
 func (m *machine) resume(ctx context.Context) error {
-	if m.life.Err() == nil && !exists(m.file(frozenFile)) && !exists(m.file(savingFile)) {
+	if m.alive.Err() == nil && !exists(m.file(frozenFile)) && !exists(m.file(savingFile)) {
 		return nil
 	}
 	if err := m.control(context.WithoutCancel(ctx), saveTimeout, m.driver.monitor.Resume); err != nil {
@@ -268,7 +269,7 @@ func (m *machine) Usage() (driver.Usage, error) {
 	return driver.Usage{CPU: usage.CPU, MemoryBytes: usage.MemoryBytes}, err
 }
 
-func (m *machine) Done() <-chan struct{} { return m.life.Done() }
+func (m *machine) Done() <-chan struct{} { return m.alive.Done() }
 
 func (m *machine) Ending() sandbox.Ending { return m.ending }
 

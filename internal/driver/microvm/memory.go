@@ -30,7 +30,7 @@ func (m *machine) withRoomToSave(save func() error) error {
 
 // restoreMemoryLimit ends the room for a save. The monitor has synced its files, so the kernel can take their pages back.
 func (m *machine) restoreMemoryLimit() {
-	if err := m.limitMemory(0); err != nil && m.life.Err() == nil {
+	if err := m.limitMemory(0); err != nil && m.alive.Err() == nil {
 		m.driver.log.Warn("could not lower a machine's memory limit after a snapshot", "machine", m.handle.ID, "error", err)
 	}
 }

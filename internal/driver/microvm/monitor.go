@@ -151,20 +151,24 @@ func (c *contextConn) Close() error {
 	return c.Conn.Close()
 }
 
-// Lend lets the monitor write the file at path under a name in its jail,
-// until takeBack is called.
-func (vm *VM) Lend(path, name string) (takeBack func(), err error) {
+// AllowWrite lets the monitor write the file at path under a name in its jail,
+// until revoke is called.
+func (vm *VM) AllowWrite(path, name string) (revoke func(), err error) {
 	inJail := filepath.Join(vm.Jail, name)
-	takeBack = func() {
+	revoke = func() {
 		_ = os.Remove(inJail)
 		_ = os.Chown(path, 0, 0)
 	}
 	_ = os.Remove(inJail) // A server that died may have left one.
-	if err := errors.Join(os.Chown(path, vm.UID, vm.UID), os.Link(path, inJail)); err != nil {
-		takeBack()
+	err = os.Chown(path, vm.UID, vm.UID)
+	if err == nil {
+		err = os.Link(path, inJail)
+	}
+	if err != nil {
+		revoke()
 		return nil, err
 	}
-	return takeBack, nil
+	return revoke, nil
 }
 
 // Expose shows the host's file or directory at path in the jail, read-only,

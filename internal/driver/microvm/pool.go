@@ -85,7 +85,10 @@ func (p pool) open(ctx context.Context) error {
 			return fmt.Errorf("mount the disk pool %s: %w", p.image, err)
 		}
 	}
-	return errors.Join(os.MkdirAll(p.machines(), 0o700), os.MkdirAll(p.snapshots(), 0o700))
+	if err := os.MkdirAll(p.machines(), 0o700); err != nil {
+		return err
+	}
+	return os.MkdirAll(p.snapshots(), 0o700)
 }
 
 func (p pool) mount(ctx context.Context) error {

@@ -13,7 +13,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/driver/cgroup"
 )
 
-// process is a hold on a process that need not be a child of this one.
+// process is a pidfd of a process that need not be a child of this one.
 type process struct {
 	pidfd *os.File
 }
@@ -108,7 +108,7 @@ func removeGroup(ctx context.Context, group *cgroup.Group) error {
 }
 
 // openMember returns the process with the given id, or nil unless it lives in group. It
-// takes hold before it looks, so a reused id can't mislead it.
+// opens the pidfd before it checks, so a reused id can't mislead it.
 func openMember(group *cgroup.Group, pid int) (*process, error) {
 	p, err := openProcess(pid)
 	if errors.Is(err, unix.ESRCH) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOENT) {

@@ -100,7 +100,8 @@ func (m *machine) Snapshot(ctx context.Context, dir string) (_ driver.Snapshot, 
 	}()
 	to := SaveTarget{State: filepath.Join(dir, stateFile), Memory: filepath.Join(dir, memoryFile)}
 	chained := m.driver.traits.DiffsFromLastSave
-	if to.Full = chained && !exists(m.file(memoryFile)); to.Full {
+	to.Full = chained && !exists(m.file(memoryFile))
+	if to.Full {
 		err = hostfile.CreateSparse(to.Memory, int64(m.vm.Resources.MemoryMiB)<<20)
 	} else {
 		err = hostfile.Clone(m.file(memoryFile), to.Memory)
@@ -133,7 +134,7 @@ func (m *machine) Snapshot(ctx context.Context, dir string) (_ driver.Snapshot, 
 		return driver.Snapshot{}, fmt.Errorf("snapshot: %w", err)
 	}
 	if chained {
-		// Only a link is whole at every instant. Without one the next snapshot is a full one.
+		// A hard link appears atomically. If it fails, the next snapshot is a full one.
 		_ = os.Link(to.Memory, m.file(memoryFile))
 	}
 	return driver.Snapshot{Stamp: m.handle.Stamp, Stall: stall}, nil

@@ -40,7 +40,7 @@ func (m *machine) spawn(vm *VM, spec driver.Spec) error {
 		runtime.LockOSThread()
 		err := m.enterNamespaces(spec.Link.NamespacePath())
 		if err == nil {
-			err = furnish(vm, shared, m.file(diskFile))
+			err = populateJail(vm, shared, m.file(diskFile))
 		}
 		if err == nil {
 			err = m.startMonitor(vm, output)
@@ -77,8 +77,8 @@ func (m *machine) enterNamespaces(network string) error {
 	return nil
 }
 
-// furnish makes the jail, with the shared files read-only and the disk writable.
-func furnish(vm *VM, shared map[string]string, disk string) error {
+// populateJail makes the jail, with the shared files read-only and the disk writable.
+func populateJail(vm *VM, shared map[string]string, disk string) error {
 	if err := os.MkdirAll(vm.Jail, 0o755); err != nil {
 		return err
 	}

@@ -82,7 +82,7 @@ func (d *Driver) Start(ctx context.Context, spec driver.Spec) (_ driver.Machine,
 		return nil, err
 	}
 	if spec.Background {
-		if err := m.group.Yield(true); err != nil {
+		if err := m.group.SetLowPriority(true); err != nil {
 			return nil, err
 		}
 	}
@@ -96,7 +96,7 @@ func (d *Driver) Start(ctx context.Context, spec driver.Spec) (_ driver.Machine,
 		return nil, err
 	}
 	if spec.Background {
-		if err := m.group.Yield(false); err != nil {
+		if err := m.group.SetLowPriority(false); err != nil {
 			return nil, err
 		}
 	}
@@ -110,7 +110,7 @@ func (m *machine) launch(ctx context.Context, vm *VM) error {
 		return err
 	}
 	err = errors.Join(err, m.Destroy(ctx))
-	return fmt.Errorf("launch %s: %w; its last output: %q", m.driver.traits.Name, err, m.console.lastWords())
+	return fmt.Errorf("launch %s: %w; its last output: %q", m.driver.traits.Name, err, m.console.lastOutput())
 }
 
 func validate(spec driver.Spec) error {

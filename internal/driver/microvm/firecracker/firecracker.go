@@ -131,11 +131,11 @@ func (m *Monitor) Resume(ctx context.Context, vm *microvm.VM) error {
 func (m *Monitor) Save(ctx context.Context, vm *microvm.VM, to microvm.SaveTarget) error {
 	const state, memory = "/state.new", "/memory.new"
 	for name, path := range map[string]string{state: to.State, memory: to.Memory} {
-		takeBack, err := vm.Lend(path, name)
+		revoke, err := vm.AllowWrite(path, name)
 		if err != nil {
 			return err
 		}
-		defer takeBack()
+		defer revoke()
 	}
 	kind := "Diff"
 	if to.Full {

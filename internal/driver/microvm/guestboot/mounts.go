@@ -78,7 +78,10 @@ func switchRoot() error {
 	if err := mountAll(mount{".", "/", "", unix.MS_MOVE, ""}); err != nil {
 		return err
 	}
-	return errors.Join(unix.Chroot("."), os.Chdir("/"))
+	if err := unix.Chroot("."); err != nil {
+		return err
+	}
+	return os.Chdir("/")
 }
 
 // populateDev adds what udev would. Opening one of these nodes loads its driver.

@@ -52,7 +52,8 @@ func copySparse(dst, src *os.File) error {
 
 // EachExtent calls visit for each range of f that is not a hole, in order. It moves f's offset.
 func EachExtent(f *os.File, visit func(offset, length int64) error) error {
-	for end := int64(0); ; {
+	var end int64
+	for {
 		start, err := f.Seek(end, unix.SEEK_DATA)
 		if errors.Is(err, unix.ENXIO) {
 			return nil
@@ -84,7 +85,8 @@ func CreateSparse(path string, size int64) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(f.Truncate(size), f.Close())
+	err = f.Truncate(size)
+	return errors.Join(err, f.Close())
 }
 
 // CanReflink reports whether files in dir can share blocks.

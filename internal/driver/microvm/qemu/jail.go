@@ -20,7 +20,7 @@ import (
 // Command implements [microvm.Monitor]. QEMU never runs as root: it is in its
 // jail, as the machine's user, from its first instruction.
 func (m *Monitor) Command(vm *microvm.VM) (_ *exec.Cmd, err error) {
-	if err := m.furnish(vm); err != nil {
+	if err := m.populateJail(vm); err != nil {
 		return nil, fmt.Errorf("make QEMU's jail: %w", err)
 	}
 	var files []*os.File
@@ -58,8 +58,8 @@ func (m *Monitor) Command(vm *microvm.VM) (_ *exec.Cmd, err error) {
 	return cmd, nil
 }
 
-// furnish adds QEMU itself, its libraries and firmware, and its devices.
-func (m *Monitor) furnish(vm *microvm.VM) error {
+// populateJail adds QEMU itself, its libraries and firmware, and its devices.
+func (m *Monitor) populateJail(vm *microvm.VM) error {
 	prefix := filepath.Dir(filepath.Dir(m.path))
 	paths := []string{"/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache", m.path}
 	for _, dir := range []string{"lib", "share/qemu"} {
@@ -82,7 +82,10 @@ func (m *Monitor) furnish(vm *microvm.VM) error {
 	}
 	for name, number := range devices {
 		path := filepath.Join(vm.Jail, "dev", name)
-		if err := errors.Join(unix.Mknod(path, unix.S_IFCHR|0o600, int(number)), os.Chown(path, vm.UID, vm.UID)); err != nil {
+		if err := unix.Mknod(path, unix.S_IFCHR|0o600, int(number)); err != nil {
+			return fmt.Errorf("make /dev/%s: %w", name, err)
+		}
+		if err := os.Chown(path, vm.UID, vm.UID); err != nil {
 			return fmt.Errorf("make /dev/%s: %w", name, err)
 		}
 	}

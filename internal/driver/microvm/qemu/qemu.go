@@ -203,11 +203,11 @@ func (m *Monitor) Resume(ctx context.Context, vm *microvm.VM) error {
 // devices, and the changed pages are read from its process.
 func (m *Monitor) Save(ctx context.Context, vm *microvm.VM, to microvm.SaveTarget) error {
 	const name = "/state.new"
-	takeBack, err := vm.Lend(to.State, name)
+	revoke, err := vm.AllowWrite(to.State, name)
 	if err != nil {
 		return err
 	}
-	defer takeBack()
+	defer revoke()
 	// Despite its name, the command needs no Xen. With live set it would give up the drives.
 	if err := execute(ctx, vm, "xen-save-devices-state", map[string]any{"filename": name, "live": false}); err != nil {
 		return err
