@@ -24,10 +24,10 @@ import (
 )
 
 const (
-	// backupMark is a file of every backup, which holds backupFormat.
-	backupMark   = "brig-backup"
-	backupFormat = "1\n"
-	stagingDir   = "backup.staging"
+	// backupFormatFile is a file of every backup, which holds backupFormat.
+	backupFormatFile = "brig-backup"
+	backupFormat     = "1\n"
+	stagingDir       = "backup.staging"
 )
 
 // Backup writes all that a data directory stores to the new file path, as a
@@ -46,7 +46,7 @@ func Backup(ctx context.Context, config *Config, path string) error {
 	defer unlock()
 	staging := config.path(stagingDir)
 	defer hostfs.RemoveAll(staging)
-	if err := errors.Join(hostfs.RemoveAll(staging), os.Mkdir(staging, 0o700)); err != nil {
+	if err := recreateDir(staging); err != nil {
 		return err
 	}
 	if err := stage(ctx, config, staging); err != nil {
@@ -68,6 +68,14 @@ func Backup(ctx context.Context, config *Config, path string) error {
 		}
 		return errors.Join(err, compressed.Close())
 	})
+}
+
+// recreateDir replaces whatever is at dir with an empty directory.
+func recreateDir(dir string) error {
+	if err := hostfs.RemoveAll(dir); err != nil {
+		return err
+	}
+	return os.Mkdir(dir, 0o700)
 }
 
 // stage copies the catalog, then links every immutable file that it can refer
@@ -104,7 +112,7 @@ func stage(ctx context.Context, config *Config, staging string) error {
 			}
 		}
 	}
-	return os.WriteFile(filepath.Join(staging, backupMark), []byte(backupFormat), 0o600)
+	return os.WriteFile(filepath.Join(staging, backupFormatFile), []byte(backupFormat), 0o600)
 }
 
 // linkInto passes over files that are still being written, or have just gone.
@@ -120,7 +128,10 @@ func linkInto(from, to string) fs.WalkDirFunc {
 			return fs.SkipDir
 		case strings.HasPrefix(entry.Name(), durable.TempPrefix):
 		case entry.IsDir():
-			err = errors.Join(os.MkdirAll(target, 0o700), os.Chmod(target, info.Mode().Perm()))
+			err = os.MkdirAll(target, 0o700)
+			if err == nil {
+				err = os.Chmod(target, info.Mode().Perm())
+			}
 		default:
 			err = os.Link(filepath.Join(from, name), target)
 		}
@@ -155,7 +166,7 @@ func Restore(ctx context.Context, config *Config, path string) (err error) {
 	}
 	staging := config.path(stagingDir)
 	defer hostfs.RemoveAll(staging)
-	if err := errors.Join(hostfs.RemoveAll(staging), os.Mkdir(staging, 0o700)); err != nil {
+	if err := recreateDir(staging); err != nil {
 		return err
 	}
 	if err := unpack(ctx, f, staging); err != nil {
@@ -180,7 +191,7 @@ func unpack(ctx context.Context, backup io.Reader, dir string) error {
 	if _, err := io.Copy(io.Discard, content); err != nil {
 		return err
 	}
-	mark := filepath.Join(dir, backupMark)
+	mark := filepath.Join(dir, backupFormatFile)
 	if format, _ := os.ReadFile(mark); string(format) != backupFormat {
 		return fmt.Errorf("its format is %q, and this brig reads %s", strings.TrimSpace(string(format)), strings.TrimSpace(backupFormat))
 	}

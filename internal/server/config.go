@@ -95,7 +95,8 @@ func (c *Config) Bind(flags *pflag.FlagSet) {
 	flags.IntVar(&c.DefaultCPUs, "default-cpus", 2, "CPUs of a sandbox whose request and template name none")
 	flags.Var(&c.DefaultMemory, "default-memory", "memory of such a sandbox")
 	flags.Var(&c.DefaultDisk, "default-disk", "disk of such a sandbox")
-	c.IdleTimeout, c.HangTimeout = units.Duration(15*time.Minute), units.Duration(2*time.Minute)
+	c.IdleTimeout = units.Duration(15 * time.Minute)
+	c.HangTimeout = units.Duration(2 * time.Minute)
 	flags.Var(&c.IdleTimeout, "idle-timeout", "idleness after which a native sandbox is suspended, unless it says otherwise; 0 is never")
 	flags.Var(&c.HangTimeout, "hang-timeout", "silence of a sandbox's agent after which the sandbox is ended")
 

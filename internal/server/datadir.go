@@ -42,7 +42,7 @@ func (c *Config) isDataDir() bool {
 }
 
 // lockDataDir makes the data directory if need be, and takes it for this
-// process alone. From here on c.DataDir is its one true path.
+// process alone. From here on c.DataDir is its canonical path.
 func (c *Config) lockDataDir() (unlock func() error, err error) {
 	if os.Geteuid() != 0 {
 		return nil, errors.New("sandboxes need namespaces and cgroups, which take root: run this with sudo")

@@ -42,7 +42,8 @@ func Diagnose(config *Config) (Diagnosis, error) {
 			continue
 		}
 		other := OtherRuntime{Runtime: name, Lacks: lacks(checks)}
-		if other.OK = len(other.Lacks) == 0; other.OK {
+		other.OK = len(other.Lacks) == 0
+		if other.OK {
 			other.Detail = "it can run"
 			if name == runtimes.QEMU && !microvm.HardwareVirtualization() {
 				other.Detail += ", with an emulated CPU that is no security boundary"

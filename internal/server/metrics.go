@@ -36,7 +36,8 @@ func (s *server) metricsHandler() http.Handler {
 func collectNode(node sandbox.NodeInfo, out chan<- prometheus.Metric) {
 	var ready, target, draining int
 	for _, pool := range node.Pools {
-		ready, target = ready+pool.Ready, target+pool.Target
+		ready += pool.Ready
+		target += pool.Target
 	}
 	if node.Draining {
 		draining = 1
@@ -74,7 +75,8 @@ func collectCluster(nodes []sandbox.NodeInfo, out chan<- prometheus.Metric) {
 	gauge := func(name, help string, value float64) {
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("brig_cluster_"+name, help, nil, nil), prometheus.GaugeValue, value)
 	}
-	if gauge("nodes", "Nodes that take work.", open); open == 0 {
+	gauge("nodes", "Nodes that take work.", open)
+	if open == 0 {
 		open, load = 1, 1
 	}
 	gauge("load_ratio", "The mean share of those nodes' capacity that is promised.", load/open)

@@ -57,8 +57,8 @@ type mover struct {
 	// from is a copy of the host's catalog, and to is the cluster's.
 	from, to           *catalog.Catalog
 	fromStore, toStore *snapshot.Store
-	// agreed has the content of the settings that the cluster must be started with.
-	agreed map[string]string
+	// sharedSettings has the content of the settings that the cluster must be started with.
+	sharedSettings map[string]string
 }
 
 // Move copies all that a stopped single host stores to the catalog and the snapshot store of
@@ -133,7 +133,7 @@ func (m *mover) openHost(ctx context.Context) error {
 // stage copies the catalog, which may need migrating, and links the snapshot store, whose files never change.
 func (m *mover) stage() error {
 	c := m.config
-	if err := errors.Join(hostfs.RemoveAll(m.staged("")), os.Mkdir(m.staged(""), 0o700)); err != nil {
+	if err := recreateDir(m.staged("")); err != nil {
 		return err
 	}
 	for _, name := range []string{catalogFile, catalogFile + "-wal"} {
@@ -168,7 +168,7 @@ func (m *mover) readKeys(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	m.agreed = map[string]string{"secrets-key": secretsKeyText(key), "egress-authority": string(authority.CertPEM())}
+	m.sharedSettings = map[string]string{"secrets-key": secretsKeyText(key), "egress-authority": string(authority.CertPEM())}
 	return checkSecretsKey(ctx, m.from, c.secretsKeyPath())
 }
 
@@ -204,7 +204,7 @@ func (m *mover) move(ctx context.Context) (err error) {
 		return err
 	}
 	m.add(m.to.Close)
-	for setting, content := range m.agreed {
+	for setting, content := range m.sharedSettings {
 		if err := agree(ctx, m.to, setting, content); err != nil {
 			return err
 		}

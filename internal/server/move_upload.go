@@ -18,8 +18,8 @@ import (
 	"github.com/brig-sandbox/brig/internal/template/layerstore"
 )
 
-// progressEvery is the least time between two lines about one kind of upload.
-const progressEvery = 2 * time.Second
+// progressInterval is the least time between two lines about one kind of upload.
+const progressInterval = 2 * time.Second
 
 // sharedFile is a file or directory that a cluster's nodes fetch by name.
 type sharedFile struct {
@@ -53,13 +53,13 @@ func (m *mover) upload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return m.parkVolumes(ctx, shared)
+	return m.uploadVolumes(ctx, shared)
 }
 
 func uploadEach[T any](ctx context.Context, m *mover, what string, items []T, upload func(context.Context, T) error) error {
 	var told time.Time
 	for i, item := range items {
-		if time.Since(told) >= progressEvery {
+		if time.Since(told) >= progressInterval {
 			fmt.Fprintf(m.progress, "Uploading %s: %d of %d\n", what, i+1, len(items))
 			told = time.Now()
 		}
@@ -112,7 +112,7 @@ func (m *mover) sharedFiles(snapshots []sandbox.Snapshot) ([]sharedFile, error) 
 	return slices.SortedFunc(maps.Keys(files), func(a, b sharedFile) int { return strings.Compare(a.path, b.path) }), nil
 }
 
-func (m *mover) parkVolumes(ctx context.Context, shared *filestore.Store) error {
+func (m *mover) uploadVolumes(ctx context.Context, shared *filestore.Store) error {
 	ids, err := m.to.VolumesOnNode(ctx, singleHostNode())
 	if err != nil || len(ids) == 0 {
 		return err

@@ -26,9 +26,9 @@ var requestSeconds = promauto.NewHistogramVec(prometheus.HistogramOpts{
 	Name: "brig_request_seconds", Help: "How long requests took, streams included, by HTTP status.", Buckets: telemetry.Buckets,
 }, []string{"status"})
 
-// follow gives each request an id and a span, and puts it in the log and the
+// instrument gives each request an id and a span, and puts it in the log and the
 // audit log. Only the path is kept: queries, headers and bodies may hold secrets.
-func (s *server) follow(next http.Handler) http.Handler {
+func (s *server) instrument(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		path := r.URL.EscapedPath()
 		entry := sandbox.AuditEntry{
@@ -47,7 +47,10 @@ func (s *server) follow(next http.Handler) http.Handler {
 			record(ctx, entry, request.Caller(), span)
 		}()
 		// A client that reads nothing must not keep a request that has been ended.
-		defer context.AfterFunc(ctx, func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(lastWords)) })()
+		stop := context.AfterFunc(ctx, func() {
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(finalWriteTimeout))
+		})
+		defer stop()
 		answer.CaptureMetrics(limitStalls(w), func(w http.ResponseWriter) { next.ServeHTTP(w, r.WithContext(ctx)) })
 	})
 }

@@ -27,7 +27,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/template/build"
 )
 
-// server is a host at work, a control plane, or both. A control plane alone has only its host's settings, catalog and cluster.
+// server is a node, a control plane, or both. A control plane alone has only its host's settings, catalog and cluster.
 type server struct {
 	host
 	// shuttingDown is set if it runs only to suspend the sandboxes.
@@ -85,7 +85,7 @@ func Serve(ctx context.Context, config *Config, progress io.Writer) (err error) 
 	if err := s.runControl(ctx); err != nil {
 		return err
 	}
-	return s.serveHTTP(ctx, listener, ingress.New(s.service, s.network.PortOrigin.Hostname(), s.follow(s.handler())))
+	return s.serveHTTP(ctx, listener, ingress.New(s.service, s.network.PortOrigin.Hostname(), s.instrument(s.handler())))
 }
 
 func (s *server) runNode(ctx context.Context, progress io.Writer) error {
@@ -103,8 +103,8 @@ func (s *server) runNode(ctx context.Context, progress io.Writer) error {
 	return nil
 }
 
-// startUnserved starts a node that takes no requests and keeps no warm machines.
-func (s *server) startUnserved(ctx context.Context) error {
+// startNodeOnly starts a node that takes no requests and keeps no warm machines.
+func (s *server) startNodeOnly(ctx context.Context) error {
 	// The gateway needs a port to keep sandboxes from.
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
@@ -132,7 +132,8 @@ func (s *server) runControl(ctx context.Context) (err error) {
 		return err
 	}
 	parts.Catalog, parts.Network, parts.RequestsPerSecond = s.catalog, s.network, c.RateLimit
-	parts.DefaultResources, parts.IdleTimeout = c.defaultResources(), time.Duration(c.IdleTimeout)
+	parts.DefaultResources = c.defaultResources()
+	parts.IdleTimeout = time.Duration(c.IdleTimeout)
 	if s.service, err = control.New(ctx, parts); err != nil {
 		return err
 	}

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -48,7 +47,12 @@ func (c *Config) set(flags *pflag.FlagSet, name, origin string, values ...string
 	c.origins[name] = origin
 	for _, value := range values {
 		if flag.Value.Type() == "bool" {
-			value = cmp.Or(map[string]string{"yes": "true", "on": "true", "no": "false", "off": "false"}[strings.ToLower(value)], value)
+			switch strings.ToLower(value) {
+			case "yes", "on":
+				value = "true"
+			case "no", "off":
+				value = "false"
+			}
 		}
 		if err := flag.Value.Set(value); err != nil {
 			return fmt.Errorf("%s: %s: %w", origin, name, err)

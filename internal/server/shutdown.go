@@ -57,7 +57,7 @@ func suspendAll(ctx context.Context, config *Config) (err error) {
 	if err := s.openLocked(ctx, io.Discard); err != nil {
 		return err
 	}
-	if err := s.startUnserved(ctx); err != nil {
+	if err := s.startNodeOnly(ctx); err != nil {
 		return err
 	}
 	slog.Info("suspending", "sandboxes", s.node.Info().Sandboxes)

@@ -9,17 +9,17 @@ import (
 )
 
 const (
-	// writeStall is how long a client may take none of an answer.
-	writeStall = 10 * time.Minute
-	// lastWords is how long an ended request has to say why.
-	lastWords = 2 * time.Second
+	// writeStallTimeout is how long a client may go without reading any of an answer.
+	writeStallTimeout = 10 * time.Minute
+	// finalWriteTimeout is how long a cancelled request may take to write its error.
+	finalWriteTimeout = 2 * time.Second
 )
 
-// limitStalls makes each write to w fail if the client takes none of it for too long.
+// limitStalls makes each write to w fail if the client reads none of it for too long.
 func limitStalls(w http.ResponseWriter) http.ResponseWriter {
 	conn := http.NewResponseController(w)
 	bounded := func(write func()) {
-		_ = conn.SetWriteDeadline(time.Now().Add(writeStall))
+		_ = conn.SetWriteDeadline(time.Now().Add(writeStallTimeout))
 		write()
 		_ = conn.SetWriteDeadline(time.Time{})
 	}

@@ -57,7 +57,7 @@ func (h *host) installFromImage(ctx context.Context, recipe builtin.Recipe, prog
 	s := &server{host: *h}
 	s.config, s.closers = config, nil
 	defer func() { err = errors.Join(err, s.close()) }()
-	if err := s.startUnserved(ctx); err != nil {
+	if err := s.startNodeOnly(ctx); err != nil {
 		return nil, err
 	}
 	if err := s.openBuilder(ctx); err != nil {

@@ -26,8 +26,8 @@ func (s *Store) SetFallback(fallback Fallback) {
 	s.fallback = fallback
 }
 
-// making is one attempt to make a built-in template. Its results are set once done is closed.
-type making struct {
+// builtinAttempt is one attempt to make a built-in template. Its results are set once done is closed.
+type builtinAttempt struct {
 	done chan struct{}
 	tag  sandbox.Tag
 	err  error
@@ -62,13 +62,14 @@ func (s *Store) ensure(ctx context.Context, recipe builtin.Recipe, progress io.W
 	s.mu.Lock()
 	attempt := s.builtins[recipe.Name]
 	if attempt == nil {
-		attempt = &making{done: make(chan struct{})}
+		attempt = &builtinAttempt{done: make(chan struct{})}
 		s.builtins[recipe.Name] = attempt
 		report := &transcript{to: progress}
 		defer report.detach()
 		s.work.Go(func() {
 			defer close(attempt.done)
-			if attempt.tag, attempt.err = s.make(s.life, recipe, report); attempt.err != nil {
+			attempt.tag, attempt.err = s.makeBuiltin(s.ctx, recipe, report)
+			if attempt.err != nil {
 				s.config.Log.Error("a built-in template could not be made", "template", recipe.Name, "error", attempt.err, "output", report.detach())
 				attempt.err = sandbox.Errorf(sandbox.CodeUnavailable, "template %q could not be made: %v", recipe.Name, attempt.err).
 					WithHint("On the server, install mmdebstrap, check that it reaches a Debian mirror, and run `brig setup`.")
@@ -88,8 +89,9 @@ func (s *Store) ensure(ctx context.Context, recipe builtin.Recipe, progress io.W
 	}
 }
 
-func (s *Store) make(ctx context.Context, recipe builtin.Recipe, progress io.Writer) (sandbox.Tag, error) {
-	defer s.Hold()()
+func (s *Store) makeBuiltin(ctx context.Context, recipe builtin.Recipe, progress io.Writer) (sandbox.Tag, error) {
+	release := s.Hold()
+	defer release()
 	// In a cluster one node makes it, and the others then fetch it.
 	_, unlock, err := s.catalog.Lock(ctx, "make "+recipe.Name)
 	if err != nil {

@@ -46,8 +46,10 @@ func (s *Store) Collect(ctx context.Context, grace time.Duration) (int64, error)
 	}
 	defer unlock()
 	now := time.Now()
-	err = errors.Join(s.catalog.ExpireLayerCache(ctx, "", now.Add(-cacheRetention)), s.catalog.ExpireBuilds(ctx, now.Add(-buildRetention)))
-	if err != nil {
+	if err := s.catalog.ExpireLayerCache(ctx, "", now.Add(-cacheRetention)); err != nil {
+		return 0, err
+	}
+	if err := s.catalog.ExpireBuilds(ctx, now.Add(-buildRetention)); err != nil {
 		return 0, err
 	}
 	idleSince := now.Add(-grace)

@@ -11,8 +11,8 @@ import (
 	"github.com/brig-sandbox/brig/internal/store/catalog"
 )
 
-// markEvery is how often the use of an image is told to the other processes that share the catalog.
-const markEvery = 10 * time.Minute
+// markInterval is how often the use of an image is told to the other processes that share the catalog.
+const markInterval = 10 * time.Minute
 
 // Index is the part of a [Store] that needs only the catalog, and so all that a
 // control plane has. It is safe for concurrent use.
@@ -45,11 +45,12 @@ func (x *Index) Image(ctx context.Context, digest string) (sandbox.Image, error)
 	defer x.collecting.RUnlock()
 	x.imagesMu.Lock()
 	known, ok := x.images[digest]
-	if known.used = time.Now(); ok {
+	if ok {
+		known.used = time.Now()
 		x.images[digest] = known
 	}
 	x.imagesMu.Unlock()
-	if ok && (!x.catalog.Shared() || time.Since(known.marked) < markEvery) {
+	if ok && (!x.catalog.Shared() || time.Since(known.marked) < markInterval) {
 		return known.image, nil
 	}
 	image, err := x.catalog.Image(ctx, digest)

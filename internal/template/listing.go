@@ -66,7 +66,8 @@ func readListing(path string) (listing layer.Listing, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for records := bufio.NewReader(compressed); ; {
+	records := bufio.NewReader(compressed)
+	for {
 		entry, err := wire.ReadScanEntry(records)
 		if errors.Is(err, io.EOF) {
 			return listing, nil

@@ -64,8 +64,11 @@ func (x *Index) Version(ctx context.Context, team, ref string) (sandbox.Template
 func (x *Index) selectBuild(ctx context.Context, t sandbox.Template, ref Ref) (sandbox.Tag, error) {
 	if ref.Digest != "" {
 		builds, err := x.catalog.Builds(ctx, catalog.BuildQuery{TemplateID: t.ID, Image: ref.Digest, PageRequest: sandbox.PageRequest{Limit: 1}})
-		if err != nil || len(builds.Items) == 0 {
-			return sandbox.Tag{}, cmp.Or[error](err, catalog.TemplateNotFound(t.Name+"@"+ref.Digest))
+		if err != nil {
+			return sandbox.Tag{}, err
+		}
+		if len(builds.Items) == 0 {
+			return sandbox.Tag{}, catalog.TemplateNotFound(t.Name + "@" + ref.Digest)
 		}
 		return builds.Items[0].Tag("", builds.Items[0].FinishedAt), nil
 	}

@@ -48,15 +48,15 @@ type Store struct {
 	roots  *rootfs.Store
 	// listings are named like their roots, and lie beside them.
 	listings *layerstore.Dir
-	// life ends at Close, and work counts what runs until then.
-	life context.Context
+	// ctx ends at Close, and work counts what runs until then.
+	ctx  context.Context
 	stop context.CancelFunc
 	work sync.WaitGroup
 
 	mu       sync.Mutex
-	holds    map[*time.Time]bool // guarded by mu
-	builtins map[string]*making  // guarded by mu
-	fallback Fallback            // guarded by mu
+	holds    map[*time.Time]bool        // guarded by mu
+	builtins map[string]*builtinAttempt // guarded by mu
+	fallback Fallback                   // guarded by mu
 }
 
 // Open returns the store of a data directory, and removes what a crash left half-written there.
@@ -80,13 +80,19 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	}
 	s := &Store{
 		config: config, layers: layers, roots: roots, listings: listings,
-		holds: map[*time.Time]bool{}, builtins: map[string]*making{},
+		holds: map[*time.Time]bool{}, builtins: map[string]*builtinAttempt{},
 	}
 	s.Index = NewIndex(config.Catalog, func(ctx context.Context, name string) (sandbox.Tag, error) { return s.Builtin(ctx, name, io.Discard) })
-	if err := errors.Join(removeUnpublished(layers.Path()), removeUnpublished(roots.Path()), s.listBuiltins(ctx)); err != nil {
+	if err := removeUnpublished(layers.Path()); err != nil {
 		return nil, err
 	}
-	s.life, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	if err := removeUnpublished(roots.Path()); err != nil {
+		return nil, err
+	}
+	if err := s.listBuiltins(ctx); err != nil {
+		return nil, err
+	}
+	s.ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	return s, nil
 }
 

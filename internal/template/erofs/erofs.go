@@ -113,14 +113,16 @@ func collect(root *fstree.Node) []*inode {
 				child = known[node]
 			default:
 				child = &inode{Node: node, size: node.Size + int64(len(node.Target))}
-				known[node], inodes = child, append(inodes, child)
+				known[node] = child
+				inodes = append(inodes, child)
 				if node.Kind == fstree.Directory {
 					subdirs = append(subdirs, child)
 				}
 			}
 			child.links++
 			if used+direntSize+len(name) > blockSize {
-				dir.blocks, used = append(dir.blocks, nil), 0
+				dir.blocks = append(dir.blocks, nil)
+				used = 0
 			}
 			last := len(dir.blocks) - 1
 			dir.blocks[last] = append(dir.blocks[last], dirent{name, child})
@@ -140,14 +142,16 @@ func place(inodes []*inode) uint32 {
 	offset := int64(superblockOffset + superblockSize)
 	for _, in := range inodes {
 		length := int64(inodeSize)
-		if in.inline = in.Kind != fstree.Regular && in.size > 0 && inodeSize+in.size <= blockSize; in.inline {
+		in.inline = in.Kind != fstree.Regular && in.size > 0 && inodeSize+in.size <= blockSize
+		if in.inline {
 			length += in.size
 		}
 		// An inode and its inline content may not cross a block's end.
 		if offset%blockSize+length > blockSize {
 			offset = roundUp(offset, blockSize)
 		}
-		in.offset, offset = offset, roundUp(offset+length, slotSize)
+		in.offset = offset
+		offset = roundUp(offset+length, slotSize)
 	}
 	block := uint32(roundUp(offset, blockSize) >> blockBits)
 	for _, in := range inodes {
@@ -237,11 +241,13 @@ func (o *output) writeAt(offset int64, p []byte) {
 }
 
 func (o *output) copyAt(offset int64, file *fstree.Node) {
-	if o.writeAt(offset, nil); o.err != nil {
+	o.writeAt(offset, nil)
+	if o.err != nil {
 		return
 	}
 	var content io.Reader
-	if content, o.err = file.Open(); o.err == nil {
+	content, o.err = file.Open()
+	if o.err == nil {
 		_, o.err = io.CopyN(o.w, content, file.Size)
 		o.offset += file.Size
 	}

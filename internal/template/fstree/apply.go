@@ -138,7 +138,8 @@ func (a *applier) apply(h *tar.Header, open func() (io.Reader, error)) error {
 		if !ok {
 			return invalid(h.Name, "is a hard link that leads outside the root")
 		}
-		if node = a.tree.Lookup(target); node == nil || node.Kind == Directory {
+		node = a.tree.Lookup(target)
+		if node == nil || node.Kind == Directory {
 			return invalid(h.Name, "is a hard link to no file of the archive")
 		}
 	case tar.TypeChar, tar.TypeBlock:

@@ -154,13 +154,16 @@ func (t *Tree) resolve(name string) (names []string, nodes []*Node, err error) {
 			next = dir.children[part]
 		}
 		if next == nil || next.Kind != Symlink {
-			names, nodes = append(names, part), append(nodes, next)
+			names = append(names, part)
+			nodes = append(nodes, next)
 			continue
 		}
-		if rest = next.Target + "/" + rest; len(rest) > 2*maxPathLen {
+		rest = next.Target + "/" + rest
+		if len(rest) > 2*maxPathLen {
 			return nil, nil, invalid(name, "is too long once its links are followed")
 		}
-		if hops++; hops > maxSymlinkHops {
+		hops++
+		if hops > maxSymlinkHops {
 			return nil, nil, invalid(name, "passes through too many symbolic links")
 		}
 		if path.IsAbs(next.Target) {

@@ -38,7 +38,7 @@ func (s *Store) Import(r io.Reader) (sandbox.Layer, error) {
 		if errors.Is(err, errXZ) {
 			return err
 		} else if err != nil {
-			return source.blame(err)
+			return source.attributeError(err)
 		}
 		defer plain.Close()
 		if _, err = io.Copy(w, &expansionGuard{plain: plain, source: source}); err != nil {
@@ -82,8 +82,8 @@ func (c *countingReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// blame tells a failure to read the source from damage in what was read.
-func (c *countingReader) blame(err error) error {
+// attributeError tells a failure to read the source from damage in what was read.
+func (c *countingReader) attributeError(err error) error {
 	if c.err != nil {
 		return c.err
 	}
@@ -103,7 +103,7 @@ func (g *expansionGuard) Read(p []byte) (int, error) {
 			WithHint("If it is meant to, send it uncompressed.")
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
-		err = g.source.blame(err)
+		err = g.source.attributeError(err)
 	}
 	return n, err
 }

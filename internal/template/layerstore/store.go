@@ -7,7 +7,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -120,7 +119,10 @@ func (s *Store) Write(fill func(io.Writer) error) (sandbox.Layer, error) {
 	if s.Has(layer) {
 		return layer, nil
 	}
-	if err := errors.Join(file.Chmod(0o400), file.Sync()); err != nil {
+	if err := file.Chmod(0o400); err != nil {
+		return sandbox.Layer{}, err
+	}
+	if err := file.Sync(); err != nil {
 		return sandbox.Layer{}, err
 	}
 	return layer, durable.Rename(file.Name(), s.Use(layer.Digest))

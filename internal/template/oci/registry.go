@@ -107,7 +107,8 @@ type watchedReader struct {
 
 func (w *watchedReader) Read(p []byte) (int, error) {
 	n, err := w.r.Read(p)
-	if w.alive(); err != nil && !errors.Is(err, io.EOF) {
+	w.alive()
+	if err != nil && !errors.Is(err, io.EOF) {
 		w.err = err
 	}
 	return n, err
@@ -124,7 +125,8 @@ func (p Puller) retry(ctx context.Context, image name.Reference, attempt func(op
 			// The library's own retries don't cover a broken download, so this loop does them all.
 			remote.WithRetryStatusCodes(), remote.WithRetryPredicate(func(error) bool { return false }),
 		}, func() { stall.Reset(stallTimeout) })
-		if stall.Stop(); err != nil && attemptCtx.Err() != nil {
+		stall.Stop()
+		if err != nil && attemptCtx.Err() != nil {
 			err = context.Cause(attemptCtx)
 		}
 		cancel(nil)

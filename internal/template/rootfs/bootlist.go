@@ -42,7 +42,8 @@ func filesWithXattrs(tree *fstree.Tree) (files []wire.BootEntry) {
 }
 
 func putBootList(tree *fstree.Tree, entries []wire.BootEntry) error {
-	if tree.Remove(wire.BootListPath); len(entries) == 0 {
+	tree.Remove(wire.BootListPath)
+	if len(entries) == 0 {
 		return nil
 	}
 	var list bytes.Buffer

@@ -47,7 +47,7 @@ func addTopLayer(tree *fstree.Tree, gateway Gateway) error {
 	errs = append(errs, tree.Put("/etc/resolv.conf", fstree.NewFile(0o644, fmt.Appendf(nil, "nameserver %s\n", gateway.DNS))))
 	errs = append(errs, keepPathInLoginShells(tree))
 	if len(gateway.CA) > 0 {
-		errs = append(errs, trust(tree, gateway.CA))
+		errs = append(errs, installCA(tree, gateway.CA))
 	}
 	return errors.Join(append(errs, putBootList(tree, append(hidden, filesWithXattrs(tree)...)))...)
 }
@@ -71,8 +71,8 @@ func setContent(file *fstree.Node, content []byte) {
 	file.Size, file.Open = int64(len(content)), fstree.NewFile(0, content).Open
 }
 
-// trust adds ca to each bundle that the image has, and makes sure of one at BundlePath.
-func trust(tree *fstree.Tree, ca []byte) error {
+// installCA adds ca to each bundle that the image has, and makes sure of one at BundlePath.
+func installCA(tree *fstree.Tree, ca []byte) error {
 	fallback := ca
 	for _, name := range slices.Backward(bundlePaths) {
 		resolved, node, _ := tree.Resolve(name)
