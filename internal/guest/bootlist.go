@@ -17,7 +17,8 @@ func applyBootList() {
 		return
 	}
 	defer list.Close()
-	for entries := json.NewDecoder(list); ; {
+	entries := json.NewDecoder(list)
+	for {
 		var entry wire.BootEntry
 		if entries.Decode(&entry) != nil {
 			return

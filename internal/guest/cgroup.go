@@ -33,7 +33,10 @@ func prepareCgroups(k kernel) error {
 		controllers += " +memory"
 	}
 	// gVisor's top group is a namespace's, which can't have both processes and controllers.
-	if err := errors.Join(os.Mkdir(string(agentCgroup), 0o755), agentCgroup.set("cgroup.procs", "1")); err != nil {
+	if err := os.Mkdir(string(agentCgroup), 0o755); err != nil {
+		return err
+	}
+	if err := agentCgroup.set("cgroup.procs", "1"); err != nil {
 		return err
 	}
 	if err := rootCgroup.set("cgroup.subtree_control", controllers); err != nil {

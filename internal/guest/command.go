@@ -84,7 +84,8 @@ func (a *agent) plan(spec wire.CommandSpec) (process, error) {
 			return process{}, err
 		}
 	}
-	if p.path = lookPath(p.args[0], env["PATH"], dir); p.path == "" {
+	p.path = lookPath(p.args[0], env["PATH"], dir)
+	if p.path == "" {
 		return process{}, wire.Errorf(wire.CodeInvalid, "%s: no such program in the sandbox's PATH (%s)", p.args[0], env["PATH"])
 	}
 	return p, nil
@@ -134,7 +135,7 @@ func (c *command) spawn(p process, k kernel, r *reaper) (*stdio, <-chan syscall.
 		return nil, nil, err
 	}
 	defer syscall.Close(group)
-	if k == linux && !c.hostsOthers() {
+	if k == linux && !c.runsOtherWork() {
 		if err := c.cgroup.set("memory.oom.group", "1"); err != nil {
 			return nil, nil, err
 		}
@@ -187,7 +188,7 @@ func (c *command) supervise(streams *stdio, exited <-chan syscall.WaitStatus, k 
 	if status.Signaled() {
 		exit.Cause, exit.Signal, exit.Code = wire.CauseSignal, int(status.Signal()), 128+int(status.Signal())
 	}
-	// A shell may see its child killed, and exit with this code before its own turn.
+	// A shell may see its child killed, and exit with this code before it is killed itself.
 	if exit.Code == 128+int(syscall.SIGKILL) {
 		if killedFor == "" && k == linux && c.cgroup.counter("memory.events", "oom_kill") > 0 {
 			killedFor = wire.CauseOutOfMemory
@@ -205,9 +206,9 @@ func (c *command) supervise(streams *stdio, exited <-chan syscall.WaitStatus, k 
 	return exit
 }
 
-// hostsOthers reports whether c is a home to other work. Lack of memory then
+// runsOtherWork reports whether other work runs inside c. Lack of memory then
 // ends only its largest process.
-func (c *command) hostsOthers() bool {
+func (c *command) runsOtherWork() bool {
 	return c.spec.Terminal != nil || c.spec.ID == wire.StartCommandID
 }
 
@@ -248,7 +249,7 @@ func (c *command) signal(signal syscall.Signal) error {
 }
 
 func (c *command) info() wire.CommandInfo {
-	info := wire.CommandInfo{CommandSpec: c.spec, PID: c.pid, StartedAt: c.startedAt, StdinOffset: c.input.given()}
+	info := wire.CommandInfo{CommandSpec: c.spec, PID: c.pid, StartedAt: c.startedAt, StdinOffset: c.input.bytesAccepted()}
 	info.OutputStart, info.OutputEnd, info.Exit = c.log.state()
 	return info
 }
@@ -265,7 +266,7 @@ func (c *command) specBytes() int {
 	return size
 }
 
-// awaitDeath gives a killed command a moment to be gone, so that the caller's next look finds it so.
+// awaitDeath waits briefly for a killed command to exit, so that the caller's next request sees that it has.
 func (c *command) awaitDeath() {
 	deadline := time.Now().Add(2 * time.Second)
 	select {

@@ -100,7 +100,8 @@ func (t *commands) start(spec wire.CommandSpec, p process, readerID string) (*co
 func (t *commands) finish(c *command, exit wire.Exit) {
 	t.mu.Lock()
 	delete(t.running, c)
-	t.finished, t.logged = append(t.finished, c), append(t.logged, c)
+	t.finished = append(t.finished, c)
+	t.logged = append(t.logged, c)
 	t.finishedSpecBytes += c.specBytes()
 	t.lingering[c] = struct{}{}
 	t.endings++
@@ -147,7 +148,8 @@ func (t *commands) forgetLocked(c *command) {
 	}
 	delete(t.byID, c.spec.ID)
 	same := func(other *command) bool { return other == c }
-	t.finished, t.logged = slices.DeleteFunc(t.finished, same), slices.DeleteFunc(t.logged, same)
+	t.finished = slices.DeleteFunc(t.finished, same)
+	t.logged = slices.DeleteFunc(t.logged, same)
 	t.finishedSpecBytes -= c.specBytes()
 	c.log.trim(0)
 }

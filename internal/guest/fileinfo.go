@@ -63,12 +63,12 @@ func resolveIfLink(path string, mode fs.FileMode) (string, error) {
 // readXattrs returns the attributes of path itself whose names begin with prefix.
 func readXattrs(path, prefix string) map[string]string {
 	var attrs map[string]string
-	names, _ := sized(func(buf []byte) (int, error) { return unix.Llistxattr(path, buf) })
+	names, _ := readSized(func(buf []byte) (int, error) { return unix.Llistxattr(path, buf) })
 	for name := range strings.SplitSeq(names, "\x00") {
 		if name == "" || !strings.HasPrefix(name, prefix) || strings.Contains(name, ".overlay.") {
 			continue
 		}
-		if value, ok := sized(func(buf []byte) (int, error) { return unix.Lgetxattr(path, name, buf) }); ok {
+		if value, ok := readSized(func(buf []byte) (int, error) { return unix.Lgetxattr(path, name, buf) }); ok {
 			if attrs == nil {
 				attrs = map[string]string{}
 			}
@@ -78,8 +78,8 @@ func readXattrs(path, prefix string) map[string]string {
 	return attrs
 }
 
-// sized calls read first for a size and then for that many bytes.
-func sized(read func([]byte) (int, error)) (string, bool) {
+// readSized calls read first for a size and then for that many bytes.
+func readSized(read func([]byte) (int, error)) (string, bool) {
 	size, err := read(nil)
 	if err != nil || size == 0 {
 		return "", err == nil

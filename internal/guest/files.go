@@ -73,7 +73,8 @@ func (a *agent) read(s *session, args wire.Read) error {
 		if len(data) > maxGenerated {
 			return wire.Errorf(wire.CodeTooLarge, "%s has no size, and gave over %d bytes", path, maxGenerated)
 		}
-		content, result.Info.Size = bytes.NewReader(data), int64(len(data))
+		content = bytes.NewReader(data)
+		result.Info.Size = int64(len(data))
 	}
 	result.Offset, result.Length = args.Within(result.Info.Size)
 	return s.sendData(result, func(w *wire.DataWriter) error {
@@ -124,7 +125,9 @@ func (a *agent) list(s *session, args wire.List) error {
 			if err != nil {
 				return false, err
 			}
-			if entries, size = entries+1, size+len(line)+1; entries > wire.MaxListEntries || size > maxListingBytes {
+			entries++
+			size += len(line) + 1
+			if entries > wire.MaxListEntries || size > maxListingBytes {
 				return false, wire.Errorf(wire.CodeTooLarge, "%s holds too much to list: ask for less depth, or a subdirectory", dir)
 			}
 			_, err = w.Write(append(line, '\n'))

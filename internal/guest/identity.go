@@ -20,7 +20,7 @@ import (
 
 const (
 	runDir = "/run/brig"
-	// activationFile tells processes that were born in a snapshot who they now are.
+	// activationFile gives the sandbox's id and environment to processes that started before its snapshot.
 	activationFile = runDir + "/activation.json"
 	bootIDFile     = runDir + "/boot_id"
 	kernelBootID   = "/proc/sys/kernel/random/boot_id"
@@ -177,7 +177,7 @@ func (a *agent) setClock(_ *session, clock wire.Clock) (none, error) {
 	if a.kernel == gvisor {
 		return none{}, nil
 	}
-	// The host's reading is late by its journey, so a small lead is no reason to step back.
+	// The host's reading was taken before it was sent, so a clock that is slightly ahead is left alone.
 	if lead := time.Since(time.Unix(0, clock.UnixNano)); lead >= 0 && lead < 50*time.Millisecond {
 		return none{}, nil
 	}

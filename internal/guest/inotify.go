@@ -137,7 +137,8 @@ func (n *inotify) readNotices(fd int, buf []byte, report func(wire.FileEvent) er
 	if err != nil {
 		return err
 	}
-	if n.report = report; n.options.Entries {
+	n.report = report
+	if n.options.Entries {
 		n.describer = newDescriber()
 	}
 	for buf = buf[:size]; len(buf) >= unix.SizeofInotifyEvent && err == nil; {
@@ -169,7 +170,10 @@ func (n *inotify) notice(descriptor int32, mask, cookie uint32, name string) err
 		// The agent's own write reads as one made in place, not as the rename
 		// that it is: a new file is created, given its owner, and written.
 		if strings.HasPrefix(n.staged, newFilePrefix) {
-			if err := errors.Join(n.emit(wire.FileCreated, path), n.emit(wire.FileChmod, path)); err != nil {
+			if err := n.emit(wire.FileCreated, path); err != nil {
+				return err
+			}
+			if err := n.emit(wire.FileChmod, path); err != nil {
 				return err
 			}
 		}

@@ -112,7 +112,7 @@ func (in *input) end() {
 	}
 }
 
-func (in *input) given() int64 {
+func (in *input) bytesAccepted() int64 {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	return in.offset

@@ -80,13 +80,13 @@ func (t *commands) killLargest() bool {
 			victim, victimSize, victimPID = c, size, largest
 		}
 	}
-	// The pages of a process that has just ended are still counted as used. Nobody else must pay for them.
+	// The pages of a process that has just ended are still counted as used. No other process may be killed for them.
 	memory := readMeminfo()
 	if victim == nil || resident*int64(os.Getpagesize())+memory["Shmem"] < memory["MemTotal"]/8*7 {
 		return false
 	}
 	var err error
-	if victim.hostsOthers() && victimPID != victim.pid {
+	if victim.runsOtherWork() && victimPID != victim.pid {
 		err = syscall.Kill(victimPID, syscall.SIGKILL)
 	} else {
 		err = victim.kill(wire.CauseOutOfMemory)

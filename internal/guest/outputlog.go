@@ -95,7 +95,8 @@ func (l *outputLog) write(stream wire.Stream, p []byte) {
 		}
 		b := &l.blocks[len(l.blocks)-1]
 		n := min(len(p), blockSize-len(b.data))
-		b.data, p = append(b.data, p[:n]...), p[n:]
+		b.data = append(b.data, p[:n]...)
+		p = p[n:]
 		if len(b.runs) == 0 || b.runs[len(b.runs)-1].stream != stream {
 			b.runs = append(b.runs, run{stream: stream})
 		}
@@ -214,7 +215,8 @@ func (l *outputLog) appendFrames(buf []byte, from, to int64) []byte {
 			header := [wire.OutputHeaderSize]byte{byte(run.stream)}
 			binary.BigEndian.PutUint64(header[1:], uint64(from))
 			buf = wire.AppendFrame(buf, wire.KindOutput, header[:], b.data[from-b.offset:end-b.offset])
-			if from = end; from == to {
+			from = end
+			if from == to {
 				break
 			}
 		}

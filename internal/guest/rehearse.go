@@ -9,29 +9,34 @@ import (
 	"github.com/brig-sandbox/brig/internal/guest/wire"
 )
 
-// rehearse goes through the motions of an activation and of a command, so that
+// rehearse does a dry run of an activation and of a command, so that
 // the real ones find their pages mapped and, on gVisor, a host process waiting.
 func (a *agent) rehearse(*session, none) (none, error) {
-	return none{}, errors.Join(rehearseActivation(), a.rehearseCommand())
+	activationErr := rehearseActivation()
+	commandErr := a.rehearseCommand()
+	return none{}, errors.Join(activationErr, commandErr)
 }
 
 // rehearseActivation writes only files that are hidden, and removes them.
 func rehearseActivation() error {
-	args, err := recode(wire.Activate{Entropy: make([]byte, 64)})
+	args, err := roundTrip(wire.Activate{Entropy: make([]byte, 64)})
 	if err != nil {
 		return err
 	}
 	for _, path := range []string{activationFile, hostsFile} {
 		standIn := tempName(path, true)
-		if err := errors.Join(swapFile(standIn, activationRecord(args)), syscall.Unlink(standIn)); err != nil {
+		if err := swapFile(standIn, activationRecord(args)); err != nil {
+			return err
+		}
+		if err := syscall.Unlink(standIn); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// recode passes a message through its encoding.
-func recode[T any](message T) (decoded T, err error) {
+// roundTrip passes a message through its encoding.
+func roundTrip[T any](message T) (decoded T, err error) {
 	encoded, err := json.Marshal(message)
 	if err == nil {
 		err = json.Unmarshal(encoded, &decoded)
@@ -53,7 +58,7 @@ func (a *agent) rehearseCommand() error {
 	}
 	<-c.done
 	a.commands.forget(c)
-	_, errAsked := recode(wire.Attach{Start: &spec})
-	_, errAnswered := recode(wire.Attached{Command: c.info()})
+	_, errAsked := roundTrip(wire.Attach{Start: &spec})
+	_, errAnswered := roundTrip(wire.Attached{Command: c.info()})
 	return errors.Join(errAsked, errAnswered)
 }

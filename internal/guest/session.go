@@ -167,7 +167,7 @@ func (a *agent) serve(conn net.Conn) {
 	s := &session{Conn: wire.NewConn(conn), raw: conn}
 	defer a.sessions.close(s)
 	defer func() {
-		// The death of PID 1 would be the sandbox's.
+		// A panic in PID 1 would end the sandbox.
 		if cause := recover(); cause != nil {
 			log.Printf("panic: %v\n%s", cause, debug.Stack())
 		}

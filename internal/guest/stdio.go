@@ -97,7 +97,10 @@ func (s *stdio) openTerminal(size wire.TerminalSize, owner user) error {
 		return err
 	}
 	modes.Iflag |= unix.IUTF8
-	return errors.Join(unix.IoctlSetTermios(terminal, unix.TCSETS, modes), syscall.Fchown(terminal, owner.uid, owner.gid))
+	if err := unix.IoctlSetTermios(terminal, unix.TCSETS, modes); err != nil {
+		return err
+	}
+	return syscall.Fchown(terminal, owner.uid, owner.gid)
 }
 
 func setTerminalSize(master *os.File, size wire.TerminalSize) error {
@@ -162,7 +165,8 @@ func (o *output) pump(log *outputLog, logged func()) {
 	for left := maxPipe; left > 0; {
 		var n int
 		ending := o.ending.Load()
-		if n, err = o.file.Read(buf); errors.Is(err, os.ErrDeadlineExceeded) {
+		n, err = o.file.Read(buf)
+		if errors.Is(err, os.ErrDeadlineExceeded) {
 			// The deadline also stops a read of what is already there.
 			err = control(o.file, func(fd int) (err error) {
 				n, err = syscall.Read(fd, buf)

@@ -33,15 +33,15 @@ func (a *agent) dial(s *session, args wire.Dial) error {
 		defer close(hungUp)
 		// A server that stops reading may still have an answer to give.
 		data := s.DataReader()
-		if err := copyLean(server, data); err == nil {
+		if err := copyGrowing(server, data); err == nil {
 			_ = server.CloseWrite()
 		}
-		if err := copyLean(io.Discard, data); err == nil {
+		if err := copyGrowing(io.Discard, data); err == nil {
 			_ = s.Await()
 		}
 		server.Close()
 	}()
-	if err := copyLean(frameWriter{s}, server); err != nil {
+	if err := copyGrowing(frameWriter{s}, server); err != nil {
 		return err
 	}
 	if err := s.Write(wire.KindEnd, nil); err != nil {
@@ -80,9 +80,10 @@ type frameWriter struct{ *session }
 
 func (w frameWriter) Write(p []byte) (int, error) { return len(p), w.Conn.Write(wire.KindData, p) }
 
-// copyLean is io.Copy with a buffer that grows only under load, since most tunnels idle.
-func copyLean(w io.Writer, r io.Reader) error {
-	for buf := make([]byte, 2<<10); ; {
+// copyGrowing is io.Copy with a buffer that grows only under load, since most tunnels idle.
+func copyGrowing(w io.Writer, r io.Reader) error {
+	buf := make([]byte, 2<<10)
+	for {
 		n, err := r.Read(buf)
 		if n > 0 {
 			if _, err := w.Write(buf[:n]); err != nil {

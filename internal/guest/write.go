@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -118,7 +117,8 @@ func (a *agent) write(args wire.Write, content io.Reader) (wire.FileInfo, error)
 		return wire.FileInfo{}, notRegular(path, old)
 	default:
 		// New content does not inherit the old one's privileges.
-		mode, kept.Set = old.Mode().Perm(), readXattrs(target, "user.")
+		mode = old.Mode().Perm()
+		kept.Set = readXattrs(target, "user.")
 		if stat := old.Sys().(*syscall.Stat_t); args.User == "" {
 			uid, gid = int(stat.Uid), int(stat.Gid)
 		}
@@ -127,7 +127,19 @@ func (a *agent) write(args wire.Write, content io.Reader) (wire.FileInfo, error)
 		mode = args.Mode & permissionBits
 	}
 	err = replaceFile(target, old != nil, content, func(file *os.File) error {
-		return errors.Join(file.Chown(uid, gid), file.Chmod(mode), changeXattrs(file.Name(), kept), changeXattrs(file.Name(), args.Xattrs), file.Sync())
+		if err := file.Chown(uid, gid); err != nil {
+			return err
+		}
+		if err := file.Chmod(mode); err != nil {
+			return err
+		}
+		if err := changeXattrs(file.Name(), kept); err != nil {
+			return err
+		}
+		if err := changeXattrs(file.Name(), args.Xattrs); err != nil {
+			return err
+		}
+		return file.Sync()
 	})
 	if err != nil {
 		return wire.FileInfo{}, err

@@ -81,23 +81,24 @@ func (n *node) Release(context.Context, fs.FileHandle) syscall.Errno {
 	if n.opens--; n.opens > 0 || n.kept == "" {
 		return 0
 	}
-	return n.host.takeAway(volumewire.Request{Op: volumewire.OpRemove, Path: n.kept})
+	return n.host.callToRemove(volumewire.Request{Op: volumewire.OpRemove, Path: n.kept})
 }
 
-// keepingOpen runs displace, which takes the child name from its place. If that
-// file is open it must stay usable, so displace is given a path to move it to.
-func (n *node) keepingOpen(name string, displace func(keep volumewire.Name) syscall.Errno) syscall.Errno {
+// preserveIfOpen runs remove, which unlinks or replaces the child name. If that
+// file is open it must stay usable, so remove is given a path to move it to.
+func (n *node) preserveIfOpen(name string, remove func(keep volumewire.Name) syscall.Errno) syscall.Errno {
 	child := n.GetChild(name)
 	if child == nil || child.Operations().(*node).opens == 0 {
-		return displace("")
+		return remove("")
 	}
 	_, errno := n.host.call(volumewire.Request{Op: volumewire.OpMake, Path: volumewire.KeptDir, Attr: volumewire.Attr{Mode: syscall.S_IFDIR | 0o700}}, nil)
 	if errno != 0 && errno != syscall.EEXIST {
 		// A full volume must still let its files be removed.
-		return displace("")
+		return remove("")
 	}
 	keep := volumewire.Name(fmt.Sprintf("%s/%d-%x", volumewire.KeptDir, time.Now().UnixNano(), rand.Uint64()))
-	if errno = displace(keep); errno == 0 {
+	errno = remove(keep)
+	if errno == 0 {
 		child.Operations().(*node).kept = keep
 	}
 	return errno

@@ -50,7 +50,8 @@ func (n *node) childPath(name string) volumewire.Name {
 
 // call makes a request about n itself.
 func (n *node) call(request volumewire.Request, data []byte) (answer, syscall.Errno) {
-	if request.ID, request.Path = n.id, n.kept; n.kept == "" {
+	request.ID, request.Path = n.id, n.kept
+	if n.kept == "" {
 		request.Path = n.childPath("")
 	}
 	a, errno := n.host.call(request, data)
@@ -116,12 +117,14 @@ func (n *node) Setattr(_ context.Context, _ fs.FileHandle, in *fuse.SetAttrIn, o
 
 func (n *node) list() ([]volumewire.Entry, syscall.Errno) {
 	var all []volumewire.Entry
-	for cookie := int64(0); ; {
+	var cookie int64
+	for {
 		a, errno := n.call(volumewire.Request{Op: volumewire.OpList, Offset: cookie}, nil)
 		if len(a.Entries) == 0 {
 			return all, errno
 		}
-		all, cookie = append(all, a.Entries...), a.Next
+		all = append(all, a.Entries...)
+		cookie = a.Next
 	}
 }
 
@@ -179,8 +182,8 @@ func (*node) Link(context.Context, fs.InodeEmbedder, string, *fuse.EntryOut) (*f
 	return nil, syscall.EPERM
 }
 
-// takeAway makes a request that ends a name, which a repeat of it finds gone.
-func (h *host) takeAway(request volumewire.Request) syscall.Errno {
+// callToRemove makes a request that removes a name. If the request had to be repeated, a missing name counts as success.
+func (h *host) callToRemove(request volumewire.Request) syscall.Errno {
 	a, errno := h.call(request, nil)
 	if errno == syscall.ENOENT && a.repeated {
 		return 0
@@ -189,16 +192,16 @@ func (h *host) takeAway(request volumewire.Request) syscall.Errno {
 }
 
 func (n *node) Rmdir(_ context.Context, name string) syscall.Errno {
-	return n.host.takeAway(volumewire.Request{Op: volumewire.OpRemove, Path: n.childPath(name)})
+	return n.host.callToRemove(volumewire.Request{Op: volumewire.OpRemove, Path: n.childPath(name)})
 }
 
 func (n *node) Unlink(_ context.Context, name string) syscall.Errno {
-	return n.keepingOpen(name, func(keep volumewire.Name) syscall.Errno {
+	return n.preserveIfOpen(name, func(keep volumewire.Name) syscall.Errno {
 		request := volumewire.Request{Op: volumewire.OpRemove, Path: n.childPath(name)}
 		if keep != "" {
 			request.Op, request.Target = volumewire.OpRename, keep
 		}
-		return n.host.takeAway(request)
+		return n.host.callToRemove(request)
 	})
 }
 
@@ -207,8 +210,8 @@ func (n *node) Rename(_ context.Context, name string, newParent fs.InodeEmbedder
 		return syscall.EINVAL
 	}
 	to := newParent.(*node)
-	return to.keepingOpen(newName, func(keep volumewire.Name) syscall.Errno {
-		return n.host.takeAway(volumewire.Request{
+	return to.preserveIfOpen(newName, func(keep volumewire.Name) syscall.Errno {
+		return n.host.callToRemove(volumewire.Request{
 			Op: volumewire.OpRename, Path: n.childPath(name), Target: to.childPath(newName), Keep: keep, NoReplace: flags != 0,
 		})
 	})
