@@ -31,7 +31,8 @@ func testAccess(t *testing.T, r release) {
 	} {
 		anyone := rules("stranger", test.namespace)
 		got := slices.DeleteFunc(rules(test.account, test.namespace), func(rule string) bool { return slices.Contains(anyone, rule) })
-		if slices.Sort(got); !slices.Equal(got, test.want) {
+		slices.Sort(got)
+		if !slices.Equal(got, test.want) {
 			t.Errorf("in %s, %s may %q, want %q", test.namespace, test.account, got, test.want)
 		}
 	}

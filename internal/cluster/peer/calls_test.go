@@ -149,7 +149,8 @@ func TestCallsAndStreamsEndWithTheirNode(t *testing.T) {
 	to.Alive = alive
 	opening, opened := context.WithCancel(t.Context())
 	out, conn, err := talk.Open(opening, to, "hello")
-	if opened(); err != nil || out != "hello back" {
+	opened()
+	if err != nil || out != "hello back" {
 		t.Fatalf("got %q, %v", out, err)
 	}
 	defer conn.Close()
