@@ -45,6 +45,14 @@ func Connect(kubeconfig, cluster string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	namespace, _, err := loader.Namespace()
+	if err != nil {
+		return nil, err
+	}
+	return newClient(config, namespace, cluster)
+}
+
+func newClient(config *rest.Config, namespace, cluster string) (*Client, error) {
 	// The generated clients would link every type of Kubernetes into the program.
 	scheme := runtime.NewScheme()
 	if err := coordination.AddToScheme(scheme); err != nil {
@@ -55,12 +63,11 @@ func Connect(kubeconfig, cluster string) (*Client, error) {
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	config.QPS = -1
 	config.UserAgent = "brig"
-	c := &Client{cluster: cluster}
-	if c.namespace, _, err = loader.Namespace(); err != nil {
+	client, err := rest.RESTClientFor(config)
+	if err != nil {
 		return nil, err
 	}
-	c.rest, err = rest.RESTClientFor(config)
-	return c, err
+	return &Client{rest: client, namespace: namespace, cluster: cluster}, nil
 }
 
 // IsNodeName reports whether name can be that of a Kubernetes node.

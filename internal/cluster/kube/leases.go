@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"time"
 
@@ -12,7 +11,6 @@ import (
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/cache"
 )
 
 const (
@@ -119,36 +117,4 @@ func (c *Client) write(ctx context.Context, object *coordination.Lease) (Lease, 
 func (c *Client) Delete(ctx context.Context, lease Lease) error {
 	return markChanged(c.rest.Delete().Namespace(c.namespace).Resource(leases).Name(c.leaseName(lease.Node)).
 		Body(&meta.DeleteOptions{Preconditions: &meta.Preconditions{ResourceVersion: &lease.Version}}).Do(ctx).Error())
-}
-
-// Watch tells seen of every lease and each change, until ctx ends. A deleted
-// lease has no version. It returns once the leases of now have been told.
-func (c *Client) Watch(ctx context.Context, seen func(Lease)) error {
-	selector := func(options *meta.ListOptions) { options.LabelSelector = c.labels().String() }
-	// An informer would retry a refusal for ever.
-	var options meta.ListOptions
-	selector(&options)
-	options.Limit = 1
-	if err := c.rest.Get().Namespace(c.namespace).Resource(leases).VersionedParams(&options, meta.ParameterCodec).Timeout(time.Minute).Do(ctx).Error(); err != nil {
-		return fmt.Errorf("list the nodes' leases: %w", err)
-	}
-	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewFilteredListWatchFromClient(c.rest, leases, c.namespace, selector),
-		ObjectType:    &coordination.Lease{},
-		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc:    func(object any) { seen(leaseOf(object.(*coordination.Lease))) },
-			UpdateFunc: func(_, object any) { seen(leaseOf(object.(*coordination.Lease))) },
-			DeleteFunc: func(object any) {
-				if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
-					object = missed.Obj
-				}
-				seen(Lease{Node: leaseOf(object.(*coordination.Lease)).Node})
-			},
-		},
-	})
-	go informer.RunWithContext(ctx)
-	if !cache.WaitForCacheSync(ctx.Done(), informer.HasSynced) {
-		return ctx.Err()
-	}
-	return nil
 }
