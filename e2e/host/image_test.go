@@ -5,8 +5,7 @@ package host
 import (
 	"os"
 	"path/filepath"
-	"runtime"
-	"syscall"
+	"strings"
 	"testing"
 
 	"github.com/brig-sandbox/brig/internal/driver/microvm/hostfile"
@@ -26,15 +25,22 @@ func image(t *testing.T, suite, arch string) string {
 	}
 	t.Log("Installing Debian", suite, "for", arch)
 	must(t, hostfile.PublishDir(dir, func(work string) error {
-		cmd := hostcmd.Command(t.Context(), script, work, suite, arch)
-		if arch != runtime.GOARCH {
-			// In a user namespace the script can have an emulator run foreign programs, and leave the host's own table alone.
-			ids := []syscall.SysProcIDMap{{Size: 1 << 16}}
-			cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWUSER
-			cmd.SysProcAttr.UidMappings, cmd.SysProcAttr.GidMappings, cmd.SysProcAttr.GidMappingsEnableSetgroups = ids, ids, true
-		}
+		cmd := hostcmd.Command(t.Context(), script, append([]string{work, suite, arch}, emulator(work, arch)...)...)
 		cmd.Stdout, cmd.Stderr = t.Output(), t.Output()
 		return cmd.Run()
 	}))
 	return dir
+}
+
+// emulators has each architecture's program and machine.
+var emulators = map[string]string{
+	"amd64": "qemu-system-x86_64 -machine q35 -cpu max,la57=off,erms=off,fsrm=off,svm=off",
+	"arm64": "qemu-system-aarch64 -machine virt,gic-version=3 -cpu neoverse-n1",
+}
+
+// emulator returns a command line that boots an image with no network. It never uses the real host's KVM.
+func emulator(image, arch string) []string {
+	return append(strings.Fields(emulators[arch]), "-accel", "tcg,tb-size=512", "-m", "4G", "-nodefaults", "-display", "none",
+		"-kernel", filepath.Join(image, "kernel"), "-device", "virtio-rng-pci",
+		"-drive", "id=disk,if=none,format=raw,cache=unsafe,file="+filepath.Join(image, "disk"), "-device", "nvme,drive=disk,serial=disk")
 }

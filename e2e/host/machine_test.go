@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -21,6 +22,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/brig-sandbox/brig/internal/lib/hostfs"
+	"github.com/brig-sandbox/brig/internal/network/egress/policy"
 	"github.com/brig-sandbox/brig/internal/testenv"
 )
 
@@ -39,12 +41,6 @@ type machine struct {
 	exited           chan struct{}
 }
 
-// emulators has the command line of each architecture. None uses the real host's KVM.
-var emulators = map[string]string{
-	"amd64": "qemu-system-x86_64 -machine q35 -cpu max,la57=off,erms=off,fsrm=off,svm=off",
-	"arm64": "qemu-system-aarch64 -machine virt,gic-version=3 -cpu neoverse-n1",
-}
-
 // boot starts a machine from an image, which it does not change. With nested, its CPU gives it a KVM of its own.
 func boot(t *testing.T, image, arch string, nested bool) *machine {
 	t.Helper()
@@ -56,15 +52,14 @@ func boot(t *testing.T, image, arch string, nested bool) *machine {
 	m := &machine{address: freeAddress(t), console: filepath.Join(work, "console"), exited: make(chan struct{})}
 	m.login = &ssh.ClientConfig{User: "user", Auth: []ssh.AuthMethod{ssh.PublicKeys(key)}, HostKeyCallback: ssh.InsecureIgnoreHostKey()}
 
-	emulator := emulators[arch]
+	args := emulator(image, arch)
 	if nested {
-		emulator = strings.Replace(emulator, "svm=off", "svm=on", 1)
+		cpu := slices.Index(args, "-cpu") + 1
+		args[cpu] = strings.Replace(args[cpu], "svm=off", "svm=on", 1)
 	}
-	proxyHost, proxyPort, _ := net.SplitHostPort(mirrorProxy(t, read(t, filepath.Join(image, "sources.list"))))
-	args := append(strings.Fields(emulator), "-accel", "tcg,tb-size=512", "-m", "4G", "-nodefaults", "-display", "none",
-		"-serial", "file:"+m.console, "-kernel", filepath.Join(image, "kernel"), "-initrd", filepath.Join(image, "initrd"),
-		"-append", "root=/dev/vda console=ttyS0 console=ttyAMA0 net.ifnames=0 no_timer_check mitigations=off",
-		"-drive", "if=virtio,format=raw,snapshot=on,file="+filepath.Join(image, "disk"), "-device", "virtio-rng-pci",
+	proxyHost, proxyPort, _ := net.SplitHostPort(mirrorProxy(t))
+	args = append(args, "-snapshot", "-serial", "file:"+m.console,
+		"-append", "root=/dev/nvme0n1 rootwait console=ttyS0 console=ttyAMA0 net.ifnames=0 no_timer_check mitigations=off",
 		"-device", "virtio-net-pci,netdev=net,romfile=",
 		"-netdev", fmt.Sprintf("user,id=net,restrict=on,ipv6=off,hostfwd=tcp:%s-:22,guestfwd=tcp:%s-cmd:busybox nc %s %s", m.address, guestProxy, proxyHost, proxyPort))
 	qemu := exec.CommandContext(t.Context(), args[0], args[1:]...)
@@ -89,11 +84,11 @@ func freeAddress(t *testing.T) string {
 	return listener.Addr().String()
 }
 
-// mirrorProxy returns the address of a proxy that passes downloads from the hosts of a sources.list, and nothing else.
-func mirrorProxy(t *testing.T, sources string) string {
+// mirrorProxy returns the address of a proxy that passes downloads from the hosts of the set @apt, and nothing else.
+func mirrorProxy(t *testing.T) string {
 	forward := &httputil.ReverseProxy{Rewrite: func(*httputil.ProxyRequest) {}}
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != http.MethodGet || !strings.Contains(sources, " http://"+r.URL.Host+"/") {
+		if r.Method != http.MethodGet || !slices.Contains(policy.Set("apt"), r.URL.Host) {
 			http.Error(w, "only Debian's packages are to be had here", http.StatusForbidden)
 			return
 		}
