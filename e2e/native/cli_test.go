@@ -147,7 +147,7 @@ func testShell(r *rig) {
 	r.check(cmd.Start())
 	defer func() { _ = cmd.Process.Kill() }()
 	// Closing this end makes a read of the screen fail, once the command has gone too.
-	defer time.AfterFunc(patience, func() { _, _ = tty.Close(), cmd.Process.Kill() }).Stop()
+	defer time.AfterFunc(waitTimeout, func() { _, _ = tty.Close(), cmd.Process.Kill() }).Stop()
 	screen := bufio.NewReader(window)
 	answer := func(keys, want string) {
 		must(io.WriteString(window, keys))(r)

@@ -20,7 +20,7 @@ import (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-const patience = 2 * time.Minute
+const waitTimeout = 2 * time.Minute
 
 // rig is a test's view of a server. Every answer that it gets is checked against the OpenAPI document.
 type rig struct {
@@ -34,7 +34,7 @@ type rig struct {
 }
 
 func newRig(t *testing.T, server *harness.Server) *rig {
-	ctx, cancel := context.WithTimeout(context.Background(), 5*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 5*waitTimeout)
 	t.Cleanup(cancel)
 	r := &rig{T: t, server: server, ctx: ctx, http: &http.Client{Transport: newConformance(t)}}
 	r.Client = r.clientOf(server.URL, server.Key)
@@ -149,7 +149,7 @@ func second[T any](_ T, err error) error { return err }
 
 func (r *rig) eventually(what string, holds func() bool) {
 	r.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(25 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !holds(); time.Sleep(25 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			r.Fatalf("gave up waiting until %s", what)
 		}

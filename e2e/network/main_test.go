@@ -25,7 +25,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/testenv"
 )
 
-const patience = 2 * time.Minute
+const waitTimeout = 2 * time.Minute
 
 var (
 	world *egresstest.World
@@ -63,7 +63,7 @@ func newToken() string { return strings.ToLower(rand.Text()) }
 
 func eventually(t *testing.T, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !condition(); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("it never came true that %s", what)
 		}
@@ -120,7 +120,7 @@ func (b box) setEgress(e v1.Egress) {
 
 func (b box) execAs(user string, args ...string) *v1.ExecResult {
 	b.t.Helper()
-	result, err := b.client.Exec(b.t.Context(), b.id, v1.ExecRequest{CommandRequest: v1.CommandRequest{Args: args, User: user, Timeout: v1.SecondsOf(patience)}})
+	result, err := b.client.Exec(b.t.Context(), b.id, v1.ExecRequest{CommandRequest: v1.CommandRequest{Args: args, User: user, Timeout: v1.SecondsOf(waitTimeout)}})
 	check(b.t, err)
 	return result
 }

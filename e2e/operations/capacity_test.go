@@ -31,8 +31,9 @@ func TestTeamsTakeTurnsOnAFullHost(t *testing.T) {
 		})
 	}
 	var order []string
+	clients := map[string]*client.Client{"default": greedy, "modest": modest}
 	for range 5 {
-		if err := map[string]*client.Client{"default": greedy, "modest": modest}[holder.Team].DeleteSandbox(ctx, holder.ID); err != nil {
+		if err := clients[holder.Team].DeleteSandbox(ctx, holder.ID); err != nil {
 			t.Fatal(err)
 		}
 		holder = <-admitted

@@ -80,7 +80,7 @@ func (u *user) observe(ctx context.Context) error {
 
 // secure notes that the server has just acknowledged a snapshot.
 func (u *user) secure(ctx context.Context) error {
-	err := u.insist(ctx, u.observe)
+	err := u.retry(ctx, u.observe)
 	u.box.durable, u.box.mortal = slices.Clone(u.box.must), false
 	return err
 }
@@ -94,7 +94,7 @@ func (u *user) verify(ctx context.Context) error {
 		return err
 	})
 	if err == nil {
-		err = u.insist(ctx, u.observe)
+		err = u.retry(ctx, u.observe)
 	}
 	if err != nil {
 		return err

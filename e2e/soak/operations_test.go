@@ -36,7 +36,7 @@ var operations = []operation{
 
 // create repeats one idempotency key, so a second sandbox would be left at the end.
 func (u *user) create(ctx context.Context) error {
-	return u.insist(client.WithIdempotencyKey(ctx, u.step), func(ctx context.Context) error {
+	return u.retry(client.WithIdempotencyKey(ctx, u.step), func(ctx context.Context) error {
 		sb, err := u.c.CreateSandbox(ctx, v1.CreateSandboxRequest{})
 		if err == nil {
 			u.adopt(sb, files{})
@@ -47,7 +47,7 @@ func (u *user) create(ctx context.Context) error {
 
 func (u *user) delete(ctx context.Context, id string) error {
 	repeat := false
-	return u.insist(ctx, func(ctx context.Context) error {
+	return u.retry(ctx, func(ctx context.Context) error {
 		err := u.c.DeleteSandbox(ctx, id)
 		if repeat && v1.CodeOf(err) == v1.CodeSandboxNotFound {
 			return nil
@@ -95,11 +95,11 @@ func (u *user) command(ctx context.Context) error {
 }
 
 func (u *user) relabel(ctx context.Context) error {
-	if err := u.insist(ctx, u.observe); err != nil {
+	if err := u.retry(ctx, u.observe); err != nil {
 		return err
 	}
 	u.box.label = u.step
-	return u.insist(ctx, func(ctx context.Context) error {
+	return u.retry(ctx, func(ctx context.Context) error {
 		_, err := u.c.UpdateSandbox(ctx, u.box.id, v1.UpdateSandboxRequest{Labels: map[string]string{"note": u.step}})
 		return err
 	})
@@ -107,14 +107,14 @@ func (u *user) relabel(ctx context.Context) error {
 
 func (u *user) writeVolume(ctx context.Context) error {
 	u.onVolume = append(u.onVolume, u.step)
-	return u.insist(ctx, func(ctx context.Context) error {
+	return u.retry(ctx, func(ctx context.Context) error {
 		_, err := u.c.VolumeFiles(u.volume).Write(ctx, "/"+u.step, strings.NewReader(u.step), 0)
 		return err
 	})
 }
 
 func (u *user) pause(ctx context.Context, depth string) error {
-	return u.insist(ctx, func(ctx context.Context) error {
+	return u.retry(ctx, func(ctx context.Context) error {
 		_, err := u.c.PauseSandbox(ctx, u.box.id, v1.PauseRequest{Depth: depth})
 		return err
 	})
@@ -131,7 +131,7 @@ func (u *user) suspend(ctx context.Context) error {
 }
 
 func (u *user) resume(ctx context.Context) error {
-	if err := u.insist(ctx, u.observe); err != nil {
+	if err := u.retry(ctx, u.observe); err != nil {
 		return err
 	}
 	return u.waking(ctx, func(ctx context.Context) error {
@@ -197,9 +197,9 @@ func (u *user) fork(ctx context.Context) error {
 		return err
 	})
 	if err == nil {
-		err = u.insist(ctx, u.observe)
+		err = u.retry(ctx, u.observe)
 	}
-	if listed := u.insist(ctx, func(ctx context.Context) (err error) {
+	if listed := u.retry(ctx, func(ctx context.Context) (err error) {
 		made, err = client.Collect(u.c.Sandboxes(ctx, client.SandboxFilter{Labels: labels}))
 		return err
 	}); listed != nil {

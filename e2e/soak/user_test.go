@@ -14,8 +14,8 @@ import (
 	"github.com/brig-sandbox/brig/client"
 )
 
-// patience is how long a request may go unacknowledged before its sandbox counts as stuck.
-const patience = 2 * time.Minute
+// waitTimeout is how long a request may go unacknowledged before its sandbox counts as stuck.
+const waitTimeout = 2 * time.Minute
 
 // user is one client. It has one sandbox at a time, which no other client touches.
 type user struct {
@@ -32,9 +32,9 @@ type user struct {
 // excused are the answers that a fault may cause.
 var excused = []v1.Code{v1.CodeUnavailable, v1.CodeDiskFull, v1.CodeNoCapacity, v1.CodeRewound}
 
-// insist repeats request until it is acknowledged, or fails in a way that no fault excuses.
-func (u *user) insist(ctx context.Context, request func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// retry repeats request until it is acknowledged, or fails in a way that no fault excuses.
+func (u *user) retry(ctx context.Context, request func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	var last error
 	for delay := 50 * time.Millisecond; ; delay = min(2*delay, time.Second) {
@@ -57,10 +57,10 @@ func (u *user) insist(ctx context.Context, request func(context.Context) error) 
 	}
 }
 
-// waking is insist for a request that wakes the sandbox.
+// waking is retry for a request that wakes the sandbox.
 func (u *user) waking(ctx context.Context, request func(context.Context) error) error {
 	u.box.suspended = false
-	return u.insist(ctx, request)
+	return u.retry(ctx, request)
 }
 
 func (u *user) work(ctx context.Context) error {

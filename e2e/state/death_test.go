@@ -23,7 +23,7 @@ func TestADeathEndsTheRequestThatWaitsForTheMachine(t *testing.T) {
 		for _, pid := range processesOf(machine) {
 			_ = syscall.Kill(pid, syscall.SIGSTOP) // It may just have gone.
 		}
-		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 		answer := make(chan error, 1)
 		go func() {
 			defer cancel()

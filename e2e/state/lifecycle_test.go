@@ -198,9 +198,9 @@ func TestNamedCheckpointsOutliveTheirSandbox(t *testing.T) {
 	_, err = b.c.Snapshot(t.Context(), unnamed.ID)
 	wantCode(t, err, v1.CodeSnapshotNotFound)
 
-	heir := create(t, s, v1.CreateSandboxRequest{Snapshot: "outlives"})
-	heir.wantMemory("alive")
-	if got := heir.sh("echo $COLOUR"); got != "teal" {
+	restored := create(t, s, v1.CreateSandboxRequest{Snapshot: "outlives"})
+	restored.wantMemory("alive")
+	if got := restored.sh("echo $COLOUR"); got != "teal" {
 		t.Errorf("COLOUR is %q", got)
 	}
 	resized := create(t, s, v1.CreateSandboxRequest{Snapshot: named.ID, Size: v1.Size{DiskMiB: b.DiskMiB / 2}})
@@ -209,7 +209,7 @@ func TestNamedCheckpointsOutliveTheirSandbox(t *testing.T) {
 	}
 	resized.wantMemory("")
 	check(t, b.c.DeleteSnapshot(t.Context(), "outlives"))
-	for _, copied := range []box{heir, resized} {
+	for _, copied := range []box{restored, resized} {
 		copied.pause(v1.PauseRequest{})
 		copied.wantNote("named")
 	}

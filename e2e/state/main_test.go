@@ -21,8 +21,8 @@ import (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-// patience bounds every wait. It is long enough for an emulated CPU on a busy host.
-const patience = 3 * time.Minute
+// waitTimeout bounds every wait. It is long enough for an emulated CPU on a busy host.
+const waitTimeout = 3 * time.Minute
 
 func check(t testing.TB, err error) {
 	t.Helper()
@@ -40,7 +40,7 @@ func wantCode(t testing.TB, err error, code v1.Code) {
 
 func eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !done(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
@@ -175,7 +175,7 @@ func (b box) awaitState(state v1.State) {
 
 // cleanupContext outlives the test, for a while.
 func cleanupContext(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), patience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), waitTimeout)
 	t.Cleanup(cancel)
 	return ctx
 }

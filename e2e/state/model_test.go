@@ -199,7 +199,7 @@ func (w *model) rollback(ctx context.Context, m *modelled, name string) error {
 // step makes one operation. Only the deletion of its sandbox excuses a failure,
 // or a pause that came while a call was in progress.
 func (w *model) step(ctx context.Context, random *rand.Rand, name string) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	op, pick := operations[random.IntN(len(operations))], random.IntN(modelSandboxes)
 	w.mu.Lock()

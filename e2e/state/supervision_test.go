@@ -94,7 +94,7 @@ func stopInSnapshot(t *testing.T, s *harness.Server, b box) (answer <-chan error
 	}
 	result := make(chan error, 1)
 	go func() {
-		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 		defer cancel()
 		_, err := s.Client(client.WithRetryWindow(0)).Checkpoint(ctx, b.ID, v1.CheckpointRequest{})
 		result <- err
@@ -111,7 +111,7 @@ func TestARuntimeThatStopsInASnapshot(t *testing.T) {
 		s := harness.Start(t, "--pool-size=0", "--hang-timeout=1h")
 		b := create(t, s, noRolling)
 		answer := stopInSnapshot(t, s, b)
-		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 		defer cancel()
 		check(t, b.c.DeleteSandbox(ctx, b.ID))
 		wantCode(t, <-answer, v1.CodeUnavailable)

@@ -15,7 +15,8 @@ import (
 func TestEveryWayToRunObeysTheQuota(t *testing.T) {
 	owner, ctx := newTeam(t, v1.Quota{Sandboxes: 2}), t.Context()
 	made, err := owner.CreateBatch(ctx, v1.BatchRequest{Count: 6})
-	if expectCode(t, "a batch", err, v1.CodeQuotaExceeded); len(made) != 2 {
+	expectCode(t, "a batch", err, v1.CodeQuotaExceeded)
+	if len(made) != 2 {
 		t.Fatalf("six at once under a quota of two made %d", len(made))
 	}
 	expectCode(t, "a fork", second(owner.Fork(ctx, made[0].ID, v1.ForkRequest{})), v1.CodeQuotaExceeded)

@@ -174,7 +174,8 @@ func testOutput(t *testing.T, b *box) {
 				break
 			}
 			check(t, err)
-			if got.Write(event.Data); got.Len() > nextBreak {
+			got.Write(event.Data)
+			if got.Len() > nextBreak {
 				nextBreak += 1_100_000
 				b.pool.Reset()
 			}

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -97,7 +96,11 @@ func (s *server) nodeHandler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("/readyz", func(w http.ResponseWriter, r *http.Request) {
-		serveReady(w, cmp.Or(s.cluster.member.Permit(), s.node.Ready(r.Context())))
+		err := s.cluster.member.Permit()
+		if err == nil {
+			err = s.node.Ready(r.Context())
+		}
+		serveReady(w, err)
 	})
 	mux.Handle("/metrics", promhttp.Handler())
 	return mux

@@ -78,7 +78,8 @@ func (w *wire) carry(client, server net.Conn) {
 		mute.Store(true)
 		return set.fault == cutAfter
 	})
-	if client.Close(); !stranded.Load() {
+	client.Close()
+	if !stranded.Load() {
 		server.Close()
 	}
 }
