@@ -14,6 +14,7 @@ import (
 	"time"
 
 	coordination "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
 )
 
@@ -58,14 +59,21 @@ func (s *listServer) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func TestAWatchCatchesUpSoonAfterAnOutage(t *testing.T) {
+	// These sleep by the real clock, which is years ahead of the simulated one.
+	handlers := runtime.ErrorHandlers
+	runtime.ErrorHandlers = nil
+	defer func() { runtime.ErrorHandlers = handlers }()
+
 	synctest.Test(t, func(t *testing.T) {
 		server := new(listServer)
+		defer server.set(nil)
 		c, err := newClient(&rest.Config{Host: "http://kubernetes.invalid", Transport: server}, "namespace", "cluster")
 		if err != nil {
 			t.Fatal(err)
 		}
 		listOf := func(version string, nodes ...string) *coordination.LeaseList {
 			list := new(coordination.LeaseList)
+			list.SetGroupVersionKind(coordination.SchemeGroupVersion.WithKind("LeaseList"))
 			list.ResourceVersion = version
 			for _, node := range nodes {
 				list.Items = append(list.Items, *c.object(Lease{Node: node, Version: version}))
@@ -88,7 +96,7 @@ func TestAWatchCatchesUpSoonAfterAnOutage(t *testing.T) {
 			versions[lease.Node] = lease.Version
 		}
 
-		ctx, cancel := context.WithCancel(t.Context())
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
 		defer cancel()
 		if err := c.Watch(ctx, seen); err == nil {
 			t.Fatal("a watch began during an outage")
