@@ -39,6 +39,18 @@ func TestANoexecDataDirectoryIsRefusedAtOnce(t *testing.T) {
 	}
 }
 
+func TestANodevDataDirectoryWorks(t *testing.T) {
+	s := harness.Prepare(t, "", "--pool-size=0")
+	remount(t, s.DataDir, unix.MS_NODEV|unix.MS_NOSUID)
+	s.Restart()
+	ctx, c := t.Context(), s.Client()
+	sb := must(c.CreateSandbox(ctx, v1.CreateSandboxRequest{}))
+	must(c.PauseSandbox(ctx, sb.ID, v1.PauseRequest{}))
+	if got := must(c.Shell(ctx, sb.ID, "head -c 5 /dev/urandom | wc -c; sudo id -u")).Stdout; got != "5\n0\n" {
+		t.Errorf("the sandbox printed %q", got)
+	}
+}
+
 func TestShutdownSuspendsUntilTheNextStart(t *testing.T) {
 	s := harness.Start(t)
 	ctx, c := t.Context(), s.Client()

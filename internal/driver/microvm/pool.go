@@ -100,7 +100,7 @@ func (p pool) mount(ctx context.Context) error {
 	}
 	// mount(8) reuses the loop device of a file that has one, as the pool does
 	// when machines have outlived a server with its own mount namespace.
-	if err := hostcmd.Mount(ctx, "-t", "btrfs", "-o", "loop,noatime,discard=async", p.image, p.dir); err != nil {
+	if err := hostcmd.Mount(ctx, "-t", "btrfs", "-o", "loop,nodev,nosuid,noatime,discard=async", p.image, p.dir); err != nil {
 		return err
 	}
 	p.bypassHostCache()

@@ -85,7 +85,7 @@ func populateJail(vm *VM, shared map[string]string, disk string) error {
 	if err := unix.Mount(vm.Jail, vm.Jail, "", unix.MS_BIND, ""); err != nil {
 		return fmt.Errorf("mount the jail: %w", err)
 	}
-	// The jail has the monitor's devices, also if the data directory is mounted nodev.
+	// The jail has the monitor's devices, though the pool, and some data directories, are mounted nodev.
 	if err := unix.Mount("", vm.Jail, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_NOSUID, ""); err != nil {
 		return fmt.Errorf("allow devices in the jail: %w", err)
 	}
