@@ -1,8 +1,12 @@
 package oci
 
 import (
+	"errors"
+	"net/http"
+
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -40,8 +44,12 @@ func NewManifests() *Manifests {
 
 // get always asks the registry, so a tag is never stale and the caller's access is checked.
 func (m *Manifests) get(ref name.Reference, options []remote.Option) (manifest, error) {
-	// A HEAD's failure has no body to explain it, so it is left to the GET.
-	if head, err := remote.Head(ref, options...); err == nil {
+	// A HEAD's failure has no body to explain it, so it is left to the GET, unless the registry asks for a pause.
+	head, err := remote.Head(ref, options...)
+	if busy(err) {
+		return manifest{}, err
+	}
+	if err == nil {
 		if known, ok := m.byDigest.Get(ref.Context().Digest(head.Digest.String()).Name()); ok {
 			return known, nil
 		}
@@ -55,6 +63,11 @@ func (m *Manifests) get(ref name.Reference, options []remote.Option) (manifest, 
 		m.byDigest.Add(ref.Context().Digest(top.Digest.String()).Name(), found)
 	}
 	return found, err
+}
+
+func busy(err error) bool {
+	answer, ok := errors.AsType[*transport.Error](err)
+	return ok && (answer.StatusCode == http.StatusServiceUnavailable || answer.StatusCode == http.StatusTooManyRequests)
 }
 
 func readManifest(ref name.Reference, top *remote.Descriptor) (found manifest, err error) {
