@@ -74,7 +74,18 @@ func testWaitingForAVolume(t *testing.T, b *box) {
 	first := connect()
 	started := make(chan error, 1)
 	go func() { started <- errorOf(b.Start(ctx, agent.CommandSpec{Args: []string{"/mnt/volume/program"}})) }()
-	must(first.Read(make([]byte, 1)))(t)
+	awaitRequest := func(link io.Reader) {
+		t.Helper()
+		asked := make(chan error, 1)
+		go func() { asked <- errorOf(link.Read(make([]byte, 1))) }()
+		select {
+		case err := <-asked:
+			check(t, err)
+		case err := <-started:
+			t.Fatalf("the start ended before the volume was asked: %v", err)
+		}
+	}
+	awaitRequest(first)
 
 	// These make more garbage than the agent would let lie.
 	for range 2000 {
@@ -87,7 +98,7 @@ func testWaitingForAVolume(t *testing.T, b *box) {
 	b.awaitExit(t, byID(ending.Command()))
 
 	// The request comes again on the next link.
-	must(connect().Read(make([]byte, 1)))(t)
+	awaitRequest(connect())
 	check(t, b.KeepVolumes(ctx, nil))
 	wantCode(t, <-started, sandbox.CodeInvalid)
 }
