@@ -64,14 +64,13 @@ func testIdentity(t *testing.T, b *box) {
 // The host has yet to answer for a volume when a command starts from it, as after a create or a resume.
 func testWaitingForAVolume(t *testing.T, b *box) {
 	ctx := b.rig.Context(t)
-	mount := sandbox.VolumeMount{VolumeID: "vol", Path: "/mnt/volume"}
-	connect := func() io.Reader {
-		link := must(b.MountVolume(ctx, mount))(t)
+	connect := func(name string) io.Reader {
+		link := must(b.MountVolume(ctx, sandbox.VolumeMount{VolumeID: name, Path: "/mnt/" + name}))(t)
 		t.Cleanup(func() { link.Close() })
 		return link
 	}
 	ending := b.stream(t, sh("exec sleep 9107"))
-	first := connect()
+	first := connect("volume")
 	started := make(chan error, 1)
 	go func() { started <- errorOf(b.Start(ctx, agent.CommandSpec{Args: []string{"/mnt/volume/program"}})) }()
 	awaitRequest := func(link io.Reader) {
@@ -87,6 +86,12 @@ func testWaitingForAVolume(t *testing.T, b *box) {
 	}
 	awaitRequest(first)
 
+	// One volume's wait does not keep the next one's server from starting.
+	second := connect("second")
+	examined := make(chan error, 1)
+	go func() { examined <- errorOf(b.Files("").Stat(ctx, "/mnt/second/file")) }()
+	awaitRequest(second)
+
 	// These make more garbage than the agent would let lie.
 	for range 2000 {
 		wantCode(t, errorOf(b.Files("").Stat(ctx, strings.Repeat("/missing", 400))), sandbox.CodeFileNotFound)
@@ -98,9 +103,12 @@ func testWaitingForAVolume(t *testing.T, b *box) {
 	b.awaitExit(t, byID(ending.Command()))
 
 	// The request comes again on the next link.
-	awaitRequest(connect())
+	awaitRequest(connect("volume"))
 	check(t, b.KeepVolumes(ctx, nil))
 	wantCode(t, <-started, sandbox.CodeInvalid)
+	if <-examined == nil {
+		t.Error("found a file on a volume that never answered")
+	}
 }
 
 func testLimits(t *testing.T, b *box) {

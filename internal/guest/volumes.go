@@ -13,7 +13,11 @@ import (
 	"github.com/brig-sandbox/brig/internal/guest/wire"
 )
 
-const agentProgram = "/.brig/brig-guest"
+// The agent's program, as a process sees it whose root is agentDir.
+const (
+	agentDir     = "/.brig"
+	agentProgram = "/brig-guest"
+)
 
 // mounts are the volumes that are mounted.
 type mounts struct {
@@ -114,6 +118,8 @@ func mountFUSE(m wire.Mount) (device int, err error) {
 	return device, nil
 }
 
+// startVolumeServer starts a process that can see neither /proc nor a volume. Go's runtime reads /proc/self/mountinfo
+// as it starts, and on gVisor that waits for every volume that is in use, the server's own too.
 func startVolumeServer(device int, processes *reaper) (control int, err error) {
 	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_SEQPACKET|syscall.SOCK_CLOEXEC, 0)
 	if err != nil {
@@ -121,7 +127,9 @@ func startVolumeServer(device int, processes *reaper) (control int, err error) {
 	}
 	defer syscall.Close(pair[1])
 	_, err = processes.spawn(agentProgram, []string{agentProgram, volumefs.Command}, &syscall.ProcAttr{
-		Dir: "/", Files: []uintptr{0, 1, 2, uintptr(device), uintptr(pair[1])}, Sys: &syscall.SysProcAttr{Setsid: true},
+		Dir:   "/",
+		Files: []uintptr{0, 1, 2, uintptr(device), uintptr(pair[1])},
+		Sys:   &syscall.SysProcAttr{Chroot: agentDir, Setsid: true},
 	}, func(syscall.WaitStatus) {})
 	if err != nil {
 		syscall.Close(pair[0])
