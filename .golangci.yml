@@ -9,6 +9,9 @@ linters:
     - misspell
     - unconvert
   settings:
+    errcheck:
+      # As the preset below does for os.RemoveAll.
+      exclude-functions: [github.com/brig-sandbox/brig/internal/lib/hostfs.RemoveAll]
     forbidigo:
       forbid:
         - pattern: ^os\.RemoveAll$

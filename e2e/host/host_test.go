@@ -172,7 +172,7 @@ func (u *user) survive(t *testing.T) {
 	t.Helper()
 	for name, generation := range map[string]int64{"work": 2, "$(cat copy)": 1} {
 		u.expect(t, withKey+"brig exec "+name+` -- sh -c 'kill -0 $(cat pid) && cat file /dev/shm/file'`, "kept\nkept")
-		if got := u.inspect(t, name); int64(got.Generation) != generation || got.Runtime != u.runtime {
+		if got := u.inspect(t, name); got.Generation != generation || got.Runtime != u.runtime {
 			t.Fatalf("%s was rewound, or is not on %s: %+v", name, u.runtime, got)
 		}
 	}

@@ -87,7 +87,7 @@ type testCluster struct {
 func simulate(t *testing.T, test func(*testing.T, *testCluster)) {
 	synctest.Test(t, func(t *testing.T) {
 		c := &testCluster{Env: nodetest.Start(t), t: t, identity: newIdentity(t), kube: newFakeAPIServer(), log: &logRecorder{to: t.Output()}}
-		c.Env.Stop()
+		c.Stop()
 		c.replica = c.addReplica()
 		c.startController()
 		test(t, c)
@@ -204,7 +204,7 @@ func (n *testNode) start() {
 	n.stopProcess = sync.OnceFunc(func() {
 		cancel()
 		listener.Close()
-		n.Env.Stop()
+		n.Stop()
 		n.member.Close()
 	})
 	n.member.Serve()

@@ -137,10 +137,10 @@ func candidates(s Sandbox, seen Observation, now time.Time) []Plan {
 			return steps // No other step may run the sandbox again.
 		}
 	}
-	switch {
-	case seen.Machine == MachineUnadopted:
+	switch seen.Machine {
+	case MachineUnadopted:
 		return append(steps, Plan{Step: StepAdopt})
-	case seen.Machine == MachineAlive:
+	case MachineAlive:
 		return append(steps, stepsWithMachine(s, seen)...)
 	default:
 		return append(steps, stepsWithoutMachine(s, seen)...)
