@@ -22,6 +22,9 @@ func TestStoredListingIsWholeOrRefused(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	if err := os.Chmod(path, 0o600); err != nil {
+		t.Fatal(err)
+	}
 	for size := info.Size() - 1; size >= 0; size-- {
 		if err := os.Truncate(path, size); err != nil {
 			t.Fatal(err)

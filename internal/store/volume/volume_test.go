@@ -1,3 +1,7 @@
+//go:build e2e
+
+// A volume's files belong to the guest's users, which takes root.
+
 package volume
 
 import (
