@@ -4,7 +4,7 @@
 CONSOLE_BUNDLE := internal/edge/console/assets/bundle/index.html
 
 brig failpoints: console
-lint: lint-console
+lint-scripts: lint-console
 clean: clean-console
 
 ifneq ($(shell command -v npm),)

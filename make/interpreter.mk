@@ -1,6 +1,6 @@
 # The checks of the code that runs inside the interpreter's template, and of the tests' Python.
 .PHONY: lint-interpreter
-lint: lint-interpreter
+lint-scripts: lint-interpreter
 
 INTERPRETER := internal/template/builtin/interpreter
 

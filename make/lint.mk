@@ -1,11 +1,13 @@
-.PHONY: generate lint lint-go check-generated cross-build
+.PHONY: generate lint lint-go lint-scripts check-generated cross-build
 
 GOLANGCI_LINT = $(or $(shell command -v golangci-lint),$(TOOLS)/golangci-lint/bin/golangci-lint)
 
 generate:
 	go generate ./...
 
-lint: lint-go lint-js
+lint: lint-go lint-scripts
+
+lint-scripts: lint-js
 
 lint-go:
 	@test -x '$(GOLANGCI_LINT)' || GOBIN='$(TOOLS)/golangci-lint/bin' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
