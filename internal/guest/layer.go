@@ -36,7 +36,7 @@ func (set pathSet) covers(path string) bool {
 // foreignPaths returns what is no part of any layer: other mounts, and the files that activation writes.
 func foreignPaths() (pathSet, error) {
 	mounts, err := os.ReadFile("/proc/self/mountinfo")
-	foreign := pathSet{"/.brig": true, hostnameFile: true, machineIDFile: true, hostsFile: true}
+	foreign := pathSet{agentDir: true, hostnameFile: true, machineIDFile: true, hostsFile: true}
 	for line := range strings.Lines(string(mounts)) {
 		if fields := strings.Fields(line); len(fields) > 4 && fields[4] != "/" {
 			foreign[mountEscapes.Replace(fields[4])] = true

@@ -13,9 +13,10 @@ import (
 	"github.com/brig-sandbox/brig/internal/guest/wire"
 )
 
-// The agent's program, as a process sees it whose root is agentDir.
 const (
-	agentDir     = "/.brig"
+	// agentDir is where every driver mounts the agent's program.
+	agentDir = "/.brig"
+	// agentProgram is that program's path inside a chroot of agentDir.
 	agentProgram = "/brig-guest"
 )
 
