@@ -30,7 +30,8 @@ import (
 // memberFile marks the data directory of a cluster's node, which has no catalog.
 const memberFile = "cluster.json"
 
-// controllerLock is held in the catalog by the replica that runs the controller. Every release uses this name.
+// controllerLock is held in the catalog by the replica that runs the controller. Its value can't change:
+// during an upgrade, replicas of two releases must compete for the same lock, or both would run one.
 const controllerLock = "steward"
 
 type membership struct {
