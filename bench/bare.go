@@ -145,7 +145,7 @@ func (r *runsc) do(args ...string) error {
 		"--platform=systrap", "--host-settings=ignore", "--network=" + r.network,
 		"--root=" + filepath.Join(r.host.dir, "runsc"), "--log=" + log,
 	}
-	if err := exec.Command(filepath.Join(r.host.helpers, "runsc"), append(flags, args...)...).Run(); err != nil {
+	if err := exec.Command(r.host.runsc, append(flags, args...)...).Run(); err != nil {
 		logged, _ := os.ReadFile(log)
 		return fmt.Errorf("runsc %s: %w: %s", args[0], err, logged[max(len(logged)-500, 0):])
 	}

@@ -33,9 +33,9 @@ type host struct {
 	exited     chan error
 	report     *bench.Report
 
-	brig, helpers string
-	dir, dataDir  string
-	key           string
+	brig, runsc  string
+	dir, dataDir string
+	key          string
 	// root is the EROFS file of the base template, and mountedRoot a writable view of it.
 	root, mountedRoot string
 	undo              []func() error
@@ -44,7 +44,7 @@ type host struct {
 // open prepares a data directory. It is on the checkout's disk, since /tmp may not be durable.
 func (h *host) open(ctx context.Context) (err error) {
 	h.brig = filepath.Join(testenv.Repo(), "bin", "brig")
-	h.helpers = filepath.Join(testenv.Repo(), "bin", "libexec")
+	h.runsc = filepath.Join(testenv.Repo(), "bin", "gvisor-stock", "runsc")
 	secret := make([]byte, 20)
 	rand.Read(secret)
 	h.key = "e2b_" + hex.EncodeToString(secret)

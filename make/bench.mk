@@ -2,7 +2,7 @@
 .PHONY: bench scale
 bench:
 	scripts/install-packages test
-	$(MAKE) seed node-modules
+	$(MAKE) seed node-modules gvisor-stock
 	$(GO_BUILD) -o bin/bench ./bench
 	$(SUDO) bin/bench $(BENCH)
 

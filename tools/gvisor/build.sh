@@ -1,5 +1,7 @@
 #!/bin/sh
-# Builds runsc and gvisor-bin/, for GOARCH, into the new directory $1, which appears whole or not at all.
+# usage: build.sh DIR [stock]
+# Builds gvisor-bin/ with brig's patches, for GOARCH, into the new directory DIR, which appears whole or not at all.
+# With stock it applies no patch, and adds runsc: that is the benchmarks' baseline.
 set -eu
 
 mkdir -p "$(dirname "$1")"
@@ -23,6 +25,15 @@ command -v "$cc" >/dev/null || { echo "gvisor: $cc is not installed: see scripts
 echo "gvisor: downloading the source and its Go toolchain"
 go mod download gvisor.dev/gvisor
 source=$(go list -m -f '{{.Dir}}' gvisor.dev/gvisor)
+
+cp go.mod go.sum "$work"
+if [ "${2:-}" != stock ]; then
+	cp -R "$source" "$work/source"
+	chmod -R u+w "$work/source"
+	cat patches/*.patch | patch --directory="$work/source" --strip=1 --fuzz=0 --quiet
+	go mod edit -replace gvisor.dev/gvisor=./source "$work/go.mod"
+fi
+cd "$work"
 
 # build_go PACKAGE PROGRAM prints a dot for every ten packages compiled.
 build_go() {
@@ -49,9 +60,12 @@ build_c() {
 
 build_c runsc/prewarmer/prewarmer.c gvisor-bin/gvisor-sentry-prewarmer
 build_c runsc/procumounter/procumounter.c gvisor-bin/gvisor-proc-umounter
-build_c runsc/fdparking/fdparking.c gvisor-bin/runsc-fd-parking
-build_go runsc runsc
 build_go runsc/cmd/sentry gvisor-bin/gvisor_sentry
+if [ "${2:-}" = stock ]; then
+	build_c runsc/fdparking/fdparking.c gvisor-bin/runsc-fd-parking
+	build_go runsc runsc
+fi
+rm -rf source go.mod go.sum
 
 chmod -R a+rX "$work"
 # Another make may have finished the same build meanwhile.
