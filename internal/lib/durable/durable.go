@@ -23,6 +23,11 @@ func WriteFile(path string, data []byte, perm fs.FileMode) error {
 
 // Write replaces the file at path with what fill writes. If fill fails, path is untouched.
 func Write(path string, perm fs.FileMode, fill func(io.Writer) error) error {
+	return Create(path, perm, func(f *os.File) error { return fill(f) })
+}
+
+// Create is [Write] for a fill that needs the new file itself.
+func Create(path string, perm fs.FileMode, fill func(*os.File) error) error {
 	f, err := os.CreateTemp(filepath.Dir(path), TempPrefix)
 	if err != nil {
 		return err
@@ -38,7 +43,7 @@ func Write(path string, perm fs.FileMode, fill func(io.Writer) error) error {
 	return err
 }
 
-func fillAndSync(f *os.File, perm fs.FileMode, fill func(io.Writer) error) error {
+func fillAndSync(f *os.File, perm fs.FileMode, fill func(*os.File) error) error {
 	if err := fill(f); err != nil {
 		return err
 	}

@@ -28,13 +28,28 @@ func (m *Mutex) Held() []string {
 
 // Lock waits for key's lock, or for the end of ctx.
 func (m *Mutex) Lock(ctx context.Context, key string) (unlock func(), err error) {
+	return m.acquire(ctx, key, 1)
+}
+
+// Semaphore lets Size users at a time hold each key.
+type Semaphore struct {
+	Size  int
+	locks Mutex
+}
+
+// Acquire waits for one of key's places, or for the end of ctx.
+func (s *Semaphore) Acquire(ctx context.Context, key string) (release func(), err error) {
+	return s.locks.acquire(ctx, key, s.Size)
+}
+
+func (m *Mutex) acquire(ctx context.Context, key string, size int) (release func(), err error) {
 	m.mu.Lock()
 	e := m.held[key]
 	if e == nil {
 		if m.held == nil {
 			m.held = map[string]*entry{}
 		}
-		e = &entry{token: make(chan struct{}, 1)}
+		e = &entry{token: make(chan struct{}, size)}
 		m.held[key] = e
 	}
 	e.users++

@@ -36,20 +36,38 @@ func Copy(dst, src net.Conn) {
 // CloseWrite ends what is sent on conn, or closes it if it has no half-close.
 func CloseWrite(conn net.Conn) error {
 	if half, ok := conn.(interface{ CloseWrite() error }); ok {
+		setLinger(conn, -1)
 		return half.CloseWrite()
 	}
+	return Close(conn)
+}
+
+// ResetUnlessEnded makes conn's peer see a reset, and not an end, if this process
+// dies or closes conn other than by [Close] or [CloseWrite].
+func ResetUnlessEnded(conn net.Conn) { setLinger(conn, 0) }
+
+// Close closes a connection whose stream is complete.
+func Close(conn net.Conn) error {
+	setLinger(conn, -1)
 	return conn.Close()
 }
 
-// Abort closes conn at once, so that its peer sees an error and not an end. A
-// wrapper, such as TLS, is bypassed if it has a NetConn method.
-func Abort(conn net.Conn) {
-	switch c := conn.(type) {
-	case interface{ NetConn() net.Conn }:
-		Abort(c.NetConn())
-		return
-	case *net.TCPConn:
-		_ = c.SetLinger(0)
+func setLinger(conn net.Conn, seconds int) {
+	if socket, ok := unwrap(conn).(*net.TCPConn); ok {
+		_ = socket.SetLinger(seconds) // It fails only once the socket is closed.
 	}
-	_ = conn.Close()
+}
+
+// unwrap bypasses each wrapper, such as TLS, that has a NetConn method.
+func unwrap(conn net.Conn) net.Conn {
+	if wrapper, ok := conn.(interface{ NetConn() net.Conn }); ok {
+		return unwrap(wrapper.NetConn())
+	}
+	return conn
+}
+
+// Abort closes conn at once, so that its peer sees an error and not an end.
+func Abort(conn net.Conn) {
+	setLinger(conn, 0)
+	_ = unwrap(conn).Close()
 }
