@@ -17,6 +17,7 @@ import (
 	"time"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
+	"github.com/brig-sandbox/brig/internal/lib/sparse"
 )
 
 // Upload copies a local file or directory into the sandbox, as cp -R would: into
@@ -109,7 +110,7 @@ func pack(w io.Writer, root *os.Root) error {
 
 // Download is the reverse of [Files.Upload]. Whatever the sandbox sends, nothing
 // is written outside the copy's own path, and no file is left half-written.
-// Owners and setuid bits are not copied.
+// Owners and setuid bits are not copied. Runs of zeros become holes.
 func (f Files) Download(ctx context.Context, remote, local string) error {
 	source, err := f.Stat(ctx, remote)
 	if err != nil {
@@ -225,8 +226,9 @@ func writeFile(root *os.Root, name string, content io.Reader, perm fs.FileMode, 
 		if err != nil {
 			return err
 		}
-		_, err = io.Copy(file, content)
-		if err := errors.Join(err, file.Close()); err != nil {
+		out := &sparse.Writer{File: file}
+		_, err = io.Copy(out, content)
+		if err := errors.Join(err, out.Finish(), file.Close()); err != nil {
 			return err
 		}
 		return root.Chtimes(temporary, time.Time{}, modified)

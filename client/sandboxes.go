@@ -112,3 +112,8 @@ func (c *Client) Events(ctx context.Context, sandbox string) iter.Seq2[v1.Event,
 func (c *Client) Metrics(ctx context.Context, sandbox string) ([]v1.Metric, error) {
 	return Collect(list[v1.Metric](ctx, c, route("sandboxes", sandbox, "metrics"), nil))
 }
+
+// RotateToken replaces a sandbox's token and its port token, and ends the requests that the old ones have open.
+func (c *Client) RotateToken(ctx context.Context, sandbox string) (*v1.Sandbox, error) {
+	return call[v1.Sandbox](ctx, c, request{method: http.MethodPost, path: route("sandboxes", sandbox, "rotate-token"), repeatable: true})
+}

@@ -42,7 +42,13 @@ func (c *Client) Snapshot(ctx context.Context, snapshot string) (*v1.Snapshot, e
 	return call[v1.Snapshot](ctx, c, request{method: http.MethodGet, path: route("snapshots", snapshot)})
 }
 
-// DeleteSnapshot deletes the snapshot that has the id or name.
+// DeleteSnapshot deletes the snapshot that has the id or name. It fails with
+// [v1.CodeConflict] if that is all there is of a suspended sandbox.
 func (c *Client) DeleteSnapshot(ctx context.Context, snapshot string) error {
 	return c.remove(ctx, request{path: route("snapshots", snapshot)}, v1.CodeSnapshotNotFound)
+}
+
+// VerifySnapshot reads all of a snapshot, and repairs what has a sound copy. Damage is a result, not an error.
+func (c *Client) VerifySnapshot(ctx context.Context, snapshot string) (*v1.Verification, error) {
+	return call[v1.Verification](ctx, c, request{method: http.MethodPost, path: route("snapshots", snapshot, "verify"), repeatable: true})
 }

@@ -10,7 +10,7 @@ import (
 	v1 "github.com/brig-sandbox/brig/api/v1"
 )
 
-// CreateVolume makes an empty volume.
+// CreateVolume makes a volume: an empty one, or one with the files of a snapshot.
 func (c *Client) CreateVolume(ctx context.Context, volume v1.CreateVolumeRequest) (*v1.Volume, error) {
 	return call[v1.Volume](ctx, c, request{method: http.MethodPost, path: route("volumes"), body: volume})
 }
@@ -33,6 +33,21 @@ func (c *Client) UpdateVolume(ctx context.Context, volume string, change v1.Upda
 // DeleteVolume deletes a volume and its files. It fails with [v1.CodeConflict] while a sandbox mounts it.
 func (c *Client) DeleteVolume(ctx context.Context, volume string) error {
 	return c.do(ctx, request{method: http.MethodDelete, path: route("volumes", volume)}, nil)
+}
+
+// SnapshotVolume takes a snapshot of a volume, and returns once it is durable.
+func (c *Client) SnapshotVolume(ctx context.Context, volume string) (*v1.VolumeSnapshot, error) {
+	return call[v1.VolumeSnapshot](ctx, c, request{method: http.MethodPost, path: route("volumes", volume, "snapshots")})
+}
+
+// VolumeSnapshots returns a volume's snapshots, newest first.
+func (c *Client) VolumeSnapshots(ctx context.Context, volume string) ([]v1.VolumeSnapshot, error) {
+	return Collect(list[v1.VolumeSnapshot](ctx, c, route("volumes", volume, "snapshots"), nil))
+}
+
+// DeleteVolumeSnapshot deletes the volume snapshot that has the id.
+func (c *Client) DeleteVolumeSnapshot(ctx context.Context, snapshot string) error {
+	return c.remove(ctx, request{path: route("volume-snapshots", snapshot)}, v1.CodeSnapshotNotFound)
 }
 
 // VolumeFiles is a volume's files, reached without a sandbox. Paths start at

@@ -28,33 +28,34 @@ var mayImport = map[string][]string{
 	"api":     {},
 	"sandbox": {},
 	"lib":     {},
-	"client":  {"api/v1", "lib/relay"},
+	"client":  {"api/v1", "lib/relay", "lib/sparse"},
+	"budget":  {"sandbox", "lib/..."},
 
 	// An edge reaches the catalog, a node or the cluster only through control.
-	"edge/httpx":      {"sandbox", "guest/agent"},
+	"edge/httpx":      {"sandbox", "budget", "budget", "guest/agent"},
 	"edge/transcript": {"api/v1"},
 	"edge/console":    {},
-	"edge/mcp":        {"api/v1", "client", "lib/..."},
-	"edge/ingress":    {"api/v1", "sandbox", "lib/...", "control", "edge/httpx"},
+	"edge/mcp":        {"api/v1", "client", "lib/...", "budget", "edge/httpx"},
+	"edge/ingress":    {"api/v1", "sandbox", "lib/...", "budget", "control", "edge/httpx"},
 	"edge/e2b": {
-		"api/envd/...", "sandbox", "lib/...", "control", "control/secrets", "edge/httpx",
+		"api/envd/...", "sandbox", "lib/...", "budget", "control", "control/secrets", "edge/httpx",
 		"guest/agent", "guest/interpreter", "network/egress/policy", "store/volume",
 	},
 	"edge/native": {
-		"api/v1", "sandbox", "lib/...", "control", "control/secrets", "edge/httpx", "edge/transcript",
+		"api/v1", "sandbox", "lib/...", "budget", "control", "control/secrets", "edge/httpx", "edge/transcript",
 		"guest/agent", "guest/interpreter", "guest/layer", "network/egress/policy", "store/volume",
 	},
 
 	"control": {
-		"sandbox", "lib/...", "guest/agent", "guest/interpreter", "guest/layer", "guest/wire", "network/egress/policy",
+		"sandbox", "lib/...", "budget", "guest/agent", "guest/interpreter", "guest/layer", "guest/wire", "network/egress/policy",
 		"store/archive", "store/catalog", "store/volume", "template", "template/build",
 	},
 	"cluster": {
-		"sandbox", "lib/...", "control", "node", "node/local", "guest/agent", "guest/layer",
+		"sandbox", "lib/...", "budget", "control", "node", "node/local", "guest/agent", "guest/layer",
 		"store/catalog", "store/volume", "template", "template/build",
 	},
 	"node": {
-		"sandbox", "lib/...", "driver", "network", "guest/agent", "guest/layer", "guest/wire",
+		"sandbox", "lib/...", "budget", "driver", "network", "guest/agent", "guest/layer", "guest/wire",
 		"store/archive", "store/catalog", "store/filestore", "store/snapshot", "template",
 	},
 	// local gives control one host, so it alone of the node knows control.
@@ -63,23 +64,23 @@ var mayImport = map[string][]string{
 		"store/archive", "store/catalog", "store/volume", "template", "template/build",
 	},
 	"driver":  {"sandbox", "lib/...", "network", "network/linkaddr"},
-	"network": {"sandbox", "lib/..."},
+	"network": {"sandbox", "lib/...", "budget"},
 
 	"guest/wire":        {},
-	"guest":             {"guest/wire/...", "network/linkaddr"},
-	"guest/agent":       {"sandbox", "guest/wire"},
+	"guest":             {"guest/wire/...", "lib/sparse", "network/linkaddr"},
+	"guest/agent":       {"sandbox", "budget", "guest/wire"},
 	"guest/layer":       {"sandbox", "guest/agent", "template/fstree"},
-	"guest/interpreter": {"sandbox", "guest/agent", "guest/wire", "template/builtin"},
+	"guest/interpreter": {"sandbox", "budget", "guest/agent", "guest/wire", "template/builtin"},
 
-	"store":        {"sandbox", "lib/..."},
-	"store/volume": {"sandbox", "lib/...", "guest/agent", "guest/wire/volumewire", "store/catalog", "store/filestore"},
+	"store":        {"sandbox", "lib/...", "budget"},
+	"store/volume": {"sandbox", "lib/...", "budget", "guest/agent", "guest/wire/volumewire", "store/catalog", "store/filestore", "store/snapshot"},
 	"template": {
-		"sandbox", "lib/...", "guest/agent", "guest/layer", "guest/wire", "network/linkaddr", "store/catalog", "store/filestore",
+		"sandbox", "lib/...", "budget", "guest/agent", "guest/layer", "guest/wire", "network/linkaddr", "store/catalog", "store/filestore",
 	},
 
 	"cli": {"api/v1", "client", "sandbox", "lib/...", "edge/mcp", "edge/transcript", "network/egress/policy"},
 	"server": {
-		"api/v1", "sandbox", "lib/...", "edge/...", "control/...", "cluster/...", "node/...",
+		"api/v1", "sandbox", "lib/...", "budget", "edge/...", "control/...", "cluster/...", "node/...",
 		"driver/...", "network/...", "store/...", "template/...",
 	},
 	"cmd/brig":       {"cli", "server", "lib/..."},

@@ -13,6 +13,16 @@ type Node struct {
 	Draining    bool       `json:"draining"`
 	Away        bool       `json:"away" doc:"Set for a node of a cluster that is starting, stopped or silent."`
 	Pools       []NodePool `json:"pools"`
+	Disk        NodeDisk   `json:"disk"`
+}
+
+// NodeDisk says where a node's disk has gone.
+type NodeDisk struct {
+	TotalBytes    int64            `json:"total_bytes"`
+	FreeBytes     int64            `json:"free_bytes"`
+	ReserveBytes  int64            `json:"reserve_bytes" doc:"The part of the disk that no one team may use up."`
+	Parts         map[string]int64 `json:"parts,omitempty" doc:"Bytes by kind: machines, snapshots, snapshot_cache, volumes, layers, roots, runtimes and catalog."`
+	DamagedChunks int              `json:"damaged_chunks" doc:"Chunks in the snapshot store that are known to have no sound copy."`
 }
 
 // NodePool is a node's warm machines of one image at one size.

@@ -35,6 +35,7 @@ type Sandbox struct {
 	Generation int64   `json:"generation" doc:"Starts at 1 and grows with every rewind."`
 	Rewind     *Rewind `json:"rewind,omitempty" doc:"The latest loss of state, if there was one."`
 	Ending     *Ending `json:"ending,omitempty" doc:"Why it ended, in state ended."`
+	StoppedFor string  `json:"stopped_for,omitempty" doc:"storage_quota or disk_full, if it was frozen as its disk grew. It stays paused until there is room."`
 	Runtime    string  `json:"runtime" doc:"gvisor, firecracker or qemu."`
 	Isolation  string  `json:"isolation" doc:"vm, user_kernel, or emulated_vm, which is no security boundary."`
 	Node       string  `json:"node,omitempty"`
@@ -153,7 +154,7 @@ type Event struct {
 	At            time.Time `json:"at"`
 	SandboxID     string    `json:"sandbox_id"`
 	Generation    int64     `json:"generation"`
-	Type          string    `json:"type" doc:"created, updated, frozen, suspended, resumed, snapshotted, snapshot_failed, rewound, ended or deleted."`
+	Type          string    `json:"type" doc:"created, updated, frozen, suspended, resumed, snapshotted, snapshot_failed, snapshot_damaged, rewound, volume_rewound, ended or deleted."`
 	Cause         string    `json:"cause,omitempty"`
 	Detail        string    `json:"detail,omitempty"`
 	PlatformFault bool      `json:"platform_fault" doc:"brig or its host failed, not the code in the sandbox."`

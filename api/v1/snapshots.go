@@ -20,6 +20,14 @@ type Snapshot struct {
 	AddedBytes int64     `json:"added_bytes" doc:"What the store grew by."`
 	Stall      Seconds   `json:"stall_seconds" doc:"How long the sandbox stood still."`
 	OffHost    bool      `json:"off_host" doc:"It would survive the loss of its host."`
+	Damaged    bool      `json:"damaged,omitempty" doc:"Some of it had no sound copy when it was last checked."`
+}
+
+// Verification is what reading all of a snapshot found.
+type Verification struct {
+	SnapshotID     string `json:"snapshot_id"`
+	RepairedChunks int    `json:"repaired_chunks" doc:"Chunks that were damaged on the host or in the bucket, and were replaced from the other."`
+	LostChunks     int    `json:"lost_chunks" doc:"Chunks with no sound copy. The snapshot can be restored only if there are none."`
 }
 
 // CheckpointRequest asks for a snapshot.

@@ -26,15 +26,26 @@ type CreateTeamRequest struct {
 
 // Usage is what a team holds now, and its totals since it was made. Subtract two readings for a period.
 type Usage struct {
-	Sandboxes  int64 `json:"sandboxes" doc:"Running and frozen now."`
-	CPUs       int64 `json:"cpus"`
-	MemoryMiB  int64 `json:"memory_mib"`
-	StorageMiB int64 `json:"storage_mib"`
+	Sandboxes  int64   `json:"sandboxes" doc:"Running and frozen now."`
+	CPUs       int64   `json:"cpus"`
+	MemoryMiB  int64   `json:"memory_mib"`
+	StorageMiB int64   `json:"storage_mib"`
+	Storage    Storage `json:"storage" doc:"The parts of storage_mib."`
 
 	SandboxesCreated int64   `json:"sandboxes_created"`
 	RunningSeconds   float64 `json:"running_seconds"`
 	CPUSeconds       float64 `json:"cpu_seconds" doc:"CPUs given, times the seconds spent running."`
 	MemoryGiBSeconds float64 `json:"memory_gib_seconds" doc:"Memory given, times the seconds spent running or frozen."`
+}
+
+// Storage is what counts against a team's storage quota, in bytes.
+type Storage struct {
+	Sandboxes  int64 `json:"sandboxes_bytes" doc:"What running and frozen sandboxes have written to their disks."`
+	Machines   int64 `json:"machines_bytes" doc:"The disks of warm pools and builds."`
+	Snapshots  int64 `json:"snapshots_bytes"`
+	Volumes    int64 `json:"volumes_bytes" doc:"Each volume at its quota."`
+	Templates  int64 `json:"templates_bytes"`
+	BuildCache int64 `json:"build_cache_bytes" doc:"Uploads, pulled layers and steps that no template has."`
 }
 
 // The scopes of a key.

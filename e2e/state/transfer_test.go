@@ -160,7 +160,7 @@ func withForeignCPU(t *testing.T, path string) []byte {
 	}
 	check(t, in.Unpack(archive.Sink{
 		Changes: save(&paths.Changes), Root: save(&paths.Root), MemoryDir: paths.MemoryDir,
-		Layer: func(r io.Reader) (sandbox.Layer, error) {
+		Layer: func(_ sandbox.Layer, r io.Reader) (sandbox.Layer, error) {
 			i := len(paths.Layers)
 			paths.Layers = append(paths.Layers, "")
 			return in.Header.Layers[i], save(&paths.Layers[i])(r)

@@ -233,3 +233,19 @@ func printDeleted(cmd *cobra.Command, deleted []string) error {
 		}
 	})
 }
+
+func rotateTokenCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "rotate-token SANDBOX", Short: "Replace a sandbox's tokens, and print the new one", Args: cobra.ExactArgs(1),
+		Long:              "Replace a sandbox's token and its port token. The old ones are refused, and their open requests are ended. Commands run on.",
+		Example:           "  brig rotate-token work",
+		ValidArgsFunction: completeSandbox,
+		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			sb, err := c.RotateToken(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			return Print(cmd, sb, func(w io.Writer) { Row(w, sb.Token) })
+		}),
+	}
+}

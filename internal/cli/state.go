@@ -8,7 +8,6 @@ import (
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/client"
-	"github.com/brig-sandbox/brig/internal/lib/units"
 )
 
 func pauseCommand() *cobra.Command {
@@ -102,55 +101,5 @@ func forkCommand() *cobra.Command {
 	cmd.Flags().IntVarP(&request.Count, "count", "n", 1, "how many copies")
 	labelFlag(cmd, &request.Labels, "add a label to each copy")
 	timeoutFlag(cmd, &request.Timeout, "the time until each copy's deadline")
-	return cmd
-}
-
-func snapshotCommand() *cobra.Command {
-	return group(&cobra.Command{
-		Use:     "snapshot",
-		Aliases: []string{"snapshots"},
-		Short:   "List and delete snapshots",
-		Example: "  brig snapshot ls work",
-	}, listSnapshotsCommand(), &cobra.Command{
-		Use:     "rm SNAPSHOT...",
-		Short:   "Delete snapshots",
-		Example: "  brig snapshot rm before-upgrade",
-		Args:    cobra.MinimumNArgs(1),
-		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			return deleteEach(cmd, args, c.DeleteSnapshot)
-		}),
-	})
-}
-
-func listSnapshotsCommand() *cobra.Command {
-	var filter client.SnapshotFilter
-	cmd := &cobra.Command{
-		Use:               "ls [SANDBOX]",
-		Aliases:           []string{"list"},
-		Short:             "List snapshots, newest first",
-		Example:           "  brig snapshot ls work --kind checkpoint",
-		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: completeSandbox,
-		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			if len(args) == 1 {
-				filter.Sandbox = args[0]
-			}
-			snapshots, err := client.Collect(c.Snapshots(cmd.Context(), filter))
-			if err != nil {
-				return err
-			}
-			return Print(cmd, snapshots, func(w io.Writer) {
-				Row(w, "ID", "NAME", "SANDBOX", "KIND", "TAKEN", "SIZE", "ADDED")
-				for _, s := range snapshots {
-					if s.FilesOnly {
-						s.Kind += " (files only)"
-					}
-					Row(w, s.ID, s.Name, s.SandboxID, s.Kind, formatTime(s.CreatedAt), units.Size(s.SizeBytes), units.Size(s.AddedBytes))
-				}
-			})
-		}),
-	}
-	cmd.Flags().StringSliceVar(&filter.Kinds, "kind", nil, "only those of this kind: checkpoint, rolling, suspend or origin")
-	completeFlag(cmd, "kind", "checkpoint", "rolling", "suspend", "origin")
 	return cmd
 }

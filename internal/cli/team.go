@@ -44,7 +44,7 @@ func quotaFlags(cmd *cobra.Command) (apply func(*v1.Quota)) {
 	sandboxes := flags.Int64("sandboxes", 0, "the most running and frozen sandboxes; 0 is no bound")
 	cpus := flags.Int64("cpus", 0, "their CPUs together")
 	flags.Var(&memory, "memory", "their memory together, such as 64G")
-	flags.Var(&storage, "storage", "snapshots, volumes and templates together, such as 1T")
+	flags.Var(&storage, "storage", "sandboxes' disks, snapshots, volumes, templates and uploads together, such as 1T")
 	rate := flags.Int64("rate-limit", 0, "requests a second; 0 is the server's limit")
 	return func(q *v1.Quota) {
 		set := func(flag string, field *int64, value int64) {

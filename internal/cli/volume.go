@@ -25,7 +25,7 @@ func volumeCommand() *cobra.Command {
   brig volume put data ./dataset /dataset
   brig run --volume data:/mnt/data:ro -- ls /mnt/data/dataset`,
 	}
-	cmd.AddCommand(volumeCreateCommand(), volumeResizeCommand(), volumePutCommand(),
+	cmd.AddCommand(volumeCreateCommand(), volumeResizeCommand(), volumePutCommand(), volumeSnapshotCommand(),
 		&cobra.Command{
 			Use: "ls [VOLUME [PATH]]", Short: "List volumes, or a directory of one", Args: cobra.MaximumNArgs(2),
 			Example: "  brig volume ls data results",
@@ -56,11 +56,12 @@ func volumeCommand() *cobra.Command {
 
 func volumeCreateCommand() *cobra.Command {
 	var quota units.Size
+	var snapshot string
 	cmd := &cobra.Command{
 		Use: "create NAME", Short: "Create a volume, and print its id", Args: cobra.ExactArgs(1),
 		Example: "  brig volume create data --quota 50G",
 		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			volume, err := c.CreateVolume(cmd.Context(), v1.CreateVolumeRequest{Name: args[0], QuotaMiB: int64(quota.MiB())})
+			volume, err := c.CreateVolume(cmd.Context(), v1.CreateVolumeRequest{Name: args[0], QuotaMiB: int64(quota.MiB()), Snapshot: snapshot})
 			if err != nil {
 				return err
 			}
@@ -68,6 +69,7 @@ func volumeCreateCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().Var(&quota, "quota", "the most that it may hold, such as 50G (default 10G)")
+	cmd.Flags().StringVar(&snapshot, "snapshot", "", "give it the files of the volume snapshot with this `id`")
 	return cmd
 }
 
@@ -96,6 +98,11 @@ func volumeRows(w io.Writer, volumes ...v1.Volume) {
 	Row(w, "NAME", "ID", "USED", "QUOTA", "CREATED")
 	for _, v := range volumes {
 		Row(w, v.Name, v.ID, units.Size(v.UsedBytes), units.Size(v.QuotaMiB)*units.MiB, ago(v.CreatedAt))
+	}
+	for _, v := range volumes {
+		if v.Rewind != nil {
+			fmt.Fprintf(w, "%s lost its node %s, and went back to its snapshot of %s\n", v.Name, ago(v.Rewind.At), formatTime(v.Rewind.To))
+		}
 	}
 }
 

@@ -186,7 +186,7 @@ func (n *testNode) start() {
 		Catalog: n.uplink, Kube: n.uplink, Peers: c.newPeerClient(), Log: c.logger(),
 		Uptime: func() time.Duration { return time.Since(boot) },
 	}))
-	n.member.Volumes = &volume.Keeper{Node: n.id, Store: n.volumes, Catalog: c.Catalog, Shared: filestore.New(c.Catalog, c.Store.Store)}
+	n.member.Volumes = &volume.Keeper{Node: n.id, Store: n.volumes, Catalog: c.Catalog, Objects: c.Store.Store, Shared: filestore.New(c.Catalog, c.Store.Store)}
 	n.Config.Permit = n.member.Permit
 	n.Restart()
 	n.member.Adopt(n.Node)

@@ -118,9 +118,32 @@ func (r *Router) handOver(ctx context.Context, from peer.Target) (moved bool, er
 	})
 }
 
-// recoverFrom gives a lost node's sandboxes to others.
+// recoverFrom gives a lost node's volumes and sandboxes to others.
 func (r *Router) recoverFrom(ctx context.Context, node string) (moved bool, err error) {
-	return r.moveAll(ctx, sandbox.Query{Node: node}, r.takeFromLostNode)
+	volumeErr := r.rewindVolumes(ctx, node)
+	moved, err = r.moveAll(ctx, sandbox.Query{Node: node}, r.takeFromLostNode)
+	return moved, errors.Join(volumeErr, err)
+}
+
+// rewindVolumes brings a lost node's volumes back from their snapshots. While no other node takes work, they wait for their own.
+func (r *Router) rewindVolumes(ctx context.Context, node string) error {
+	ids, err := r.catalog.VolumesOnNode(ctx, node)
+	if err != nil || len(ids) == 0 {
+		return err
+	}
+	if others := r.targets(func(e *nodeEntry) bool { return e.takesWork() && e.Info.ID != node }); len(others) == 0 {
+		return nil
+	}
+	return forEach(slices.Collect(maps.Keys(ids)), func(id string) error {
+		rewound, err := r.catalog.RewindVolume(ctx, id, node, time.Now())
+		if rewound {
+			r.log.Warn("a lost node's volume is back at its newest snapshot", "volume", id, "node", node)
+		}
+		if sandbox.CodeOf(err) == sandbox.CodeVolumeNotFound {
+			return nil
+		}
+		return err
+	})
 }
 
 // takeFromLostNode moves a sandbox without its node's consent, and records the death

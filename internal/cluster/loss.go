@@ -36,7 +36,7 @@ func newLossDetector(r *Router, leases Kubernetes, timeout time.Duration) *lossD
 	return &lossDetector{router: r, kube: leases, timeout: timeout}
 }
 
-// lostNodes returns the lost nodes that had sandboxes at the last check.
+// lostNodes returns the lost nodes that had something to recover at the last check.
 func (d *lossDetector) lostNodes() []string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -104,7 +104,7 @@ func (d *lossDetector) check(ctx context.Context) (err error) {
 }
 
 // withLeftoverLeases adds, with no term, the nodes that have only a lease. The catalog
-// omits a lost node with no sandboxes, whose clean-up may have failed half way.
+// omits a lost node with nothing to recover, whose clean-up may have failed half way.
 func (d *lossDetector) withLeftoverLeases(nodes []catalog.NodeRecord) []catalog.NodeRecord {
 	recorded := map[string]bool{}
 	for _, node := range nodes {

@@ -141,7 +141,7 @@ func (m *Member) warn(what string, err error) {
 	}
 }
 
-// rejoin earns a new permit, once nothing is left of the sandboxes that have moved.
+// rejoin earns a new permit, once nothing is left of the sandboxes and volumes that have moved.
 func (m *Member) rejoin(n *node.Node) error {
 	asked := m.config.Uptime()
 	if joined, err := m.holder.join(m.ctx); !joined {
@@ -150,6 +150,9 @@ func (m *Member) rejoin(n *node.Node) error {
 	ctx, cancel := context.WithTimeout(m.ctx, m.config.Timeout/3)
 	defer cancel()
 	if err := n.DropTaken(ctx); err != nil {
+		return err
+	}
+	if err := m.Volumes.DropTaken(ctx); err != nil {
 		return err
 	}
 	m.holder.grantPermit(asked)

@@ -91,6 +91,8 @@ const (
 	releaseSandbox    peer.Call[withID[string], none]                      = "sandbox/release"
 	readMetrics       peer.Call[withID[none], []sandbox.Metric]            = "sandbox/metrics"
 	readDecisions     peer.Call[withID[int64], []sandbox.Decision]         = "sandbox/decisions"
+	deleteSnapshot    peer.Call[withID[sandbox.Snapshot], none]            = "sandbox/delete-snapshot"
+	verifySnapshot    peer.Call[sandbox.Snapshot, sandbox.Verification]    = "sandbox/verify-snapshot"
 	// reachAgent gives the sandbox's generation.
 	reachAgent peer.Stream[withID[agent.Use], int64] = "sandbox/agent"
 
@@ -106,16 +108,18 @@ const (
 	exportSnapshot peer.Download[exportRequest]                             = "transfer/export"
 	importSnapshot peer.Upload[teamFile, sandbox.Snapshot]                  = "transfer/import"
 
-	createVolume  peer.Call[string, none]                        = "volume/create"
-	removeVolume  peer.Call[string, none]                        = "volume/remove"
-	measureVolume peer.Call[withID[none], int64]                 = "volume/usage"
-	limitVolume   peer.Call[withID[int64], none]                 = "volume/quota"
-	statFile      peer.Call[withID[fileRequest], volume.Entry]   = "volume/stat"
-	setFileAccess peer.Call[withID[fileRequest], volume.Entry]   = "volume/set-access"
-	listFiles     peer.Call[withID[fileRequest], []volume.Entry] = "volume/list"
-	makeDirectory peer.Call[withID[fileRequest], volume.Entry]   = "volume/mkdir"
-	removeFile    peer.Call[withID[fileRequest], none]           = "volume/remove-file"
-	writeFile     peer.Upload[withID[fileRequest], volume.Entry] = "volume/write"
+	createVolume   peer.Call[string, none]                         = "volume/create"
+	restoreVolume  peer.Call[withID[sandbox.VolumeSnapshot], none] = "volume/create-from"
+	snapshotVolume peer.Call[withID[none], sandbox.VolumeSnapshot] = "volume/snapshot"
+	removeVolume   peer.Call[string, none]                         = "volume/remove"
+	measureVolume  peer.Call[withID[none], int64]                  = "volume/usage"
+	limitVolume    peer.Call[withID[int64], none]                  = "volume/quota"
+	statFile       peer.Call[withID[fileRequest], volume.Entry]    = "volume/stat"
+	setFileAccess  peer.Call[withID[fileRequest], volume.Entry]    = "volume/set-access"
+	listFiles      peer.Call[withID[fileRequest], []volume.Entry]  = "volume/list"
+	makeDirectory  peer.Call[withID[fileRequest], volume.Entry]    = "volume/mkdir"
+	removeFile     peer.Call[withID[fileRequest], none]            = "volume/remove-file"
+	writeFile      peer.Upload[withID[fileRequest], volume.Entry]  = "volume/write"
 	// After readFile the caller sends an offset as 8 bytes, and gets the file from there.
 	readFile peer.Stream[withID[fileRequest], volume.File] = "volume/read"
 	// mountVolume takes whether the mount is read-only, and carries a guest's requests.

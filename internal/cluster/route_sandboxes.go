@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 
 	"github.com/brig-sandbox/brig/internal/cluster/peer"
 	"github.com/brig-sandbox/brig/internal/guest/agent"
@@ -86,6 +87,22 @@ func (r *Router) Fork(ctx context.Context, id string, copies []sandbox.Launch) (
 		all = append(all, sandbox.Forked{Sandbox: made.Sandbox, Err: made.Failure.Err()})
 	}
 	return all, err
+}
+
+// DeleteSnapshot implements [control.Node].
+func (r *Router) DeleteSnapshot(ctx context.Context, snap sandbox.Snapshot) error {
+	_, err := callOwner(ctx, r, deleteSnapshot, snap.SandboxID, snap, nil)
+	return err
+}
+
+// VerifySnapshot checks the bucket, and the copy on the node that took the snapshot if that is there.
+func (r *Router) VerifySnapshot(ctx context.Context, snap sandbox.Snapshot) (sandbox.Verification, error) {
+	if to, err := r.target(snap.Node); err == nil {
+		if found, err := verifySnapshot.Do(ctx, to, snap); !errors.Is(err, sandbox.ErrNotHere) {
+			return found, err
+		}
+	}
+	return callAny(ctx, r, verifySnapshot, Demand{}, snap)
 }
 
 // Metrics implements [control.Node].

@@ -65,6 +65,21 @@ func (s Volumes) Create(ctx context.Context, id string) (node string, err error)
 	return node, err
 }
 
+// CreateFrom implements [control.Volumes].
+func (s Volumes) CreateFrom(ctx context.Context, id string, snap sandbox.VolumeSnapshot) (node string, err error) {
+	err = s.Router.onAny(ctx, Demand{}, func(to peer.Target) error {
+		node = to.Node
+		_, err := restoreVolume.Do(ctx, to, withID[sandbox.VolumeSnapshot]{id, snap})
+		return err
+	})
+	return node, err
+}
+
+// Snapshot implements [control.Volumes].
+func (s Volumes) Snapshot(ctx context.Context, v sandbox.Volume) (sandbox.VolumeSnapshot, error) {
+	return callVolumeNode(ctx, s.Router, snapshotVolume, v.ID, none{})
+}
+
 // Usage gives the figure in the record while no node can be asked.
 func (s Volumes) Usage(ctx context.Context, v sandbox.Volume) (int64, error) {
 	to, err := s.Router.target(v.Node)

@@ -65,6 +65,10 @@ func (m *Member) serveSandboxes(routes peer.Routes, n local.Node) {
 		out.Sandbox, out.Changed, err = n.Resume(ctx, in.ID, in.With)
 		return out, err
 	})
+	deleteSnapshot.Handle(routes, func(ctx context.Context, in withID[sandbox.Snapshot]) (none, error) {
+		return none{}, n.DeleteSnapshot(ctx, in.With)
+	})
+	verifySnapshot.Handle(routes, n.VerifySnapshot)
 	forkSandbox.Handle(routes, byID(m.fork))
 	reachAgent.Handle(routes, m.serveAgent)
 }

@@ -28,6 +28,12 @@ func onVolume[In, Out any](k *volume.Keeper, do func(*volume.Volume, In) (Out, e
 func (m *Member) serveVolumes(routes peer.Routes) {
 	k := m.Volumes
 	createVolume.Handle(routes, func(_ context.Context, id string) (none, error) { return none{}, k.Create(id) })
+	restoreVolume.Handle(routes, func(ctx context.Context, in withID[sandbox.VolumeSnapshot]) (none, error) {
+		return none{}, k.CreateFrom(ctx, in.ID, in.With)
+	})
+	snapshotVolume.Handle(routes, func(ctx context.Context, in withID[none]) (sandbox.VolumeSnapshot, error) {
+		return k.Snapshot(ctx, in.ID, sandbox.SnapshotCheckpoint)
+	})
 	removeVolume.Handle(routes, func(ctx context.Context, id string) (none, error) { return none{}, k.Remove(ctx, id) })
 	measureVolume.Handle(routes, onVolume(k, func(v *volume.Volume, _ none) (int64, error) {
 		used, _ := v.Usage()

@@ -197,7 +197,7 @@ func TestQuotasBoundWhatATeamHolds(t *testing.T) {
 		time.Sleep(10 * time.Second)
 		held, used, err := f.Usage(f.ctx, f.us, "")
 		check(err)
-		same(t, held, sandbox.Holdings{Sandboxes: 1, CPUs: 1, MemoryMiB: 256, StorageMiB: 10})
+		same(t, held, sandbox.Holdings{Sandboxes: 1, CPUs: 1, MemoryMiB: 256, Storage: sandbox.Storage{Volumes: 10 << 20}})
 		same(t, used, sandbox.Consumption{Created: 1, RunningSeconds: 10, CPUSeconds: 10, MemoryGiBSeconds: 2.5})
 
 		// A team that is over its quota can still shrink.

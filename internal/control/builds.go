@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/catalog"
 	"github.com/brig-sandbox/brig/internal/template"
@@ -18,8 +19,10 @@ import (
 )
 
 const (
-	uploadGrantTTL  = 6 * time.Hour
-	logPollInterval = 100 * time.Millisecond
+	uploadGrantTTL   = 6 * time.Hour
+	logPollInterval  = 100 * time.Millisecond
+	maxTeamTemplates = 100_000
+	maxWaitingBuilds = 10_000
 )
 
 // BuildRequest says what a build is for.
@@ -77,6 +80,9 @@ func (s *Service) CreateBuild(ctx context.Context, caller sandbox.Caller, req Bu
 	if err != nil {
 		return sandbox.Build{}, err
 	}
+	if err := s.checkBuildCount(ctx, caller.Team, missing); err != nil {
+		return sandbox.Build{}, err
+	}
 	if missing {
 		t, err = s.catalog.EnsureTemplate(ctx, sandbox.Template{ID: sandbox.NewID("t"), Team: caller.Team, Name: name, CreatedAt: time.Now()})
 		if err != nil {
@@ -88,6 +94,19 @@ func (s *Service) CreateBuild(ctx context.Context, caller sandbox.Caller, req Bu
 		Resources: req.Resources, Status: sandbox.BuildWaiting, CreatedAt: time.Now(),
 	}
 	return b, s.catalog.InsertBuild(ctx, b)
+}
+
+func (s *Service) checkBuildCount(ctx context.Context, team string, newTemplate bool) error {
+	switch templates, waiting, err := s.catalog.CountTemplates(ctx, team); {
+	case err != nil:
+		return err
+	case newTemplate && templates >= maxTeamTemplates:
+		return sandbox.Errorf(sandbox.CodeQuotaExceeded, "a team can have %d templates", maxTeamTemplates).WithHint("Delete one first.")
+	case waiting >= maxWaitingBuilds:
+		return sandbox.Errorf(sandbox.CodeQuotaExceeded, "a team can have %d builds that wait for their steps", maxWaitingBuilds).WithHint("Start or cancel one first.")
+	default:
+		return nil
+	}
 }
 
 // StartBuild gives a waiting build its spec, and returns while it runs.
@@ -195,10 +214,19 @@ func (s *Service) Upload(ctx context.Context, caller sandbox.Caller, archive io.
 	if err := requireScope(caller, sandbox.ScopeTemplates); err != nil {
 		return "", err
 	}
-	if err := s.catalog.CheckStorage(ctx, caller.Team, 1); err != nil {
+	return s.upload(ctx, caller.Team, "", archive)
+}
+
+func (s *Service) upload(ctx context.Context, team, id string, archive io.Reader) (string, error) {
+	if err := s.catalog.CheckStorage(ctx, team, 1); err != nil {
 		return "", err
 	}
-	return s.config.Builder.Upload(ctx, caller.Team, "", archive)
+	leave, err := s.bulkJobs.Acquire(ctx, team)
+	if err != nil {
+		return "", err
+	}
+	defer leave()
+	return s.config.Builder.Upload(ctx, team, id, archive)
 }
 
 type uploadGrant struct {
@@ -233,6 +261,9 @@ func (s *Service) UploadWithGrant(ctx context.Context, grant string, archive io.
 	if !valid || granted.Expires < time.Now().Unix() {
 		return sandbox.Errorf(sandbox.CodeUnauthenticated, "the upload's address is not valid, or has expired").WithHint("Start the build again.")
 	}
-	_, err := s.config.Builder.Upload(ctx, granted.Team, granted.ID, archive)
+	if err := budget.Admit(ctx, granted.Team, ""); err != nil {
+		return err
+	}
+	_, err := s.upload(ctx, granted.Team, granted.ID, archive)
 	return err
 }

@@ -23,6 +23,7 @@ const (
 	maxIdempotencyKey = 256
 	maxDuration       = 10 * 365 * 24 * time.Hour
 	maxForks          = 100
+	maxBulkJobs       = 4
 	defaultPageSize   = 100
 	maxPageSize       = 1000
 )

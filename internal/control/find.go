@@ -15,7 +15,8 @@ const (
 	overduePollInterval = 25 * time.Millisecond
 )
 
-// Get returns a sandbox to its team's keys and to its own token.
+// Get returns a sandbox to its team's keys and to its own token. A name
+// that no other sandbox has taken still finds the one that ended with it.
 func (s *Service) Get(ctx context.Context, caller sandbox.Caller, ref string) (sandbox.Sandbox, error) {
 	if caller.KeyID != "" {
 		if err := requireScope(caller, sandbox.ScopeSandboxes); err != nil {
@@ -25,6 +26,9 @@ func (s *Service) Get(ctx context.Context, caller sandbox.Caller, ref string) (s
 	sb, err := s.catalog.Sandbox(ctx, ref)
 	if sandbox.CodeOf(err) == sandbox.CodeSandboxNotFound || err == nil && sb.Team != caller.Team {
 		sb, err = s.catalog.SandboxByName(ctx, caller.Team, ref)
+	}
+	if sandbox.CodeOf(err) == sandbox.CodeSandboxNotFound {
+		sb, err = s.catalog.EndedSandboxByName(ctx, caller.Team, ref)
 	}
 	if err == nil && caller.KeyID == "" && caller.SandboxID != sb.ID {
 		return sandbox.Sandbox{}, sandbox.NotFound(ref)

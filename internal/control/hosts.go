@@ -29,6 +29,11 @@ type Node interface {
 	Checkpoint(ctx context.Context, id, name string) (sandbox.Snapshot, error)
 	Rollback(ctx context.Context, id string, to sandbox.Snapshot) (sandbox.Sandbox, error)
 	Fork(ctx context.Context, id string, copies []sandbox.Launch) ([]sandbox.Forked, error)
+	// DeleteSnapshot deletes the snapshot that its sandbox would resume or recover from, or says why it can't.
+	DeleteSnapshot(ctx context.Context, snap sandbox.Snapshot) error
+	// VerifySnapshot reads all of a snapshot, repairs what it can, and records whether it is damaged.
+	VerifySnapshot(ctx context.Context, snap sandbox.Snapshot) (sandbox.Verification, error)
+
 	// Agent returns a client that follows the sandbox through pauses, rewinds and moves.
 	Agent(id string) *agent.Client
 	Metrics(ctx context.Context, id string) ([]sandbox.Metric, error)
@@ -65,6 +70,10 @@ type Transfer interface {
 type Volumes interface {
 	// Create makes an empty volume, and returns the node that has it.
 	Create(ctx context.Context, id string) (node string, err error)
+	// CreateFrom is Create for a volume with a snapshot's files.
+	CreateFrom(ctx context.Context, id string, snap sandbox.VolumeSnapshot) (node string, err error)
+	// Snapshot stores a volume's files as they are now, durably.
+	Snapshot(ctx context.Context, v sandbox.Volume) (sandbox.VolumeSnapshot, error)
 	// Open returns a volume's files, for as long as ctx lasts.
 	Open(ctx context.Context, v sandbox.Volume) (volume.Files, error)
 	// Usage returns the bytes that count against a volume's quota.

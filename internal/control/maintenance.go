@@ -17,7 +17,7 @@ func (s *Service) StartMaintenance(ctx context.Context) (stop func() error) {
 		jobs.Go(func() { runPeriodically(running, name, interval, job) })
 	}
 	start("write the audit log", time.Second, s.flushAudit)
-	start("cancel the requests of invalid keys", time.Second, s.cancelRequestsOfInvalidKeys)
+	start("cancel the requests of invalid keys and tokens", time.Second, s.cancelInvalidRequests)
 	start("delete expired leases", time.Second, s.deleteExpiredLeases)
 	start("prune rate limits", 10*time.Second, s.limits.prune)
 	start("prune the audit log", time.Hour, s.pruneAudit)

@@ -16,7 +16,7 @@ func (f *fixture) setEgress(id string, egress sandbox.Egress) error {
 
 // visit returns why a visitor with tokens is turned away from a port, or nil.
 func (f *fixture) visit(id string, port int, tokens ...string) error {
-	visit, err := f.BeginVisit(f.ctx, id, port, tokens)
+	_, visit, err := f.BeginVisit(f.ctx, id, port, tokens)
 	if err == nil {
 		visit.End()
 	}
@@ -96,7 +96,8 @@ func TestWhoMayReachAPort(t *testing.T) {
 		ingress := control.Ingress{PublicPorts: true, TLSPorts: []int{8443}, RequestHost: "app.test"}
 		must(f.UpdateNetwork(f.ctx, f.us, sb.ID, control.NetworkUpdate{Ingress: &ingress}))
 		same(t, must(f.Port(f.ctx, f.us, sb.ID, 8080)).Token, "")
-		visit := must(f.BeginVisit(f.ctx, sb.ID, 8443, nil))
+		_, visit, err := f.BeginVisit(f.ctx, sb.ID, 8443, nil)
+		check(err)
 		same(t, []any{visit.TLS, visit.RequestHost}, []any{true, "app.test"})
 		visitor, _, err := f.AuthenticateVisitor(f.ctx, sb.ID, nil)
 		check(err)
@@ -138,7 +139,9 @@ func TestVisitsAreBoundedForEachSandbox(t *testing.T) {
 		busy, other := f.create(public), f.create(public)
 		var last *control.Visit
 		for range 1024 {
-			last = must(f.BeginVisit(f.ctx, busy.ID, 80, nil))
+			_, visit, err := f.BeginVisit(f.ctx, busy.ID, 80, nil)
+			check(err)
+			last = visit
 		}
 		wantCode(t, f.visit(busy.ID, 80), sandbox.CodeRateLimited)
 		check(f.visit(other.ID, 80))

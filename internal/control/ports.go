@@ -6,6 +6,7 @@ import (
 	"net"
 	"slices"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/guest/wire"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
@@ -60,9 +61,6 @@ func (s *Service) DialPort(ctx context.Context, caller sandbox.Caller, ref strin
 	return client.Dial(ctx, port)
 }
 
-// IsPortToken reports whether token opens the private ports of a sandbox.
-func (s *Service) IsPortToken(id, token string) bool { return equalSecrets(token, s.portToken(id)) }
-
 // getForVisitor returns a sandbox to someone with no key, if its ports are
 // public or one of tokens is its port token. It wakes nothing.
 func (s *Service) getForVisitor(ctx context.Context, id string, tokens []string) (sandbox.Sandbox, error) {
@@ -73,7 +71,7 @@ func (s *Service) getForVisitor(ctx context.Context, id string, tokens []string)
 	if sb.State == sandbox.Ended {
 		return sandbox.Sandbox{}, sandbox.NotFound(id)
 	}
-	hasToken := slices.ContainsFunc(tokens, func(token string) bool { return s.IsPortToken(id, token) })
+	hasToken := slices.ContainsFunc(tokens, func(token string) bool { return equalSecrets(token, s.portToken(sb)) })
 	if !hasToken && !s.NetworkOf(sb).PublicPorts {
 		return sandbox.Sandbox{}, sandbox.Errorf(sandbox.CodeForbidden, "the sandbox's ports are private, and its port token is missing or not valid").
 			WithHint("`brig net url` prints the token. Send it in Brig-Port-Token or E2B-Traffic-Access-Token.")
@@ -89,7 +87,7 @@ func (s *Service) AuthenticateVisitor(ctx context.Context, id string, tokens []s
 	if err != nil {
 		return sandbox.Caller{}, sandbox.Sandbox{}, err
 	}
-	caller, err := s.acceptCaller(ctx, sandboxCaller(sb))
+	caller, err := s.acceptAsSandbox(ctx, sb)
 	return caller, sb, err
 }
 
@@ -103,26 +101,40 @@ type Visit struct {
 	service   *Service
 	sandboxID string
 	port      int
+	portToken string
+	// request ends the visit if its token is rotated.
+	request *Request
 }
 
 // BeginVisit decides whether someone who presents tokens may reach a port. It
-// wakes nothing. The caller calls [Visit.End], once.
-func (s *Service) BeginVisit(ctx context.Context, id string, port int, tokens []string) (*Visit, error) {
+// wakes nothing. The caller serves the visit in the context returned, and calls [Visit.End], once.
+func (s *Service) BeginVisit(ctx context.Context, id string, port int, tokens []string) (context.Context, *Visit, error) {
 	sb, err := s.getForVisitor(ctx, id, tokens)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if err := checkPort(port); err != nil {
-		return nil, err
+		return nil, nil, err
+	}
+	// Visitors have a share of their own, so that they can't use up the token's.
+	if err := budget.Admit(ctx, sb.Team, sb.ID+" ports"); err != nil {
+		return nil, nil, err
 	}
 	if !s.visits.acquire(sb.ID, maxVisits) {
-		return nil, sandbox.Errorf(sandbox.CodeRateLimited, "the sandbox is serving %d requests already", maxVisits)
+		return nil, nil, sandbox.Errorf(sandbox.CodeRateLimited, "the sandbox is serving %d requests already", maxVisits)
 	}
-	return &Visit{
+	ctx, request := s.Begin(ctx)
+	if !s.NetworkOf(sb).PublicPorts {
+		s.requests.add(request, sandbox.Caller{SandboxID: sb.ID, TokenVersion: sb.TokenVersion})
+	}
+	return ctx, &Visit{
 		TLS: slices.Contains(sb.Network.TLSPorts, port), RequestHost: sb.Network.RequestHost,
-		service: s, sandboxID: sb.ID, port: port,
+		service: s, sandboxID: sb.ID, port: port, portToken: s.portToken(sb), request: request,
 	}, nil
 }
+
+// IsPortToken reports whether token opens the sandbox's private ports.
+func (v *Visit) IsPortToken(token string) bool { return equalSecrets(token, v.portToken) }
 
 // Dial connects to the port, waking the sandbox where its lifecycle allows.
 func (v *Visit) Dial(ctx context.Context) (net.Conn, error) {
@@ -130,4 +142,7 @@ func (v *Visit) Dial(ctx context.Context) (net.Conn, error) {
 }
 
 // End makes room for another visit.
-func (v *Visit) End() { v.service.visits.release(v.sandboxID) }
+func (v *Visit) End() {
+	v.request.End(sandbox.AuditEntry{}, false)
+	v.service.visits.release(v.sandboxID)
+}

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -21,7 +22,7 @@ type Request struct {
 type requestKey struct{}
 
 // Begin returns the context in which to serve a request. It ends when the
-// request's key is revoked or expires. The caller calls [Request.End].
+// request's key is revoked or expires, or its token is rotated. The caller calls [Request.End].
 func (s *Service) Begin(ctx context.Context) (context.Context, *Request) {
 	r := &Request{service: s}
 	ctx, r.cancel = context.WithCancel(context.WithValue(ctx, requestKey{}, r))
@@ -48,11 +49,8 @@ func (r *Request) End(entry sandbox.AuditEntry, couldChange bool) {
 	r.mu.Lock()
 	entry.Team, entry.KeyID, entry.Subject = r.caller.Team, r.caller.KeyID, r.subject
 	r.mu.Unlock()
-	if entry.KeyID == "" {
-		return
-	}
 	r.service.requests.remove(r)
-	if couldChange {
+	if entry.KeyID != "" && couldChange {
 		r.service.audit.add(entry)
 	}
 }
@@ -66,8 +64,8 @@ func noteSubject(ctx context.Context, id string) {
 	}
 }
 
-// acceptCaller applies the rate limit to an authenticated caller, and records it
-// as the maker of the request in ctx. It does both once for each request.
+// acceptCaller applies the rate limit and the memory budget to an authenticated caller, and
+// records it as the maker of the request in ctx. It does all that once for each request.
 func (s *Service) acceptCaller(ctx context.Context, caller sandbox.Caller) (sandbox.Caller, error) {
 	r := requestOf(ctx)
 	if r != nil && r.Caller().Team != "" {
@@ -76,63 +74,79 @@ func (s *Service) acceptCaller(ctx context.Context, caller sandbox.Caller) (sand
 	if err := s.limits.allow(ctx, caller); err != nil {
 		return sandbox.Caller{}, err
 	}
+	if err := budget.Admit(ctx, caller.Team, caller.SandboxID); err != nil {
+		return sandbox.Caller{}, err
+	}
 	if r != nil {
 		r.mu.Lock()
 		r.caller = caller
 		r.mu.Unlock()
-		if caller.KeyID != "" {
-			s.requests.add(r, caller.KeyID)
-		}
+		s.requests.add(r, caller)
 	}
 	return caller, nil
 }
 
-// openRequests is the requests in progress that keys made.
+// openRequests is the requests in progress that keys and tokens made.
 type openRequests struct {
-	mu   sync.Mutex
-	keys map[*Request]string
+	mu      sync.Mutex
+	callers map[*Request]sandbox.Caller
 }
 
-func (o *openRequests) add(r *Request, keyID string) {
+func (o *openRequests) add(r *Request, caller sandbox.Caller) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.keys == nil {
-		o.keys = map[*Request]string{}
+	if o.callers == nil {
+		o.callers = map[*Request]sandbox.Caller{}
 	}
-	o.keys[r] = keyID
+	o.callers[r] = caller
 }
 
 func (o *openRequests) remove(r *Request) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	delete(o.keys, r)
+	delete(o.callers, r)
 }
 
 // cancel cancels the requests of a key, except one, which may be nil.
 func (o *openRequests) cancel(keyID string, except *Request) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for r, id := range o.keys {
-		if id == keyID && r != except {
+	for r, caller := range o.callers {
+		if caller.KeyID == keyID && r != except {
 			r.cancel()
 		}
 	}
 }
 
-func (o *openRequests) keyIDs() map[string]bool {
+// cancelRotated cancels the requests of tokens older than the versions given, by sandbox.
+func (o *openRequests) cancelRotated(versions map[string]int64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	ids := map[string]bool{}
-	for _, id := range o.keys {
-		ids[id] = true
+	for r, caller := range o.callers {
+		if caller.TokenVersion < versions[caller.SandboxID] {
+			r.cancel()
+		}
 	}
-	return ids
 }
 
-// cancelRequestsOfInvalidKeys cancels the requests whose keys have
-// expired, or were revoked through another server.
-func (s *Service) cancelRequestsOfInvalidKeys(ctx context.Context) error {
-	for id := range s.requests.keyIDs() {
+// credentials returns the ids of the keys that have requests open, and whether any token has.
+func (o *openRequests) credentials() (keyIDs map[string]bool, tokens bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	keyIDs = map[string]bool{}
+	for _, caller := range o.callers {
+		keyIDs[caller.KeyID] = true
+	}
+	tokens = keyIDs[""]
+	delete(keyIDs, "")
+	return keyIDs, tokens
+}
+
+// cancelInvalidRequests cancels the requests whose keys have expired, or whose
+// keys were revoked or tokens rotated through another server.
+func (s *Service) cancelInvalidRequests(ctx context.Context) error {
+	keyIDs, tokens := s.requests.credentials()
+	for id := range keyIDs {
 		key, err := s.catalog.Key(ctx, id)
 		if sandbox.CodeOf(err) == sandbox.CodeNotFound || err == nil && expired(key) {
 			s.requests.cancel(id, nil)
@@ -140,7 +154,12 @@ func (s *Service) cancelRequestsOfInvalidKeys(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	if !tokens {
+		return nil
+	}
+	versions, err := s.catalog.RotatedTokens(ctx)
+	s.requests.cancelRotated(versions)
+	return err
 }
 
 func expired(key sandbox.Key) bool { return !key.ExpiresAt.IsZero() && time.Now().After(key.ExpiresAt) }

@@ -50,6 +50,8 @@ type Service struct {
 	audit    auditQueue
 	// eventStreams counts by team, and visits by sandbox.
 	eventStreams, visits useCounter
+	// bulkJobs has a place for each upload, import, export, diff and verification in progress, by team.
+	bulkJobs keyed.Semaphore
 	// signatureSearches is a semaphore of maxSignatureSearches.
 	signatureSearches chan struct{}
 	// catalogUpSince is since when leases could be renewed. Only deleteExpiredLeases uses it.
@@ -67,6 +69,7 @@ func New(ctx context.Context, config Config) (*Service, error) {
 		config: config, catalog: config.Catalog, node: config.Node,
 		signatureSearches: make(chan struct{}, maxSignatureSearches), catalogUpSince: time.Now(),
 	}
+	s.bulkJobs.Size = maxBulkJobs
 	s.limits = rateLimits{catalog: s.catalog, perSecond: config.RequestsPerSecond, buckets: map[bucketKey]*rate.Limiter{}}
 	if err := s.bootstrap(ctx); err != nil {
 		return nil, err

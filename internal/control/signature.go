@@ -51,41 +51,51 @@ func (u SignedURL) expired() bool {
 // AuthenticateSignedURL is [Service.AuthenticateToken] for a signature made with
 // the token. The edge must use the caller only for the operation that u names.
 func (s *Service) AuthenticateSignedURL(ctx context.Context, u SignedURL) (sandbox.Caller, sandbox.Sandbox, error) {
-	id := u.SandboxID
-	if id == "" {
-		var err error
-		if id, err = s.findSigner(ctx, u); err != nil {
-			return sandbox.Caller{}, sandbox.Sandbox{}, err
-		}
-	}
+	id, version, err := s.findSigner(ctx, u)
 	switch {
-	case id == "" || !u.signedWith(s.sandboxToken(id)):
+	case err != nil:
+		return sandbox.Caller{}, sandbox.Sandbox{}, err
+	case id == "":
 		return sandbox.Caller{}, sandbox.Sandbox{}, sandbox.Errorf(sandbox.CodeUnauthenticated, "the signature is not valid")
 	case u.expired():
 		return sandbox.Caller{}, sandbox.Sandbox{}, sandbox.Errorf(sandbox.CodeUnauthenticated, "signature is already expired")
 	}
-	return s.actAsSandbox(ctx, id)
+	return s.actAsSandbox(ctx, id, version)
 }
 
-// findSigner tries the token of every sandbox that has not ended, resident ones
-// first. It returns the id of the one that signed u, or "" if none did.
-func (s *Service) findSigner(ctx context.Context, u SignedURL) (string, error) {
+// findSigner returns the sandbox whose token signed u, and that token's version. The id is "" if none did.
+func (s *Service) findSigner(ctx context.Context, u SignedURL) (id string, version int64, err error) {
+	if u.SandboxID == "" {
+		return s.searchSigner(ctx, u)
+	}
+	sb, err := s.catalog.Sandbox(ctx, u.SandboxID)
+	if sandbox.IsServerFault(err) {
+		return "", 0, err
+	}
+	if !u.signedWith(s.sandboxToken(u.SandboxID, sb.TokenVersion)) {
+		return "", 0, nil
+	}
+	return u.SandboxID, sb.TokenVersion, nil
+}
+
+// searchSigner is findSigner for a URL that names no sandbox. It tries every one that has not ended, resident ones first.
+func (s *Service) searchSigner(ctx context.Context, u SignedURL) (id string, version int64, err error) {
 	select {
 	case s.signatureSearches <- struct{}{}:
 		defer func() { <-s.signatureSearches }()
 	case <-ctx.Done():
-		return "", ctx.Err()
+		return "", 0, ctx.Err()
 	}
 	for _, states := range [][]sandbox.State{{sandbox.Running, sandbox.Frozen}, {sandbox.Suspended}} {
-		ids, err := s.catalog.SandboxIDs(ctx, sandbox.Query{States: states})
+		versions, err := s.catalog.TokenVersions(ctx, sandbox.Query{States: states})
 		if err != nil {
-			return "", err
+			return "", 0, err
 		}
-		for _, id := range ids {
-			if u.signedWith(s.sandboxToken(id)) {
-				return id, nil
+		for id, version := range versions {
+			if u.signedWith(s.sandboxToken(id, version)) {
+				return id, version, nil
 			}
 		}
 	}
-	return "", nil
+	return "", 0, nil
 }

@@ -98,14 +98,36 @@ func (s *Service) Snapshots(ctx context.Context, caller sandbox.Caller, q sandbo
 	return s.catalog.Snapshots(ctx, q)
 }
 
-// DeleteSnapshot removes a snapshot. One that its sandbox would resume or
-// recover from stays, unnamed, until it has aged.
+// DeleteSnapshot removes a snapshot. It fails with a conflict if that is all there is of a suspended sandbox.
 func (s *Service) DeleteSnapshot(ctx context.Context, caller sandbox.Caller, ref string) error {
 	snap, err := s.Snapshot(ctx, caller, ref)
 	if err != nil {
 		return err
 	}
-	return s.catalog.DeleteSnapshots(ctx, snap)
+	for {
+		if deleted, err := s.catalog.DeleteSnapshot(ctx, snap); deleted || err != nil {
+			return err
+		}
+		// A named snapshot outlives a sandbox that is deleted meanwhile.
+		if err := s.node.DeleteSnapshot(ctx, snap); sandbox.CodeOf(err) != sandbox.CodeSandboxNotFound {
+			return err
+		}
+	}
+}
+
+// VerifySnapshot reads all of a snapshot's content, and repairs what has a sound copy.
+func (s *Service) VerifySnapshot(ctx context.Context, caller sandbox.Caller, ref string) (sandbox.Snapshot, sandbox.Verification, error) {
+	snap, err := s.Snapshot(ctx, caller, ref)
+	if err != nil {
+		return snap, sandbox.Verification{}, err
+	}
+	leave, err := s.bulkJobs.Acquire(ctx, caller.Team)
+	if err != nil {
+		return snap, sandbox.Verification{}, err
+	}
+	defer leave()
+	found, err := s.node.VerifySnapshot(ctx, snap)
+	return snap, found, err
 }
 
 // Rollback puts a sandbox back to one of its snapshots, running, with its id and tokens.

@@ -17,6 +17,8 @@ const (
 	maxTags         = 1000
 	maxWarmPools    = 16
 	maxWarmPoolSize = 1000
+	// uploadGrace is how long a prune spares an upload, for its build to be started.
+	uploadGrace = time.Minute
 )
 
 var templateNamePattern = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,127}$`)
@@ -207,12 +209,13 @@ func (s *Service) SetPools(ctx context.Context, caller sandbox.Caller, ref strin
 	return t, nil
 }
 
-// PruneTemplates empties the caller's build cache, deletes what nothing needs any more, and returns the bytes freed.
+// PruneTemplates empties the caller's build cache but for the uploads that builds need, deletes
+// what nothing needs any more, and returns the bytes freed.
 func (s *Service) PruneTemplates(ctx context.Context, caller sandbox.Caller) (int64, error) {
 	if err := requireScope(caller, sandbox.ScopeTemplates); err != nil {
 		return 0, err
 	}
-	if err := s.catalog.ExpireLayerCache(ctx, caller.Team, time.Now()); err != nil {
+	if err := s.catalog.EmptyLayerCache(ctx, caller.Team, time.Now().Add(-uploadGrace)); err != nil {
 		return 0, err
 	}
 	return s.config.Builder.Collect(ctx)

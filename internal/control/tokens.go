@@ -1,12 +1,15 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"strconv"
 	"strings"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -21,15 +24,26 @@ func (s *Service) sign(purpose, subject string) string {
 
 func equalSecrets(a, b string) bool { return hmac.Equal([]byte(a), []byte(b)) }
 
-func (s *Service) sandboxToken(id string) string {
-	return tokenPrefix + id + "_" + s.sign("sandbox", id)
+// versionSuffix is empty for a sandbox's first tokens.
+func versionSuffix(version int64) string {
+	if version == 0 {
+		return ""
+	}
+	return "_" + strconv.FormatInt(version, 10)
 }
 
-func (s *Service) portToken(id string) string { return s.sign("traffic", id) }
+func (s *Service) sandboxToken(id string, version int64) string {
+	suffix := versionSuffix(version)
+	return tokenPrefix + id + "_" + s.sign("sandbox", id+suffix) + suffix
+}
+
+func (s *Service) portToken(sb sandbox.Sandbox) string {
+	return s.sign("traffic", sb.ID+versionSuffix(sb.TokenVersion))
+}
 
 func (s *Service) volumeToken(id string) string { return s.sign("volume", id) }
 
-// Tokens are a sandbox's credentials. They are the same for its whole life.
+// Tokens are a sandbox's credentials. They are the same until [Service.RotateTokens].
 type Tokens struct {
 	// Sandbox gives the sandbox's commands and files.
 	Sandbox string
@@ -42,13 +56,31 @@ type Tokens struct {
 func (s *Service) Tokens(caller sandbox.Caller, sb sandbox.Sandbox) Tokens {
 	var tokens Tokens
 	manages := caller.Team == sb.Team && caller.Has(sandbox.ScopeSandboxes)
-	if manages || caller.SandboxID == sb.ID {
-		tokens.Sandbox = s.sandboxToken(sb.ID)
+	if manages || caller.SandboxID == sb.ID && caller.TokenVersion == sb.TokenVersion {
+		tokens.Sandbox = s.sandboxToken(sb.ID, sb.TokenVersion)
 	}
 	if manages && !s.NetworkOf(sb).PublicPorts {
-		tokens.Port = s.portToken(sb.ID)
+		tokens.Port = s.portToken(sb)
 	}
 	return tokens
+}
+
+// RotateTokens gives a sandbox new tokens, and ends the requests that were made with the old ones.
+func (s *Service) RotateTokens(ctx context.Context, caller sandbox.Caller, ref string) (sandbox.Sandbox, error) {
+	old, err := s.getForKey(ctx, caller, ref)
+	if err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	sb, err := s.node.Update(ctx, old.ID, sandbox.Update{RotateTokens: true})
+	if err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	if sb.TokenVersion == old.TokenVersion {
+		return sandbox.Sandbox{}, sandbox.Errorf(sandbox.CodeUnsupported, "the sandbox's node runs a release that can't rotate tokens").
+			WithHint("Ask the operator to finish the upgrade.")
+	}
+	s.requests.cancelRotated(map[string]int64{sb.ID: sb.TokenVersion})
+	return sb, nil
 }
 
 // VolumeToken returns the credential for the files of one volume, and nothing
@@ -63,26 +95,41 @@ func (s *Service) VolumeToken(caller sandbox.Caller, v sandbox.Volume) string {
 // AuthenticateToken is [Service.Authenticate] for a sandbox's token alone, and
 // also returns the sandbox. Unless id is empty, the token must be that sandbox's.
 func (s *Service) AuthenticateToken(ctx context.Context, id, token string) (sandbox.Caller, sandbox.Sandbox, error) {
-	if id == "" {
-		id, _, _ = strings.Cut(strings.TrimPrefix(token, tokenPrefix), "_")
-	}
-	if !equalSecrets(token, s.sandboxToken(id)) {
+	// A token is brs_ID_SIGNATURE, and then _VERSION unless it is the first.
+	parts := append(strings.SplitN(strings.TrimPrefix(token, tokenPrefix), "_", 3), "", "")
+	id = cmp.Or(id, parts[0])
+	version, _ := strconv.ParseInt(parts[2], 10, 64)
+	if !equalSecrets(token, s.sandboxToken(id, version)) {
 		return sandbox.Caller{}, sandbox.Sandbox{}, unauthenticated("the sandbox token is not valid")
 	}
-	return s.actAsSandbox(ctx, id)
+	return s.actAsSandbox(ctx, id, version)
 }
 
-// actAsSandbox completes the authentication of a request that has shown its right to one sandbox.
-func (s *Service) actAsSandbox(ctx context.Context, id string) (sandbox.Caller, sandbox.Sandbox, error) {
+// actAsSandbox completes the authentication of a request that has shown a version of one sandbox's token.
+func (s *Service) actAsSandbox(ctx context.Context, id string, version int64) (sandbox.Caller, sandbox.Sandbox, error) {
 	sb, err := s.catalog.Sandbox(ctx, id)
 	if err != nil {
 		return sandbox.Caller{}, sandbox.Sandbox{}, err
 	}
-	caller, err := s.acceptCaller(ctx, sandboxCaller(sb))
+	if sb.TokenVersion != version {
+		return sandbox.Caller{}, sandbox.Sandbox{}, unauthenticated("the sandbox token has been rotated")
+	}
+	caller, err := s.acceptAsSandbox(ctx, sb)
 	return caller, sb, err
 }
 
-// sandboxCaller may use the commands and files of sb, and nothing else.
-func sandboxCaller(sb sandbox.Sandbox) sandbox.Caller {
-	return sandbox.Caller{Team: sb.Team, SandboxID: sb.ID}
+// acceptAsSandbox accepts a caller that may use the commands and files of sb, and nothing else.
+func (s *Service) acceptAsSandbox(ctx context.Context, sb sandbox.Sandbox) (sandbox.Caller, error) {
+	caller, err := s.acceptCaller(ctx, sandbox.Caller{Team: sb.Team, SandboxID: sb.ID, TokenVersion: sb.TokenVersion})
+	if err != nil {
+		return caller, err
+	}
+	// The request may keep the record for as long as it lasts.
+	size := 0
+	for _, values := range []map[string]string{sb.Env, sb.Labels} {
+		for name, value := range values {
+			size += len(name) + len(value)
+		}
+	}
+	return caller, budget.Take(ctx, int64(size))
 }

@@ -50,6 +50,14 @@ func (s *Service) withSnapshot(ctx context.Context, caller sandbox.Caller, sourc
 // Diff returns how the files of to differ from those of the snapshot from or,
 // if that is empty, from its template's.
 func (s *Service) Diff(ctx context.Context, caller sandbox.Caller, from string, to Source) (changes []layer.Change, err error) {
+	if err := requireScope(caller, sandbox.ScopeSandboxes); err != nil {
+		return nil, err
+	}
+	leave, err := s.bulkJobs.Acquire(ctx, caller.Team)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
 	var base *sandbox.Snapshot
 	if from != "" {
 		snap, err := s.Snapshot(ctx, caller, from)
@@ -88,6 +96,11 @@ func (s *Service) Export(ctx context.Context, caller sandbox.Caller, source Sour
 	if err := requireTransferRights(caller, memory); err != nil {
 		return err
 	}
+	leave, err := s.bulkJobs.Acquire(ctx, caller.Team)
+	if err != nil {
+		return err
+	}
+	defer leave()
 	return s.withSnapshot(ctx, caller, source, func(snap sandbox.Snapshot) error {
 		return s.config.Transfer.Export(ctx, snap, memory, begin)
 	})
@@ -105,6 +118,11 @@ func (s *Service) Import(ctx context.Context, caller sandbox.Caller, content io.
 	if err := s.catalog.CheckStorage(ctx, caller.Team, 1); err != nil {
 		return sandbox.Snapshot{}, err
 	}
+	leave, err := s.bulkJobs.Acquire(ctx, caller.Team)
+	if err != nil {
+		return sandbox.Snapshot{}, err
+	}
+	defer leave()
 	return s.config.Transfer.Import(ctx, content, caller.Team, name, memory)
 }
 

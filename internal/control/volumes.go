@@ -11,6 +11,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/volume"
 )
@@ -38,6 +39,13 @@ func checkVolumeQuota(quotaMiB int64) error {
 
 // CreateVolume makes an empty volume. A zero quota is the default.
 func (s *Service) CreateVolume(ctx context.Context, caller sandbox.Caller, name string, quotaMiB int64) (sandbox.Volume, error) {
+	return s.createVolume(ctx, caller, name, quotaMiB, s.config.Volumes.Create)
+}
+
+// createVolume has makeFiles make the volume's files, and say on which node.
+func (s *Service) createVolume(
+	ctx context.Context, caller sandbox.Caller, name string, quotaMiB int64, makeFiles func(ctx context.Context, id string) (string, error),
+) (sandbox.Volume, error) {
 	v := sandbox.Volume{
 		ID: sandbox.NewID("vol"), Team: caller.Team, Name: name,
 		QuotaMiB: cmp.Or(quotaMiB, defaultVolumeMiB), CreatedAt: time.Now(),
@@ -56,7 +64,7 @@ func (s *Service) CreateVolume(ctx context.Context, caller sandbox.Caller, name 
 		return sandbox.Volume{}, err
 	}
 	defer unlock()
-	if v.Node, err = s.config.Volumes.Create(ctx, v.ID); err != nil {
+	if v.Node, err = makeFiles(ctx, v.ID); err != nil {
 		return sandbox.Volume{}, err
 	}
 	if err := s.catalog.InsertVolume(ctx, v, maxTeamVolumes); err != nil {
@@ -162,6 +170,9 @@ func (s *Service) VolumeFilesByToken(ctx context.Context, id, token string) (vol
 	}
 	v, err := s.catalog.VolumeByID(ctx, id)
 	if err != nil {
+		return nil, err
+	}
+	if err := budget.Admit(ctx, v.Team, v.ID); err != nil {
 		return nil, err
 	}
 	return s.config.Volumes.Open(ctx, v)

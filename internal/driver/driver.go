@@ -28,7 +28,7 @@ type Config struct {
 	// Cgroup names the parent of the driver's cgroups. It is unique to Dir.
 	Cgroup string
 	// Helpers is the directory of the programs that ship with brig:
-	// brig-guest, runsc and gvisor-bin/.
+	// brig-guest and gvisor-bin/.
 	Helpers string
 	Log     *slog.Logger
 }
@@ -103,6 +103,8 @@ type Machine interface {
 	Thaw(ctx context.Context) error
 	// Usage reads what the machine costs the host.
 	Usage() (Usage, error)
+	// DiskBytes reads what the machine's changed files take on the host's disk. It is cheap enough to poll.
+	DiskBytes() (int64, error)
 	// Done is closed when the machine has died or been destroyed.
 	Done() <-chan struct{}
 	// Ending says why the machine died. It is valid once Done is closed.

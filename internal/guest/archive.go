@@ -25,6 +25,8 @@ type archiver struct {
 	exact bool
 	// linked names the first entry of each file that has several links.
 	linked map[[2]uint64]string
+	// holes counts the bytes of sparse files that have been written as zeros.
+	holes int64
 }
 
 func newArchiver(w io.Writer, exact bool) *archiver {
@@ -42,7 +44,11 @@ var tarTypes = map[fs.FileMode]byte{
 
 // add writes the file at path under name. It leaves out sockets, and writes
 // nothing if the file has vanished.
-func (w *archiver) add(path, name string, info fs.FileInfo) (err error) {
+func (w *archiver) add(path, name string, info fs.FileInfo) error {
+	return withShortPath(path, func(short string) error { return w.addShort(short, name, info) })
+}
+
+func (w *archiver) addShort(path, name string, info fs.FileInfo) (err error) {
 	kind, ok := tarTypes[info.Mode().Type()]
 	if !ok {
 		return nil
@@ -72,6 +78,10 @@ func (w *archiver) add(path, name string, info fs.FileInfo) (err error) {
 		header.Typeflag, header.Linkname = tar.TypeLink, w.linked[inode]
 	default:
 		header.Size = info.Size()
+		w.holes += holeBytes(info, info.Size())
+		if w.holes > wire.MaxHoleBytes {
+			return tooSparse(name, info)
+		}
 		if w.exact && stat.Nlink > 1 {
 			w.linked[inode] = name
 		}
@@ -90,6 +100,16 @@ func (w *archiver) add(path, name string, info fs.FileInfo) (err error) {
 	// A file that shrinks meanwhile is padded, as tar itself does.
 	_, err = wire.Copy(w, io.LimitReader(io.MultiReader(file, zeros{}), header.Size))
 	return err
+}
+
+// holeBytes returns how many of length bytes of a file are holes, at the least.
+func holeBytes(info fs.FileInfo, length int64) int64 {
+	return max(length-info.Sys().(*syscall.Stat_t).Blocks*512, 0)
+}
+
+func tooSparse(name string, info fs.FileInfo) error {
+	return wire.Errorf(wire.CodeTooLarge, "%.200q is a sparse file of %d GiB, and one transfer can carry %d GiB of holes: remove it, or pack it with `tar --sparse`",
+		name, info.Size()>>30, wire.MaxHoleBytes>>30)
 }
 
 type zeros struct{}

@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -122,22 +121,19 @@ func walk(dir string, visit func(path string, info fs.FileInfo) (enter bool, err
 // walkExcept is walk that does not so much as stat the paths in skip: a volume
 // that no host serves would never answer.
 func walkExcept(dir string, skip pathSet, visit func(path string, info fs.FileInfo) (enter bool, err error)) error {
-	file, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	names, err := readNames(dir)
 	if err != nil {
 		return err
 	}
-	names, err := file.Readdirnames(-1)
-	file.Close()
-	if err != nil {
-		return err
-	}
-	slices.Sort(names)
 	for _, name := range names {
 		path := filepath.Join(dir, name)
 		if strings.HasPrefix(name, tempPrefix) || skip[path] {
 			continue
 		}
-		info, err := os.Lstat(path)
+		if len(path) > wire.MaxDeepPath {
+			return wire.Errorf(wire.CodeTooLarge, "a path below %.200q has more than %d bytes", path, wire.MaxDeepPath)
+		}
+		info, err := lstat(path)
 		enter := false
 		if err == nil {
 			enter, err = visit(path, info)

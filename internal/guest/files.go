@@ -77,6 +77,9 @@ func (a *agent) read(s *session, args wire.Read) error {
 		result.Info.Size = int64(len(data))
 	}
 	result.Offset, result.Length = args.Within(result.Info.Size)
+	if holeBytes(info, result.Length) > wire.MaxHoleBytes {
+		return tooSparse(path, info)
+	}
 	return s.sendData(result, func(w *wire.DataWriter) error {
 		n, err := w.ReadFrom(io.NewSectionReader(content, result.Offset, result.Length))
 		if err == nil && n < result.Length {

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"archive/tar"
 	"io"
 	"io/fs"
 	"os"
@@ -62,7 +63,7 @@ func (a *agent) scan(s *session, _ none) error {
 				ModTime: stat.Mtim.Nano(), ChangeTime: stat.Ctim.Nano(), Inode: stat.Ino,
 			}
 			if info.Mode()&fs.ModeSymlink != 0 {
-				if entry.LinkTarget, err = os.Readlink(path); err != nil {
+				if entry.LinkTarget, err = readlink(path); err != nil {
 					return false, err
 				}
 			}
@@ -84,7 +85,7 @@ func (a *agent) pack(s *session, _ none) error {
 			if len(path) <= 1 {
 				continue
 			}
-			info, err := os.Lstat(path)
+			info, err := lstat(path)
 			if err == nil {
 				err = w.add(path, path[1:], info)
 			}
@@ -103,13 +104,13 @@ func (a *agent) applyLayer(_ none, layer io.Reader) (none, error) {
 	}
 	// A whiteout hides only what lower layers hold.
 	unpacked := pathSet{}
-	intercept := func(path string) (bool, error) {
+	intercept := func(path string, header *tar.Header) (bool, error) {
 		dir, name := filepath.Dir(path), filepath.Base(path)
 		hidden, isWhiteout := strings.CutPrefix(name, whiteoutPrefix)
 		switch {
 		case foreign.covers(path):
 			return true, nil
-		case !isWhiteout:
+		case !isWhiteout || header.PAXRecords[wire.LiteralRecord] != "":
 			for ; path != "/" && !unpacked[path]; path = filepath.Dir(path) {
 				unpacked[path] = true
 			}
@@ -126,7 +127,7 @@ func (a *agent) applyLayer(_ none, layer io.Reader) (none, error) {
 		if unpacked[path] {
 			return true, removeLower(path, unpacked, foreign)
 		}
-		if err := os.RemoveAll(path); !vanished(err) {
+		if err := withShortPath(path, os.RemoveAll); !vanished(err) {
 			return true, err
 		}
 		return true, nil
@@ -139,13 +140,13 @@ func (a *agent) applyLayer(_ none, layer io.Reader) (none, error) {
 
 // removeLower removes all in dir that this layer has not brought.
 func removeLower(dir string, unpacked, foreign pathSet) error {
-	if info, err := os.Lstat(dir); err != nil || !info.IsDir() {
+	if info, err := lstat(dir); err != nil || !info.IsDir() {
 		return nil
 	}
 	return walk(dir, func(path string, _ fs.FileInfo) (bool, error) {
 		if unpacked[path] || foreign[path] {
 			return !foreign[path], nil
 		}
-		return false, os.RemoveAll(path)
+		return false, withShortPath(path, os.RemoveAll)
 	})
 }

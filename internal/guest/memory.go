@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -39,7 +40,8 @@ func spareMemory() int64 {
 }
 
 // guardMemory does the work of Linux's OOM killer on gVisor, which has none.
-// It looks only while a process exists, and more often near the limit.
+// It looks only while a process exists, and more often near the limit. Past the
+// limit the sentry holds all other processes, so that this gets the CPU.
 func (t *commands) guardMemory(processors int) {
 	pause := func(spare int64) {
 		bytes := min(max(spare, 0)+overshoot, 4*fastestGrowth)
@@ -48,21 +50,23 @@ func (t *commands) guardMemory(processors int) {
 	for {
 		t.reaper.awaitChildren()
 		spare := spareMemory()
-		if spare >= 0 || !t.killLargest() {
-			pause(spare)
-			continue
+		var victims []int
+		if spare < 0 {
+			victims = t.killLargest()
 		}
-		// Memory comes back slowly. Kill again only if it doesn't, or something else eats it.
-		for deadline := time.Now().Add(5 * time.Second); time.Now().Before(deadline); pause(0) {
-			if now := spareMemory(); now >= 0 || now < spare-overshoot {
+		// Memory comes back as they end. Kill again before that only if something else eats it.
+		for deadline := time.Now().Add(5 * time.Second); ; {
+			pause(spare)
+			victims = slices.DeleteFunc(victims, func(pid int) bool { return residentPages(pid) == 0 })
+			if len(victims) == 0 || time.Now().After(deadline) || spareMemory() < spare-overshoot {
 				break
 			}
 		}
 	}
 }
 
-// killLargest kills the command whose processes hold the most memory, and reports whether it did.
-func (t *commands) killLargest() bool {
+// killLargest kills the command whose processes hold the most memory, and returns the processes that it killed.
+func (t *commands) killLargest() (killed []int) {
 	var victim *command
 	var victimSize int64
 	var victimPID int
@@ -83,18 +87,20 @@ func (t *commands) killLargest() bool {
 	// The pages of a process that has just ended are still counted as used. No other process may be killed for them.
 	memory := readMeminfo()
 	if victim == nil || resident*int64(os.Getpagesize())+memory["Shmem"] < memory["MemTotal"]/8*7 {
-		return false
+		return nil
 	}
 	var err error
 	if victim.runsOtherWork() && victimPID != victim.pid {
+		killed = []int{victimPID}
 		err = syscall.Kill(victimPID, syscall.SIGKILL)
 	} else {
+		killed = victim.cgroup.processes()
 		err = victim.kill(wire.CauseOutOfMemory)
 	}
 	if err != nil {
 		log.Printf("free memory: %v", err)
 	}
-	return true
+	return killed
 }
 
 func residentPages(pid int) int64 {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/brig-sandbox/brig/internal/guest/wire"
+	"github.com/brig-sandbox/brig/internal/lib/sparse"
 )
 
 // unpacker writes a tar's entries under a directory. Links may lead it
@@ -25,7 +26,7 @@ type unpacker struct {
 	// nothing replaces a directory. Otherwise the tar is followed exactly.
 	owner *user
 	// intercept, if set, sees each entry first, and reports whether it has dealt with it.
-	intercept func(path string) (bool, error)
+	intercept func(path string, header *tar.Header) (bool, error)
 
 	// dirs get their times last, since filling a directory changes them.
 	dirs []dirTime
@@ -54,7 +55,8 @@ func (u *unpacker) unpack(archive io.Reader) error {
 		}
 	}
 	for _, dir := range u.dirs {
-		if err := setModTime(dir.path, dir.modTime); err != nil && !vanished(err) {
+		err := withShortPath(dir.path, func(short string) error { return setModTime(short, dir.modTime) })
+		if err != nil && !vanished(err) {
 			return at(dir.path, err)
 		}
 	}
@@ -74,10 +76,14 @@ func (u *unpacker) entry(header *tar.Header, content io.Reader) error {
 		return err
 	}
 	if u.intercept != nil {
-		if done, err := u.intercept(path); done || err != nil {
+		if done, err := u.intercept(path, header); done || err != nil {
 			return err
 		}
 	}
+	return withShortPath(path, func(short string) error { return u.write(short, header, content) })
+}
+
+func (u *unpacker) write(path string, header *tar.Header, content io.Reader) error {
 	var owner user
 	if u.owner != nil {
 		owner = *u.owner
@@ -102,7 +108,12 @@ func (u *unpacker) entry(header *tar.Header, content io.Reader) error {
 		}
 	}
 	if header.Typeflag == tar.TypeReg || header.Typeflag == tar.TypeGNUSparse || header.Typeflag == tar.TypeCont {
-		return replaceFile(path, old != nil, content, func(file *os.File) error { return u.setMetadata(file.Name(), header) })
+		return replaceFile(path, old != nil, func(file *os.File) error {
+			if err := u.fill(file, wholeChunks{content}); err != nil {
+				return err
+			}
+			return u.setMetadata(file.Name(), header)
+		})
 	}
 	temp := tempName(path, old != nil)
 	// Renaming a hard link over its twin leaves both names.
@@ -111,6 +122,19 @@ func (u *unpacker) entry(header *tar.Header, content io.Reader) error {
 		return at(path, err)
 	}
 	return at(path, syscall.Rename(temp, path))
+}
+
+// fill gives a layer's files their holes back, so that they fit the disk that they came from.
+func (u *unpacker) fill(file *os.File, content io.Reader) error {
+	if u.owner != nil {
+		_, err := wire.Copy(file, content)
+		return err
+	}
+	out := &sparse.Writer{File: file}
+	if _, err := wire.Copy(out, content); err != nil {
+		return err
+	}
+	return out.Finish()
 }
 
 func (u *unpacker) directory(path string, old fs.FileInfo, header *tar.Header) error {
@@ -126,7 +150,7 @@ func (u *unpacker) directory(path string, old fs.FileInfo, header *tar.Header) e
 	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	u.dirs = append(u.dirs, dirTime{path, header.ModTime})
+	u.dirs = append(u.dirs, dirTime{filepath.Join(u.root, header.Name), header.ModTime})
 	return at(path, u.setMetadata(path, header))
 }
 
@@ -140,7 +164,7 @@ func (u *unpacker) special(path string, header *tar.Header) (err error) {
 		if err != nil {
 			return err
 		}
-		return os.Link(target, path)
+		return withShortPath(target, func(short string) error { return os.Link(short, path) })
 	case tar.TypeSymlink:
 		err = os.Symlink(header.Linkname, path)
 	case tar.TypeFifo, tar.TypeChar, tar.TypeBlock:

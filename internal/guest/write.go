@@ -32,9 +32,8 @@ func tempName(path string, replaces bool) string {
 	return filepath.Join(filepath.Dir(path), fmt.Sprintf("%s%x", prefix, rand.Uint64()))
 }
 
-// replaceFile makes the file at path hold content, or leaves it as it was.
-// finish is called with the new file before it takes its place.
-func replaceFile(path string, replaces bool, content io.Reader, finish func(*os.File) error) (err error) {
+// replaceFile puts at path the new file that fill writes, or leaves path as it was.
+func replaceFile(path string, replaces bool, fill func(*os.File) error) (err error) {
 	file, err := os.OpenFile(tempName(path, replaces), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return at(path, err)
@@ -46,10 +45,7 @@ func replaceFile(path string, replaces bool, content io.Reader, finish func(*os.
 			err = at(path, err)
 		}
 	}()
-	if _, err := wire.Copy(file, wholeChunks{content}); err != nil {
-		return err
-	}
-	if err := finish(file); err != nil {
+	if err := fill(file); err != nil {
 		return err
 	}
 	if err := file.Close(); err != nil {
@@ -126,7 +122,10 @@ func (a *agent) write(args wire.Write, content io.Reader) (wire.FileInfo, error)
 	if args.Mode != 0 {
 		mode = args.Mode & permissionBits
 	}
-	err = replaceFile(target, old != nil, content, func(file *os.File) error {
+	err = replaceFile(target, old != nil, func(file *os.File) error {
+		if _, err := wire.Copy(file, wholeChunks{content}); err != nil {
+			return err
+		}
 		if err := file.Chown(uid, gid); err != nil {
 			return err
 		}

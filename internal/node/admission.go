@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/node/telemetry"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
@@ -27,13 +28,6 @@ type admission struct {
 	evictWarm func(context.Context) bool
 }
 
-type teamKey struct{}
-
-// forTeam marks the machines started in ctx as a team's, for its turn in the queue.
-func forTeam(ctx context.Context, team string) context.Context {
-	return context.WithValue(ctx, teamKey{}, team)
-}
-
 // reserve waits its turn, then reserves room for a machine and the right to
 // start it. The caller calls started once the machine is up or has failed.
 func (a *admission) reserve(ctx context.Context, r sandbox.Resources) (started func(), err error) {
@@ -50,8 +44,7 @@ func (a *admission) reserve(ctx context.Context, r sandbox.Resources) (started f
 	queued, cancel := context.WithTimeoutCause(ctx, max(a.primary.scale(queueTimeout), a.config.Capacity.Wait),
 		hostFull("it is starting as many sandboxes as it can"))
 	defer cancel()
-	team, _ := ctx.Value(teamKey{}).(string)
-	if err := a.queue.enter(queued, team); err != nil {
+	if err := a.queue.enter(queued, budget.TeamOf(ctx)); err != nil {
 		if queued.Err() != nil {
 			return nil, context.Cause(queued)
 		}

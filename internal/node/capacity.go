@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -30,7 +31,7 @@ type Capacity struct {
 // ledger counts the machines on the host, and the memory reserved for them.
 type ledger struct {
 	capacity Capacity
-	storage  string
+	disk     *budget.Disk
 	host     Host
 	// No machine starts while the node is draining, or short of memory.
 	draining, shortOfMemory atomic.Bool
@@ -40,7 +41,7 @@ type ledger struct {
 	memoryMiB int
 }
 
-func newLedger(capacity Capacity, host Host, storage string) (*ledger, error) {
+func newLedger(capacity Capacity, host Host, disk *budget.Disk) (*ledger, error) {
 	if capacity.MemoryMiB == 0 {
 		total, _, err := host.Memory()
 		if err != nil {
@@ -48,7 +49,7 @@ func newLedger(capacity Capacity, host Host, storage string) (*ledger, error) {
 		}
 		capacity.MemoryMiB = total
 	}
-	return &ledger{capacity: capacity, host: host, storage: storage}, nil
+	return &ledger{capacity: capacity, host: host, disk: disk}, nil
 }
 
 func (l *ledger) reserve(r sandbox.Resources) error {
@@ -130,12 +131,12 @@ func (l *ledger) checkHost() error {
 	if available < spareMemoryMiB {
 		return hostFull("only %d MiB of its memory are free", available)
 	}
-	free, err := l.host.FreeDiskMiB(l.storage)
+	space, _, err := l.disk.Space()
 	if err != nil {
 		return err
 	}
-	if free < spareDiskMiB {
-		return hostFull("only %d MiB of its disk are free", free)
+	if space.Free>>20 < spareDiskMiB {
+		return hostFull("only %d MiB of its disk are free", space.Free>>20)
 	}
 	return nil
 }
@@ -143,4 +144,12 @@ func (l *ledger) checkHost() error {
 func hostFull(format string, args ...any) error {
 	return sandbox.Errorf(sandbox.CodeNoCapacity, "the host is full: "+format, args...).
 		WithHint("Delete or suspend a sandbox, or try again later.").WithRetryAfter(2 * time.Second)
+}
+
+// diskAsCapacity makes a start that the host's disk has no room for worth another try, or another node.
+func diskAsCapacity(err error) error {
+	if sandbox.CodeOf(err) == sandbox.CodeDiskFull {
+		return hostFull("its disk has no room for the sandbox")
+	}
+	return err
 }

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/lib/failpoint"
 	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -61,6 +62,7 @@ func (op *operation) takeRolling(ctx context.Context) error {
 
 // snapshot stores the state of a resident sandbox, which carries on.
 func (op *operation) snapshot(ctx context.Context, kind sandbox.SnapshotKind, name string, cause sandbox.Cause) (sandbox.Snapshot, error) {
+	ctx = op.disk.For(ctx, op.sb.Team, budget.Work)
 	r := op.resident
 	mark := r.changeMark()
 	c, err := op.captureLive(ctx, kind)
@@ -136,6 +138,13 @@ func (op *operation) capture(ctx context.Context, kind sandbox.SnapshotKind, fil
 
 func (op *operation) fill(ctx context.Context, c *captured, filesOnly bool) error {
 	m := op.resident.machine
+	claim := budget.OpenClaim(ctx)
+	defer claim.Close()
+	if !filesOnly {
+		if err := claim.Expect(m.snapshotBytes()); err != nil {
+			return err
+		}
+	}
 	if err := m.thaw(ctx); err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/node/telemetry"
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -39,6 +40,7 @@ func (op *operation) endAtDeadline(ctx context.Context) error {
 func (op *operation) suspendAtDeadline(ctx context.Context, pause sandbox.Pause) (err error) {
 	ctx, end := telemetry.Phase(ctx, "suspend")
 	defer end(&err)
+	ctx = op.disk.For(ctx, op.sb.Team, budget.Suspend)
 	r := op.resident
 	firstTry := !r.networkCut
 	r.closeToCalls(ctx)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/catalog"
@@ -82,7 +83,7 @@ func (op *operation) salvage(ctx context.Context) (*captured, error) {
 		c.release()
 		return nil, err
 	}
-	if err := op.snapshots.store(ctx, c); err != nil {
+	if err := op.snapshots.store(op.disk.For(ctx, op.sb.Team, budget.Rescue), c); err != nil {
 		c.release()
 		return nil, err
 	}

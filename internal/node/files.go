@@ -1,13 +1,13 @@
 package node
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"io"
 	"os"
 	"path/filepath"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/guest/layer"
@@ -25,6 +25,7 @@ func (n *Node) WorkDir() (dir string, remove func(), err error) {
 // Inspect calls look with a throwaway machine that has a snapshot's files. It
 // runs none of the sandbox's processes, and has no network and no volumes.
 func (n *Node) Inspect(ctx context.Context, snap sandbox.Snapshot, look func(*agent.Client) error) error {
+	ctx = n.disk.For(ctx, snap.Team, budget.Work)
 	from, err := n.snapshots.unpack(ctx, snap)
 	if err != nil {
 		return err
@@ -60,6 +61,7 @@ func (r *restorer) inspect(ctx context.Context, from *unpacked, look func(*agent
 
 // WriteChanges writes what a snapshot's files differ in from its image to a new file, as a layer.
 func (n *Node) WriteChanges(ctx context.Context, snap sandbox.Snapshot, path string) error {
+	ctx = n.disk.For(ctx, snap.Team, budget.Work)
 	from, err := n.snapshots.unpack(ctx, snap)
 	if err != nil {
 		return err
@@ -73,7 +75,7 @@ func (r *restorer) extractLayer(ctx context.Context, from *unpacked, path string
 		return os.Link(from.layerPath(), path)
 	}
 	return r.inspect(ctx, from, func(guest *agent.Client) error {
-		return r.writeLayer(ctx, guest, sandbox.Sandbox{Image: from.Image}, path)
+		return r.writeLayer(ctx, guest, sandbox.Sandbox{Image: from.Image, Resources: from.Resources}, path)
 	})
 }
 
@@ -83,8 +85,8 @@ func (r *restorer) writeLayer(ctx context.Context, guest *agent.Client, sb sandb
 	if err != nil {
 		return err
 	}
-	w := bufio.NewWriterSize(f, 1<<20)
-	return errors.Join(r.exportChanges(ctx, guest, sb, w), w.Flush(), f.Close())
+	err = budget.FillFile(ctx, f, func(w io.Writer) error { return r.exportChanges(ctx, guest, sb, w) })
+	return errors.Join(err, f.Close())
 }
 
 func (r *restorer) exportChanges(ctx context.Context, guest *agent.Client, sb sandbox.Sandbox, w io.Writer) error {
@@ -97,7 +99,7 @@ func (r *restorer) exportChanges(ctx context.Context, guest *agent.Client, sb sa
 		return err
 	}
 	// What a volume hides is not deleted.
-	return layer.Export(ctx, guest, layer.Diff(before.Without(sb.VolumePaths()...), after), w)
+	return layer.Export(ctx, guest, layer.Diff(before.Without(sb.VolumePaths()...), after), sb.Resources.DiskMiB, w)
 }
 
 // bootFiles starts sb on this node's own runtime, at any size, with a snapshot's files.
@@ -140,5 +142,10 @@ func applyLayer(ctx context.Context, m *machine, path string) error {
 		return err
 	}
 	defer f.Close()
+	claim := budget.OpenClaim(ctx)
+	defer claim.Close()
+	if err := claim.Expect(treeBytes(ctx, path)); err != nil {
+		return err
+	}
 	return m.agent.ApplyLayer(ctx, f)
 }

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"runtime"
@@ -8,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/catalog"
@@ -27,7 +29,7 @@ func (n *Node) Fork(ctx context.Context, id string, copies []sandbox.Launch) ([]
 			return err
 		}
 		d = op.resident.machine.runtime
-		if c, err = op.captureLive(ctx, sandbox.SnapshotOrigin); err != nil {
+		if c, err = op.captureLive(op.disk.For(ctx, op.sb.Team, budget.Work), sandbox.SnapshotOrigin); err != nil {
 			return op.snapshotFailed(ctx, sandbox.CauseRequested, err)
 		}
 		return nil
@@ -41,11 +43,12 @@ func (n *Node) Fork(ctx context.Context, id string, copies []sandbox.Launch) ([]
 		return nil, err
 	}
 
-	ctx = forTeam(ctx, parent.Team)
+	ctx = n.disk.For(ctx, parent.Team, budget.Work)
 	start := func(launch sandbox.Launch) (sandbox.Sandbox, error) {
 		sb := &launch.Sandbox
 		sb.Generation, sb.Network, sb.RequireVM = 1, parent.Network, parent.RequireVM
-		if err := n.catalog.CheckQuota(ctx, *sb); err != nil {
+		// The disks of earlier copies count already.
+		if err := cmp.Or(n.catalog.CheckQuota(ctx, *sb), n.disk.CheckQuota(ctx, sb.Team, 0)); err != nil {
 			return sandbox.Sandbox{}, err
 		}
 		m, err := n.restorer.startAs(ctx, d, driver.Spec{Root: root, Resources: c.Resources, From: c.dir}, *sb)
@@ -107,7 +110,7 @@ func (o *pendingOrigin) try(ctx context.Context, first bool) error {
 		return nil
 	}
 	if !o.stored {
-		if err := o.snapshots.store(ctx, o.captured); err != nil {
+		if err := o.snapshots.store(o.disk.For(ctx, o.captured.Team, budget.Suspend), o.captured); err != nil {
 			err = o.snapshots.cleanUpAfter(err)
 			if first && ctx.Err() == nil {
 				o.reportFailure(ctx, err)

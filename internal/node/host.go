@@ -7,6 +7,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/brig-sandbox/brig/internal/budget"
 )
 
 // thisHost is the [Host] that the process runs on.
@@ -34,10 +36,10 @@ func meminfoMiB(info []byte, field string) (int, error) {
 	return kib >> 10, err
 }
 
-func (thisHost) FreeDiskMiB(dir string) (int, error) {
+func (thisHost) Disk(dir string) (budget.Space, error) {
 	var disk unix.Statfs_t
 	if err := unix.Statfs(dir, &disk); err != nil {
-		return 0, fmt.Errorf("measure %s: %w", dir, err)
+		return budget.Space{}, fmt.Errorf("measure %s: %w", dir, err)
 	}
-	return int(disk.Bavail * uint64(disk.Bsize) >> 20), nil
+	return budget.Space{Total: int64(disk.Blocks) * disk.Bsize, Free: int64(disk.Bavail) * disk.Bsize}, nil
 }

@@ -15,6 +15,8 @@ const (
 	// collectDelay gathers the deletions that one collection serves.
 	collectDelay   = 2 * time.Second
 	eventRetention = 30 * 24 * time.Hour
+	// maxTeamLog bounds a team's events, and its audit entries.
+	maxTeamLog = 2_000_000
 )
 
 // housekeeper removes what nothing needs any longer. It changes no sandbox.
@@ -67,7 +69,7 @@ func (n *Node) Tidy(ctx context.Context) error { return n.housekeeper.tidy(ctx) 
 
 // tidy does each part, whether or not the one before it failed.
 func (h *housekeeper) tidy(ctx context.Context) error {
-	errs := []error{h.templates.prune(ctx)}
+	errs := []error{h.templates.prune(ctx, maxTemplateSnapshots)}
 	if h.catalog.Shared() {
 		turn, err := h.catalog.TakeTurn(ctx, "tidy", tidyInterval)
 		if !turn {
@@ -78,6 +80,7 @@ func (h *housekeeper) tidy(ctx context.Context) error {
 	errs = append(errs, h.expireBuilds(ctx))
 	errs = append(errs, h.collect(ctx, true))
 	errs = append(errs, h.catalog.DeleteEventsBefore(ctx, time.Now().Add(-eventRetention)))
+	errs = append(errs, h.catalog.TrimLogs(ctx, maxTeamLog))
 	errs = append(errs, h.catalog.ForgetCommits(ctx))
 	return errors.Join(errs...)
 }

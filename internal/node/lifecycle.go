@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/node/telemetry"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/catalog"
@@ -26,7 +27,7 @@ func (n *Node) Create(ctx context.Context, launch sandbox.Launch) (_ sandbox.San
 	if err := n.catalog.CheckQuota(ctx, *sb); err != nil {
 		return sandbox.Sandbox{}, err
 	}
-	ctx = forTeam(ctx, sb.Team)
+	ctx = n.disk.For(ctx, sb.Team, budget.Work)
 	if launch.From == nil {
 		m, err := n.restorer.fromTemplate(ctx, *sb)
 		if err != nil {
@@ -35,6 +36,9 @@ func (n *Node) Create(ctx context.Context, launch sandbox.Launch) (_ sandbox.San
 		return n.sandboxes.insert(ctx, launch, m, noChange)
 	}
 
+	if err := n.disk.CheckQuota(ctx, sb.Team, 0); err != nil {
+		return sandbox.Sandbox{}, err
+	}
 	release, err := n.snapshots.hold(ctx, *launch.From)
 	if err != nil {
 		return sandbox.Sandbox{}, err
@@ -86,7 +90,7 @@ func (t *sandboxTable) insert(ctx context.Context, launch sandbox.Launch, m *mac
 func (n *Node) Update(ctx context.Context, id string, update sandbox.Update) (sandbox.Sandbox, error) {
 	return n.sandboxes.run(ctx, id, func(ctx context.Context, op *operation) error {
 		change := noChange
-		if update.Lifecycle != nil || update.Network != nil || update.Labels != nil {
+		if update.Lifecycle != nil || update.Network != nil || update.Labels != nil || update.RotateTokens {
 			change = withEvent(sandbox.EventUpdated, sandbox.CauseRequested, "")
 		}
 		if err := op.commit(ctx, func(sb *sandbox.Sandbox) { update.Apply(sb, time.Now()) }, change); err != nil {

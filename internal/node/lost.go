@@ -23,6 +23,7 @@ func (lostMachine) Snapshot(context.Context, string) (driver.Snapshot, error) {
 func (lostMachine) Freeze(context.Context) error          { return errLost }
 func (lostMachine) Thaw(context.Context) error            { return errLost }
 func (lostMachine) Usage() (driver.Usage, error)          { return driver.Usage{}, errLost }
+func (lostMachine) DiskBytes() (int64, error)             { return 0, errLost }
 func (lostMachine) Salvage(context.Context, string) error { return driver.ErrNoDisk }
 func (lostMachine) Destroy(context.Context) error         { return nil }
 

@@ -83,6 +83,15 @@ func (m *machine) snapshot(ctx context.Context, dir string) (taken driver.Snapsh
 	return taken, err
 }
 
+// snapshotBytes is about the most that a snapshot of the machine writes. A VM's disk is cloned.
+func (m *machine) snapshotBytes() int64 {
+	bytes := min(m.usage().MemoryBytes, int64(m.resources.MemoryMiB)<<20)
+	if disk, err := m.instance.DiskBytes(); err == nil && !m.runtime.hasOwnKernel() {
+		bytes += disk
+	}
+	return bytes
+}
+
 // salvage writes the disk of a dead or hung machine to dir.
 func (m *machine) salvage(ctx context.Context, dir string) error {
 	return m.write(ctx, dir, func(ctx context.Context) error { return m.instance.Salvage(ctx, dir) })

@@ -180,6 +180,13 @@ func (r *resident) noteSnapshot(snap sandbox.Snapshot, mark changeMark) {
 	r.readings.snapshotAt, r.readings.stall, r.readings.saved = snap.CreatedAt, snap.Stall, mark
 }
 
+// noteSnapshotLost makes the sandbox count as changed, since its last snapshot is gone or damaged.
+func (r *resident) noteSnapshotLost() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.readings.saved.changes = -1
+}
+
 func (r *resident) metrics() []sandbox.Metric {
 	r.mu.Lock()
 	defer r.mu.Unlock()

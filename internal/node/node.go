@@ -17,6 +17,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/guest/layer"
@@ -38,6 +39,8 @@ type SnapshotPolicy struct {
 	StallBudget float64
 	// CacheBytes bounds the snapshots kept unpacked for a fast restore.
 	CacheBytes int64
+	// ScrubPeriod is the time in which all of the store is read to find damage. Zero is never.
+	ScrubPeriod time.Duration
 }
 
 // Images gives a node the content of templates.
@@ -56,6 +59,9 @@ type Store interface {
 	Get(ctx context.Context, key, dir string) error
 	Collect(ctx context.Context, live func(context.Context) (map[string]bool, error)) error
 	CollectCache(ctx context.Context, live func(context.Context) (map[string]bool, error)) error
+	Verify(ctx context.Context, key string) (sandbox.Verification, error)
+	Scrub(ctx context.Context, period time.Duration, bucket bool) (map[string]sandbox.Verification, error)
+	DamagedChunks() int
 	OffHost() bool
 }
 
@@ -70,7 +76,7 @@ type Links interface {
 // Host measures what is left of the host's memory and disk.
 type Host interface {
 	Memory() (totalMiB, availableMiB int, err error)
-	FreeDiskMiB(dir string) (int, error)
+	Disk(dir string) (budget.Space, error)
 }
 
 // GatewayPort is one machine's way out. It lets nothing out until the first Apply.
@@ -96,6 +102,12 @@ type Config struct {
 	Links   Links
 	// Dial connects to the agent at the end of a link. It defaults to TCP.
 	Dial func(context.Context, *network.Link) (net.Conn, error)
+	// Disk is shared with all else that writes to the host's disk. Start configures it, with DiskReserve.
+	Disk        *budget.Disk
+	DiskReserve int64
+	// DataDir has the host's data. Folders gives names to the paths in it whose size is reported.
+	DataDir string
+	Folders map[string][]string
 	// Host defaults to the one that this process runs on.
 	Host Host
 	// Shared has the runtime builds of a cluster. Permit fails while the node is
@@ -131,6 +143,7 @@ type base struct {
 	catalog *catalog.Catalog
 	log     *slog.Logger
 	tasks   *taskGroup
+	disk    *budget.Disk
 
 	runtimes *runtimeSet
 	// primary is the driver that new sandboxes get.
@@ -142,6 +155,8 @@ type Node struct {
 	*base
 	ledger      *ledger
 	admission   *admission
+	guard       *diskGuard
+	folders     *folderSizes
 	machines    *machineRunner
 	templates   *templateCache
 	pools       *poolSet
@@ -169,6 +184,10 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	}
 	pressure := &pressureMonitor{base: n.base, ledger: n.ledger, pools: n.pools, sandboxes: n.sandboxes, supervisors: n.supervisors}
 	n.tasks.spawn(pressure.run)
+	n.tasks.spawn(n.guard.run)
+	n.tasks.spawn(n.guard.publish)
+	n.tasks.spawn(n.folders.run)
+	n.tasks.spawn(n.scrub)
 	n.tasks.spawn(n.supervisors.scanForDue)
 	n.tasks.spawn(n.housekeeper.run)
 	return n, nil
@@ -190,20 +209,27 @@ func (c Config) withDefaults() Config {
 
 // assemble opens the primary driver and wires the parts together. It starts nothing.
 func assemble(ctx context.Context, config Config) (*Node, error) {
-	b := &base{config: config, catalog: config.Catalog, log: config.Log, runtimes: &runtimeSet{open: config.OpenDriver}}
+	b := &base{config: config, catalog: config.Catalog, log: config.Log, disk: config.Disk, runtimes: &runtimeSet{open: config.OpenDriver}}
 	n := &Node{base: b}
 	var err error
 	if b.primary, err = b.runtimes.get(config.Runtime); err != nil {
 		return nil, err
 	}
-	if n.ledger, err = newLedger(config.Capacity, config.Host, b.primary.info.Storage); err != nil {
+	b.disk.Configure(budget.DiskConfig{
+		Measure: b.measureDisk, Reclaim: n.reclaimDisk, Reserve: config.DiskReserve,
+		Stored: func(ctx context.Context, team string) (budget.Stored, error) {
+			return b.catalog.Stored(ctx, team, config.ID)
+		},
+	})
+	if n.ledger, err = newLedger(config.Capacity, config.Host, b.disk); err != nil {
 		return nil, errors.Join(err, b.runtimes.close())
 	}
 	n.ledger.draining.Store(config.Drained)
 	b.tasks = newTaskGroup(context.WithoutCancel(ctx))
 
 	n.admission = &admission{base: b, ledger: n.ledger, starting: make(chan struct{}, 4*runtime.NumCPU())}
-	n.machines = &machineRunner{base: b, admission: n.admission, ledger: n.ledger}
+	n.guard, n.folders = newDiskGuard(b), &folderSizes{base: b}
+	n.machines = &machineRunner{base: b, admission: n.admission, ledger: n.ledger, guard: n.guard}
 	n.templates = &templateCache{base: b, machines: n.machines}
 	n.pools = newPoolSet(b, n.machines, n.templates)
 	n.admission.evictWarm = n.pools.evictOne
@@ -241,7 +267,7 @@ func (n *Node) Info() sandbox.NodeInfo {
 		CPUs: runtime.NumCPU(), MemoryMiB: n.ledger.capacity.MemoryMiB,
 		Sandboxes: len(residents), ResidentMiB: residentMiB, ReservedMiB: n.ledger.reserved(), Pools: n.pools.describe(),
 		MaxSandboxes: n.ledger.capacity.Sandboxes, MaxReservedMiB: n.ledger.memoryLimit(), Full: n.ledger.checkHost() != nil,
-		Queued: n.admission.queue.length(), Draining: n.ledger.draining.Load(),
+		Queued: n.admission.queue.length(), Draining: n.ledger.draining.Load(), Disk: n.diskInfo(),
 	}
 }
 

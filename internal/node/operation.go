@@ -143,6 +143,7 @@ func (op *operation) setMachine(m *machine) {
 	op.table.mu.Lock()
 	op.table.residents[op.id] = r
 	op.table.mu.Unlock()
+	op.machines.guard.watch(m, op.sb.Team, op.id, op.table.stopWhenOutgrown(r))
 	watcher := &monitor{base: op.base, supervisors: op.table.supervisors, resident: r}
 	op.tasks.spawn(func(context.Context) { watcher.run(r.ctx) })
 }

@@ -183,7 +183,7 @@ var backgroundActions = map[string]backgroundAction{
 	},
 	"refill a pool": {
 		prepare: func(r rig) string { return r.create() },
-		trigger: func(r rig, _ []*fakedriver.Machine) { r.SetPool(nodetest.Image, nodetest.Resources, 2, 2) },
+		trigger: func(r rig, _ []*fakedriver.Machine) { r.SetPool("", nodetest.Image, nodetest.Resources, 2, 2) },
 		done:    func(r rig, _ sandbox.Sandbox) bool { return r.pool(nodetest.Image).Ready == 2 },
 	},
 	"collect snapshots": {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/node/telemetry"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/catalog"
@@ -13,7 +14,15 @@ import (
 // Pause freezes or suspends a sandbox. changed is false if it was paused that deeply already.
 func (n *Node) Pause(ctx context.Context, id string, pause sandbox.Pause) (sb sandbox.Sandbox, changed bool, err error) {
 	n.sandboxes.cancelRolling(id)
+	request := ctx
 	sb, err = n.sandboxes.run(ctx, id, func(ctx context.Context, op *operation) error {
+		if pause.FilesOnly {
+			// The guest decides how long the export of its files takes, so that ends with its request.
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithCancel(ctx)
+			defer cancel()
+			defer context.AfterFunc(request, cancel)()
+		}
 		phase := op.sb.Phase()
 		if phase == sandbox.PhaseSuspended || phase == sandbox.PhaseFrozen && pause.Freeze {
 			return nil
@@ -123,6 +132,11 @@ func (op *operation) suspendUnasked(ctx context.Context, cause sandbox.Cause) er
 func (op *operation) suspend(ctx context.Context, pause sandbox.Pause, cause sandbox.Cause) (err error) {
 	ctx, end := telemetry.Phase(ctx, "suspend")
 	defer end(&err)
+	use := budget.Suspend
+	if cause == sandbox.CauseDrain || cause == sandbox.CauseMemoryPressure {
+		use = budget.Rescue
+	}
+	ctx = op.disk.For(ctx, op.sb.Team, use)
 	undo := func(err error) error { return op.snapshotFailed(ctx, cause, errors.Join(err, op.syncMachine())) }
 
 	op.stopsGuest.Store(!pause.FilesOnly)

@@ -2,9 +2,12 @@ package node
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -27,6 +30,8 @@ type pool struct {
 
 	// poolSet.mu guards the rest.
 	ready []*machine
+	// team pays for the pool: the one that set it or else, last missed it. A built-in template's own has none.
+	team string
 	// target follows demand between least and most.
 	target, least, most int
 	// configured pools keep their bounds while they are empty.
@@ -67,14 +72,14 @@ func newPoolSet(b *base, machines *machineRunner, templates *templateCache) *poo
 	return &poolSet{base: b, machines: machines, templates: templates, restoring: make(chan struct{}, 1), pools: map[shape]*pool{}}
 }
 
-// SetPool keeps between least and most warm machines of an image at one size.
-func (n *Node) SetPool(image string, resources sandbox.Resources, least, most int) {
-	n.pools.configure(shape{image, resources}, least, most, true)
+// SetPool keeps between least and most warm machines of an image at one size, as far as team's quota allows.
+func (n *Node) SetPool(team, image string, resources sandbox.Resources, least, most int) {
+	n.pools.configure(team, shape{image, resources}, least, most, true)
 }
 
 // ClearPool undoes SetPool, and empties the pool.
 func (n *Node) ClearPool(image string, resources sandbox.Resources) {
-	n.pools.configure(shape{image, resources}, 0, n.config.PoolSize, false)
+	n.pools.configure("", shape{image, resources}, 0, n.config.PoolSize, false)
 }
 
 func (s *poolSet) poolLocked(key shape) *pool {
@@ -87,11 +92,12 @@ func (s *poolSet) poolLocked(key shape) *pool {
 	return p
 }
 
-func (s *poolSet) configure(key shape, least, most int, configured bool) {
+func (s *poolSet) configure(team string, key shape, least, most int, configured bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p := s.poolLocked(key)
-	p.target, p.least, p.most, p.configured = least, least, most, configured
+	p.team, p.target, p.least, p.most, p.configured = team, least, least, most, configured
+	s.machines.guard.hold(p.holdingID(), budget.Holding{})
 	p.notBefore, p.backoff = time.Time{}, sandbox.Backoff{}
 	if p.refill != nil && len(p.ready) >= p.target {
 		p.refill.cancel()
@@ -113,7 +119,7 @@ func (s *poolSet) deferRefills() (done func()) {
 }
 
 // take returns a warm machine, or nil. A shape that misses twice gets a pool.
-func (s *poolSet) take(key shape) *machine {
+func (s *poolSet) take(team string, key shape) *machine {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p := s.poolLocked(key)
@@ -124,10 +130,27 @@ func (s *poolSet) take(key shape) *machine {
 		return p.pop()
 	}
 	p.misses++
+	if !p.configured {
+		p.team = team
+	}
 	if p.misses > 1 || p.configured {
 		p.target = min(p.target+1, p.most)
 	}
 	return nil
+}
+
+// holdingID names what the snapshot that p is filled from takes on the disk.
+func (p *pool) holdingID() string { return fmt.Sprint("pool ", p.shape) }
+
+// discard destroys m if it is still in p.
+func (s *poolSet) discard(p *pool, m *machine, why error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if at := slices.Index(p.ready, m); at >= 0 {
+		p.ready = slices.Delete(p.ready, at, at+1)
+		p.notBefore, p.waiting = time.Now().Add(poolCheck), userMessage(why)
+		s.tasks.spawn(func(context.Context) { s.machines.destroy(m) })
+	}
 }
 
 func (p *pool) pop() *machine {
@@ -154,15 +177,19 @@ func (s *poolSet) evictOne(ctx context.Context) bool {
 	return false
 }
 
-// pickToEvict returns one or neither, and delays that pool's next refill.
+// pickToEvict returns one or neither, of the largest pool if that has a machine, and delays that pool's next refill.
 func (s *poolSet) pickToEvict() (*machine, *refill) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	var largest *pool
 	for _, p := range s.pools {
-		if len(p.ready) > 0 {
-			p.notBefore = time.Now().Add(poolCheck)
-			return p.pop(), nil
+		if largest == nil || len(p.ready) > len(largest.ready) {
+			largest = p
 		}
+	}
+	if largest != nil && len(largest.ready) > 0 {
+		largest.notBefore = time.Now().Add(poolCheck)
+		return largest.pop(), nil
 	}
 	for _, p := range s.pools {
 		if p.refill != nil {

@@ -15,7 +15,7 @@ const neverReady = "sha256:never-ready"
 
 func (r rig) addPoolThatIsNeverReady() {
 	r.Images.Configure(neverReady, sandbox.ImageConfig{ReadyCommand: fakedriver.NeverReady})
-	r.SetPool(neverReady, nodetest.Resources, 1, 1)
+	r.SetPool("", neverReady, nodetest.Resources, 1, 1)
 	wait(time.Second)
 }
 
@@ -29,7 +29,7 @@ func (r rig) wantWaiting(image, reason string) {
 func TestAPoolThatIsNeverReadyStopsNoOther(t *testing.T) {
 	simulate(t, func(t *testing.T, r rig) {
 		r.addPoolThatIsNeverReady()
-		r.SetPool(nodetest.Image, nodetest.Resources, 2, 2)
+		r.SetPool("", nodetest.Image, nodetest.Resources, 2, 2)
 		wait(time.Second)
 		equal(t, "the other pool", r.pool(nodetest.Image), sandbox.PoolInfo{Image: nodetest.Image, Resources: nodetest.Resources, Ready: 2, Target: 2})
 		r.wantWaiting(neverReady, "ready check")
@@ -53,7 +53,7 @@ func TestARefillGivesItsRoomToARequest(t *testing.T) {
 func TestAPoolSaysWhyItsRefillFailed(t *testing.T) {
 	simulate(t, func(t *testing.T, r rig) {
 		r.Driver.Fail(errOutage, fakedriver.Start)
-		r.SetPool(nodetest.Image, nodetest.Resources, 1, 1)
+		r.SetPool("", nodetest.Image, nodetest.Resources, 1, 1)
 		wait(time.Second)
 		r.wantWaiting(nodetest.Image, errOutage.Message)
 	})

@@ -1,9 +1,12 @@
 package node
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -68,10 +71,11 @@ func (s *poolSet) refillIfDue(ctx context.Context, p *pool) (wait time.Duration)
 	switch {
 	case err == nil:
 		p.ready = append(p.ready, m)
+		s.machines.guard.watch(m, p.team, "", func(_ sandbox.Cause, refusal error) { s.discard(p, m, refusal) })
 		p.backoff, p.waiting = sandbox.Backoff{}, ""
 	case ctx.Err() != nil:
 		p.waiting = "its room was needed"
-	case sandbox.CodeOf(err) == sandbox.CodeNoCapacity:
+	case slices.Contains([]sandbox.Code{sandbox.CodeNoCapacity, sandbox.CodeQuotaExceeded, sandbox.CodeDiskFull}, sandbox.CodeOf(err)):
 		p.notBefore, p.waiting = time.Now().Add(poolCheck), userMessage(err)
 	default:
 		s.log.Error("refill a warm pool", "image", p.shape.image, "error", err)
@@ -99,6 +103,13 @@ func (s *poolSet) beginRefill(p *pool, cancel context.CancelFunc) (wait time.Dur
 }
 
 func (s *poolSet) makeWarm(ctx context.Context, p *pool) (*machine, error) {
+	s.mu.Lock()
+	team := p.team
+	s.mu.Unlock()
+	if err := s.checkQuota(ctx, team, p.shape.resources); err != nil {
+		return nil, err
+	}
+	ctx = s.disk.For(ctx, team, budget.Work)
 	// This may wait for a ready check, so it must not hold the turn to restore.
 	spec, err := s.templates.spec(ctx, p.shape)
 	if err != nil {
@@ -107,6 +118,9 @@ func (s *poolSet) makeWarm(ctx context.Context, p *pool) (*machine, error) {
 	s.mu.Lock()
 	if p.waiting == waitingForTemplate {
 		p.waiting = ""
+	}
+	if p.configured && p.team != "" {
+		s.machines.guard.hold(p.holdingID(), budget.Holding{Team: p.team, Bytes: dirBytes(spec.From)})
 	}
 	s.mu.Unlock()
 
@@ -123,6 +137,29 @@ func (s *poolSet) makeWarm(ctx context.Context, p *pool) (*machine, error) {
 	}
 	_ = m.agent.Rehearse(ctx) // Without it the first command is only slower.
 	return m, nil
+}
+
+// checkQuota fails if a team may not have one more warm machine here. Its warm machines
+// may be as many and as large as its running sandboxes, beside those, and their disks count as its storage.
+func (s *poolSet) checkQuota(ctx context.Context, team string, size sandbox.Resources) error {
+	if team == "" {
+		return nil
+	}
+	owner, err := s.catalog.Team(ctx, team)
+	if err != nil {
+		return err
+	}
+	var warm sandbox.Holdings
+	s.mu.Lock()
+	for _, p := range s.pools {
+		if count := int64(len(p.ready)); p.team == team {
+			warm.Sandboxes += count
+			warm.CPUs += count * int64(p.shape.resources.CPUs)
+			warm.MemoryMiB += count * int64(p.shape.resources.MemoryMiB)
+		}
+	}
+	s.mu.Unlock()
+	return cmp.Or(owner.Quota.Check(warm, size), s.disk.CheckQuota(ctx, team, 0))
 }
 
 // yieldToCreates waits for a moment in which no create is at work.

@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -17,6 +18,8 @@ type resident struct {
 	cancel context.CancelFunc
 	// networkCut is set while nothing may leave, because the deadline has passed. The sandbox's lock guards it.
 	networkCut bool
+	// outgrown is set from when the sandbox is to be stopped for its disk, until its record says that it is.
+	outgrown atomic.Pointer[outgrowth]
 
 	mu     sync.Mutex
 	record sandbox.Sandbox
@@ -110,10 +113,14 @@ func (r *resident) observe() (sandbox.Sandbox, sandbox.Observation) {
 	if r.machine.dead() {
 		status = sandbox.MachineDead
 	}
+	var outgrown sandbox.Cause
+	if why := r.outgrown.Load(); why != nil {
+		outgrown = why.cause
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.record, sandbox.Observation{
-		Machine: status, OutOfSync: r.outOfSync, Unanswered: int(r.machine.unanswered.Load()),
+		Machine: status, Outgrown: outgrown, OutOfSync: r.outOfSync, Unanswered: int(r.machine.unanswered.Load()),
 		Working: r.workingLocked(), LastActive: r.lastActive,
 		Changed: r.changedLocked(), SnapshotAt: r.readings.snapshotAt, Stall: r.readings.stall,
 	}

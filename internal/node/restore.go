@@ -25,7 +25,7 @@ func (r *restorer) fromTemplate(ctx context.Context, sb sandbox.Sandbox) (*machi
 		return nil, err
 	}
 	key := shape{sb.Image, sb.Resources}
-	for m := r.pools.take(key); m != nil; m = r.pools.take(key) {
+	for m := r.pools.take(sb.Team, key); m != nil; m = r.pools.take(sb.Team, key) {
 		err := r.machines.activate(ctx, m, sb)
 		if err == nil {
 			return m, nil
@@ -39,7 +39,7 @@ func (r *restorer) fromTemplate(ctx context.Context, sb sandbox.Sandbox) (*machi
 	}
 	spec, err := r.templates.spec(ctx, key)
 	if err != nil {
-		return nil, err
+		return nil, diskAsCapacity(err)
 	}
 	return r.startAs(ctx, r.primary, spec, sb)
 }
@@ -52,7 +52,7 @@ func (r *restorer) fromTemplate(ctx context.Context, sb sandbox.Sandbox) (*machi
 func (r *restorer) fromSnapshot(ctx context.Context, sb sandbox.Sandbox, snap sandbox.Snapshot, reboot bool) (m *machine, cold sandbox.Cause, err error) {
 	from, err := r.snapshots.unpack(ctx, snap)
 	if err != nil {
-		return nil, "", err
+		return nil, "", diskAsCapacity(err)
 	}
 	defer from.release()
 	spec := driver.Spec{Resources: sb.Resources, From: from.dir}

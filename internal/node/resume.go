@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -34,6 +35,9 @@ func (op *operation) ensureRunning(ctx context.Context, mayWake bool) error {
 	case op.sb.State == sandbox.Running:
 		return op.ensureInSync(ctx)
 	case !op.sb.WakesOnCall(mayWake):
+		if err := op.checkStopped(ctx, false); err != nil {
+			return err
+		}
 		return sandbox.Errorf(sandbox.CodeSandboxPaused, "sandbox %s is %s", op.id, op.sb.State).WithHint("Resume it first.")
 	case op.sb.Phase() == sandbox.PhaseRecovering:
 		return op.resume(ctx, sandbox.Resume{}, op.sb.Rewind.Cause)
@@ -47,6 +51,9 @@ func (op *operation) ensureInSync(ctx context.Context) error {
 	if !op.resident.isOutOfSync() {
 		return nil
 	}
+	if why := op.resident.outgrown.Load(); why != nil {
+		return stoppedError(op.id, why.refusal)
+	}
 	if err := op.resync(ctx); err != nil {
 		return err
 	}
@@ -59,6 +66,9 @@ func (op *operation) ensureInSync(ctx context.Context) error {
 
 // resume makes a paused sandbox run.
 func (op *operation) resume(ctx context.Context, resume sandbox.Resume, cause sandbox.Cause) error {
+	if err := op.checkStopped(ctx, resume.Reboot); err != nil {
+		return err
+	}
 	if op.sb.State == sandbox.Frozen {
 		if !resume.Reboot {
 			return op.thaw(ctx, resume.Timeout, cause)
@@ -83,6 +93,7 @@ func (op *operation) thaw(ctx context.Context, timeout time.Duration, cause sand
 	}
 	op.syncClock(ctx)
 	r.markActive()
+	r.outgrown.Store(nil)
 	err := op.commit(ctx, func(sb *sandbox.Sandbox) {
 		now := time.Now()
 		sb.Deadline = sb.DeadlineOnResume(timeout, now)
@@ -112,6 +123,9 @@ func (n *Node) Rollback(ctx context.Context, id string, to sandbox.Snapshot) (sa
 }
 
 func (op *operation) rollBack(ctx context.Context, to sandbox.Snapshot) error {
+	if err := op.checkStopped(ctx, true); err != nil {
+		return err
+	}
 	// Two machines never run as one sandbox.
 	if r := op.resident; r != nil {
 		r.closeToCalls(ctx)
@@ -149,7 +163,7 @@ func (op *operation) restore(ctx context.Context, req restoreRequest) error {
 	if err := op.catalog.CheckQuota(ctx, next); err != nil {
 		return err
 	}
-	m, snap, cold, err := op.startMachine(forTeam(ctx, next.Team), next, req)
+	m, snap, cold, err := op.startMachine(op.disk.For(ctx, next.Team, budget.Work), next, req)
 	if err != nil {
 		return err
 	}

@@ -78,7 +78,7 @@ func TestDrain(t *testing.T) {
 		running, frozen := r.create(), r.create()
 		sleeper := r.startSleeper(running)
 		r.pause(frozen, sandbox.Pause{Freeze: true})
-		r.SetPool(nodetest.Image, nodetest.Resources, 1, 1)
+		r.SetPool("", nodetest.Image, nodetest.Resources, 1, 1)
 		for _, reopen := range []func(){func() { check(t, r.Undrain(t.Context())) }, r.Restart} {
 			wait(time.Second)
 			check(t, r.Drain(t.Context()))

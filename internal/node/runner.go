@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/network"
@@ -24,6 +25,7 @@ type machineRunner struct {
 	*base
 	admission *admission
 	ledger    *ledger
+	guard     *diskGuard
 }
 
 func (r *machineRunner) newMachine(id string, d *runtimeDriver, root string, resources sandbox.Resources) *machine {
@@ -43,10 +45,21 @@ func (r *machineRunner) start(ctx context.Context, d *runtimeDriver, spec driver
 		r.destroy(m)
 		return nil, err
 	}
+	r.guard.watch(m, budget.TeamOf(ctx), "", nil)
 	return m, nil
 }
 
 func (r *machineRunner) launch(ctx context.Context, m *machine, spec driver.Spec) error {
+	// A VM's disk is cloned, and any other is copied.
+	var copied int64
+	if spec.From != "" && !m.runtime.hasOwnKernel() {
+		copied = dirBytes(spec.From)
+	}
+	claim := budget.OpenClaim(ctx)
+	defer claim.Close()
+	if err := claim.Expect(copied); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, m.runtime.scale(startTimeout))
 	defer cancel()
 	err := telemetry.Do(ctx, "link", func(context.Context) error {
@@ -230,6 +243,7 @@ func (r *machineRunner) destroy(m *machine) {
 			}
 			return m.instance.Destroy(ctx)
 		})
+		r.guard.forget(m)
 		r.ledger.release(m.resources)
 	})
 }

@@ -14,6 +14,8 @@ type ScratchSpec struct {
 	Image     string
 	Resources sandbox.Resources
 	Network   sandbox.Network
+	// Stop is called if the machine's disk grows past a budget. It must have the machine closed soon.
+	Stop func(refusal error)
 }
 
 // Scratch is a machine with no record, which does not outlive the server.
@@ -36,6 +38,7 @@ func (n *Node) Scratch(ctx context.Context, spec ScratchSpec) (*Scratch, error) 
 	if err != nil {
 		return nil, err
 	}
+	n.guard.watch(m, spec.Team, "", func(_ sandbox.Cause, refusal error) { spec.Stop(refusal) })
 	image.Config.StartCommand, image.Config.ReadyCommand = "", ""
 	owner := sandbox.Sandbox{ID: m.id, Team: spec.Team, Network: spec.Network, Generation: 1}
 	if err := n.machines.activateCold(ctx, m, owner, image.Config); err != nil {

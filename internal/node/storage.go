@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"time"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/lib/failpoint"
 	"github.com/brig-sandbox/brig/internal/node/telemetry"
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -104,10 +106,19 @@ func (s *snapshotStorage) unpack(ctx context.Context, snap sandbox.Snapshot) (*u
 	}
 	defer release()
 	entry, err := s.cache.get(ctx, d, snap.Object, func(dir string) error {
+		claim := budget.OpenClaim(ctx)
+		defer claim.Close()
+		if err := claim.Expect(snap.SizeBytes); err != nil {
+			return err
+		}
 		ctx, cancel := context.WithTimeout(ctx, copyTimeout(snap.SizeBytes))
 		defer cancel()
 		return explainStoreTimeout(s.config.Store.Get(ctx, snap.Object, dir))
 	})
+	if sandbox.CodeOf(err) == sandbox.CodeSnapshotDamaged {
+		_, markErr := s.catalog.SetDamaged(ctx, snap.Object, true, time.Now())
+		err = errors.Join(err, markErr)
+	}
 	if err != nil {
 		return nil, snapshot.Explain(err)
 	}

@@ -147,6 +147,9 @@ func (s *supervisor) acquire(ctx context.Context, step sandbox.Step, deadline ti
 	case sandbox.StepTimeOut:
 		stop := s.set.sandboxes.preemptOverdue(s.id)
 		defer stop()
+	case sandbox.StepStop:
+		stop := s.set.sandboxes.abortAfter(s.id, outgrownGrace, func(op *operation) bool { return !op.stopsGuest.Load() })
+		defer stop()
 	case sandbox.StepSnapshot:
 		deadline = time.Now().Add(rollingLockTimeout)
 	}
@@ -218,6 +221,8 @@ func (op *operation) takeStep(closing context.Context, plan sandbox.Plan) error 
 	switch plan.Step {
 	case sandbox.StepAdopt:
 		return op.adopt(ctx)
+	case sandbox.StepStop:
+		return op.stopGrowth(ctx)
 	case sandbox.StepSync:
 		return op.resync(ctx)
 	case sandbox.StepEndIfHung:

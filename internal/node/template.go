@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -12,6 +13,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/lib/durable"
 	"github.com/brig-sandbox/brig/internal/lib/hostfs"
@@ -26,6 +28,8 @@ const (
 	templateMinAge       = 10 * time.Minute
 	templateMaxAge       = 7 * 24 * time.Hour
 	maxTemplateSnapshots = 32
+	// templatesWhenShort replaces maxTemplateSnapshots while the disk is short.
+	templatesWhenShort = 4
 )
 
 // shape is an image at one size. Each has its own snapshot and warm pool.
@@ -84,12 +88,15 @@ func (t *templateCache) prepare(ctx context.Context, digest string, spec driver.
 		return err
 	}
 	defer t.machines.destroy(m)
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	t.machines.guard.watch(m, budget.TeamOf(ctx), "", func(_ sandbox.Cause, refusal error) { stop(refusal) })
 	// The start command belongs to no team: it gets the default policy, and no secret.
 	if err := m.applyPolicy(sandbox.Sandbox{ID: m.id}); err != nil {
 		return err
 	}
 	if err := m.agent.Boot(ctx, image.Config); err != nil {
-		return err
+		return cmp.Or(context.Cause(ctx), err)
 	}
 	_ = m.agent.Rehearse(ctx) // What it reads is then in the memory that all clones share.
 	m.conns.Reset()
@@ -99,8 +106,11 @@ func (t *templateCache) prepare(ctx context.Context, digest string, spec driver.
 		return err
 	}
 	defer hostfs.RemoveAll(dir)
+	if err := budget.ChargeDisk(budget.WithUse(ctx, budget.Work), m.snapshotBytes()); err != nil {
+		return err
+	}
 	if _, err := m.snapshot(ctx, dir); err != nil {
-		return fmt.Errorf("snapshot the template: %w", err)
+		return fmt.Errorf("snapshot the template: %w", cmp.Or(context.Cause(ctx), err))
 	}
 	t.machines.destroy(m)
 	if err := syncFiles(dir); err != nil {
@@ -124,8 +134,8 @@ func syncFiles(dir string) error {
 	return durable.Sync(dir)
 }
 
-// prune removes the template snapshots that have gone unused.
-func (t *templateCache) prune(ctx context.Context) error {
+// prune removes the template snapshots that have gone unused, sooner if there are more than keep.
+func (t *templateCache) prune(ctx context.Context, keep int) error {
 	entries, err := os.ReadDir(t.primary.templatesDir())
 	if err != nil {
 		return err
@@ -138,7 +148,7 @@ func (t *templateCache) prune(ctx context.Context) error {
 	}
 	slices.SortFunc(snapshots, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
 	for rank, info := range snapshots {
-		if unused := time.Since(info.ModTime()); unused > templateMaxAge || rank >= maxTemplateSnapshots && unused > templateMinAge {
+		if unused := time.Since(info.ModTime()); unused > templateMaxAge || rank >= keep && unused > templateMinAge {
 			err = errors.Join(err, t.remove(ctx, info))
 		}
 	}

@@ -35,6 +35,8 @@ const (
 	callGrace = 2 * time.Second
 	// preemptGrace is how long a delete or a fence waits for the operation in progress before it aborts it.
 	preemptGrace = 2 * time.Second
+	// outgrownGrace is the same for a disk that grows when it may not.
+	outgrownGrace = 100 * time.Millisecond
 	// overdueGrace is the same for a deadline, and closeGrace for [Node.Close].
 	overdueGrace = 10 * time.Second
 	closeGrace   = 10 * time.Second

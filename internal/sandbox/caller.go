@@ -20,6 +20,8 @@ type Caller struct {
 	// SandboxID is set if the caller presented a sandbox's token, which gives
 	// the commands and files of that sandbox and nothing else.
 	SandboxID string
+	// TokenVersion is the sandbox's when it did.
+	TokenVersion int64
 }
 
 // Has reports whether the caller holds a key with scope.

@@ -27,6 +27,9 @@ const (
 	CauseIncompatible   Cause = "memory_incompatible"
 	CauseMemoryPressure Cause = "memory_pressure"
 	CauseDrain          Cause = "drain"
+	// These stop a sandbox whose disk is growing.
+	CauseStorageQuota Cause = "storage_quota"
+	CauseDiskFull     Cause = "disk_full"
 )
 
 // PlatformFault reports whether c is a failure of brig or its host, as opposed
@@ -68,12 +71,16 @@ const (
 	EventRewound        EventType = "rewound"
 	EventEnded          EventType = "ended"
 	EventDeleted        EventType = "deleted"
+
+	EventSnapshotDamaged EventType = "snapshot_damaged"
+	EventVolumeRewound   EventType = "volume_rewound"
 )
 
 // EventTypes lists every kind of event.
 var EventTypes = []EventType{
 	EventCreated, EventUpdated, EventFrozen, EventSuspended, EventResumed,
 	EventSnapshotted, EventSnapshotFailed, EventRewound, EventEnded, EventDeleted,
+	EventSnapshotDamaged, EventVolumeRewound,
 }
 
 // Event is one entry in a sandbox's history.

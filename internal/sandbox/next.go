@@ -24,6 +24,8 @@ const (
 	StepTimeOut Step = "time_out"
 	// StepAdopt tries again to take over a machine that an earlier server left.
 	StepAdopt Step = "adopt"
+	// StepStop freezes a sandbox whose disk is growing past a budget.
+	StepStop Step = "stop"
 	// StepSync freezes or thaws a machine, as its record says.
 	StepSync Step = "sync"
 	// StepEndIfHung asks a silent guest once more, and treats more silence as its death.
@@ -71,6 +73,8 @@ type Observation struct {
 
 	// MakeRoom is [CauseDrain] or [CauseMemoryPressure] if the node wants this sandbox's machine.
 	MakeRoom Cause
+	// Outgrown is [CauseStorageQuota] or [CauseDiskFull] if the sandbox's disk has grown when it may not.
+	Outgrown Cause
 	// MayRecover is set if the node is to bring the sandbox back without waiting
 	// for a request. It is not during a drain or a crash loop.
 	MayRecover bool
@@ -148,6 +152,9 @@ func candidates(s Sandbox, seen Observation, now time.Time) []Plan {
 }
 
 func stepsWithMachine(s Sandbox, seen Observation) (steps []Plan) {
+	if seen.Outgrown != "" && s.State == Running {
+		return []Plan{{Step: StepStop, Cause: seen.Outgrown}} // Any other step may run the guest.
+	}
 	if seen.OutOfSync {
 		steps = append(steps, Plan{Step: StepSync})
 	}

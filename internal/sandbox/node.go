@@ -22,6 +22,16 @@ type NodeInfo struct {
 	// Away is set for a node of a cluster that is starting, stopped or silent.
 	Away  bool
 	Pools []PoolInfo
+	Disk  DiskInfo
+}
+
+// DiskInfo says where a node's disk has gone, in bytes.
+type DiskInfo struct {
+	Total, Free, Reserve int64
+	// Parts has what each kind of data takes, by its name.
+	Parts map[string]int64
+	// DamagedChunks counts the chunks in the snapshot store that are known to have no sound copy there.
+	DamagedChunks int
 }
 
 // PoolInfo describes the warm pool of one image at one size.

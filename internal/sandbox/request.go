@@ -24,6 +24,8 @@ type Update struct {
 	Network    *Network
 	// Labels replaces all labels.
 	Labels map[string]string
+	// RotateTokens replaces the sandbox's tokens.
+	RotateTokens bool
 }
 
 // Apply makes the change to sb.
@@ -43,6 +45,9 @@ func (u Update) Apply(sb *Sandbox, now time.Time) {
 	}
 	if u.Labels != nil {
 		sb.Labels = u.Labels
+	}
+	if u.RotateTokens {
+		sb.TokenVersion++
 	}
 }
 

@@ -120,6 +120,8 @@ type Sandbox struct {
 	Volumes   []VolumeMount     `json:"volumes,omitempty"`
 	// RequireVM keeps the sandbox and its forks on hardware virtual machines.
 	RequireVM bool `json:"require_vm,omitempty"`
+	// TokenVersion counts the rotations of the sandbox's tokens.
+	TokenVersion int64 `json:"token_version,omitempty"`
 
 	// State, Recovering and Displaced are the stored form of [Sandbox.Phase].
 	State State `json:"state"`
@@ -143,6 +145,8 @@ type Sandbox struct {
 	Recovering bool `json:"recovering,omitempty"`
 	// Displaced is why the node suspended a running sandbox for its own sake.
 	Displaced Cause `json:"displaced,omitempty"`
+	// StoppedFor is why the node froze the sandbox as its disk grew. It stays until the sandbox runs again.
+	StoppedFor Cause `json:"stopped_for,omitempty"`
 	// RebootOnResume is set if only the sandbox's files were to be suspended,
 	// but the snapshot that it was already in has its memory too.
 	RebootOnResume bool `json:"reboot_on_resume,omitempty"`

@@ -69,6 +69,14 @@ type Snapshot struct {
 	Node string `json:"node,omitempty"`
 	// OffHost is set once the content would survive the loss of its node.
 	OffHost bool `json:"off_host,omitempty"`
+	// Damaged is set if the content lacked a sound copy of some chunk when it was last checked.
+	Damaged bool `json:"damaged,omitempty"`
+}
+
+// Verification is what reading all of a snapshot found.
+type Verification struct {
+	// Repaired counts the chunks that were bad in one place and sound in another, and Lost those with no sound copy.
+	Repaired, Lost int
 }
 
 // HasLayer reports whether the content has the changed files as a layer, which any runtime can apply.
@@ -80,4 +88,19 @@ func (s Snapshot) HasMemory() bool { return !s.FilesOnly && !s.DiskOnly }
 // Restores reports whether a node with the stamp s can run memory that was stamped taken, given its build.
 func (s Stamp) Restores(taken Stamp) bool {
 	return s.Runtime == taken.Runtime && s.Format == taken.Format && s.CPU == taken.CPU
+}
+
+// SnapshotBefore returns the id of the newest snapshot in s's own past but gone, or "" if it has none. history
+// is s's snapshots, newest first. It may have some of a future that a rewind gave up, which are not in that past.
+func (s Sandbox) SnapshotBefore(gone Snapshot, history []Snapshot) string {
+	for _, generation := range []int64{s.Generation, gone.Generation} {
+		for _, snap := range history {
+			older := snap.ID != gone.ID && !snap.CreatedAt.After(gone.CreatedAt)
+			rewoundTo := s.Rewind != nil && snap.ID == s.Rewind.SnapshotID && generation == s.Generation
+			if older && (snap.Generation == generation || rewoundTo) {
+				return snap.ID
+			}
+		}
+	}
+	return ""
 }

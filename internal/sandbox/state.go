@@ -145,7 +145,7 @@ func (s *Sandbox) MarkRunning(now time.Time) {
 	if s.State != Running {
 		s.State, s.StateSince = Running, now
 	}
-	s.Ending, s.Recovering, s.Displaced, s.RebootOnResume = nil, false, "", false
+	s.Ending, s.Recovering, s.Displaced, s.StoppedFor, s.RebootOnResume = nil, false, "", "", false
 }
 
 // DeadlineOnResume returns the deadline that s has once it is resumed with

@@ -16,19 +16,56 @@ type Quota struct {
 	Sandboxes int64 `json:"sandboxes,omitempty"`
 	CPUs      int64 `json:"cpus,omitempty"`
 	MemoryMiB int64 `json:"memory_mib,omitempty"`
-	// StorageMiB bounds [Holdings.StorageMiB].
+	// StorageMiB bounds [Storage.MiB].
 	StorageMiB int64 `json:"storage_mib,omitempty"`
 	// RequestsPerSecond replaces the server's rate limit.
 	RequestsPerSecond int64 `json:"requests_per_second,omitempty"`
 }
 
+// Check fails with quota_exceeded if one more machine of a size, on top of held, would pass q.
+func (q Quota) Check(held Holdings, size Resources) error {
+	for _, bound := range []struct {
+		what               string
+		held, asked, limit int64
+	}{
+		{"sandboxes", held.Sandboxes, 1, q.Sandboxes},
+		{"CPUs", held.CPUs, int64(size.CPUs), q.CPUs},
+		{"MiB of memory", held.MemoryMiB, int64(size.MemoryMiB), q.MemoryMiB},
+	} {
+		if bound.limit > 0 && bound.held+bound.asked > bound.limit {
+			return Errorf(CodeQuotaExceeded, "the team uses %d of its %d %s, and %d more were asked for",
+				bound.held, bound.limit, bound.what, bound.asked).
+				WithHint("Delete or suspend a sandbox, or ask an admin for a larger quota.")
+		}
+	}
+	return nil
+}
+
 // Holdings is what a team has now, in the terms of its quota.
 type Holdings struct {
 	Sandboxes, CPUs, MemoryMiB int64
-	// StorageMiB is the sizes of the team's volumes, template layers and
-	// checkpoints, and of each sandbox's largest other snapshot.
-	StorageMiB int64
+	Storage                    Storage
 }
+
+// Storage is what counts against a team's storage quota, in bytes, before compression and sharing.
+type Storage struct {
+	// Sandboxes is what running and frozen sandboxes have written to their disks, and Machines that of warm pools and builds.
+	Sandboxes, Machines int64
+	// Snapshots is the checkpoints of sandboxes and volumes, and each sandbox's largest other snapshot.
+	Snapshots int64
+	// Volumes counts each at its quota.
+	Volumes int64
+	// Templates is the layers of the team's images, and BuildCache those of its other uploads, pulls and steps.
+	Templates, BuildCache int64
+}
+
+// Total sums s.
+func (s Storage) Total() int64 {
+	return s.Sandboxes + s.Machines + s.Snapshots + s.Volumes + s.Templates + s.BuildCache
+}
+
+// MiB is the total, rounded up.
+func (s Storage) MiB() int64 { return (s.Total() + 1<<20 - 1) >> 20 }
 
 // Consumption is what a team's sandboxes have been given since the team was made.
 type Consumption struct {
@@ -99,4 +136,10 @@ type Lease struct {
 	ID, Team  string
 	TTL       time.Duration
 	ExpiresAt time.Time
+}
+
+// StorageExceeded reports that a team's storage quota has no room for a request.
+func StorageExceeded(usedMiB, quotaMiB int64) *Error {
+	return Errorf(CodeQuotaExceeded, "the team stores %d of its %d MiB, which leaves no room for this", usedMiB, quotaMiB).
+		WithHint("Delete checkpoints, sandboxes, volumes or templates, or ask an admin for a larger quota. `brig df` shows what the team stores.")
 }

@@ -162,7 +162,7 @@ func (h *host) permit() func() error {
 }
 
 func (s *server) keepVolumes() volume.Attacher {
-	s.cluster.member.Volumes = &volume.Keeper{Node: s.nodeID(), Store: s.volumes, Catalog: s.catalog, Shared: s.cluster.shared}
+	s.cluster.member.Volumes = s.volumes
 	return s.cluster.member.VolumeServer
 }
 

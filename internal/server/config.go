@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"io"
 	"log/slog"
 	"net"
@@ -10,6 +11,9 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/driver/runtimes"
 	"github.com/brig-sandbox/brig/internal/lib/debian"
 	"github.com/brig-sandbox/brig/internal/lib/units"
@@ -44,14 +48,17 @@ type Config struct {
 	AdmissionWait units.Duration
 	RateLimit     int64
 
+	RequestMemory, DiskReserve units.Size
+
 	DefaultCPUs                int
 	DefaultMemory, DefaultDisk units.Size
 	IdleTimeout, HangTimeout   units.Duration
 
-	Store                               snapshot.Config
-	SnapshotInterval, SnapshotRetention units.Duration
-	StallBudget                         float64
-	SnapshotCache                       units.Size
+	Store                                 snapshot.Config
+	SnapshotInterval, SnapshotRetention   units.Duration
+	StallBudget                           float64
+	SnapshotCache                         units.Size
+	ScrubInterval, VolumeSnapshotInterval units.Duration
 }
 
 // BindData defines the flags that find the data directory.
@@ -90,6 +97,8 @@ func (c *Config) Bind(flags *pflag.FlagSet) {
 	c.AdmissionWait = units.Duration(10 * time.Second)
 	flags.Var(&c.AdmissionWait, "admission-wait", "how long a request waits for room on a full host; 0 refuses at once")
 	flags.Int64Var(&c.RateLimit, "rate-limit", 2000, "requests a second for a team whose quota names no rate; 0 is no limit")
+	flags.Var(&c.RequestMemory, "request-memory", "memory that open requests may hold together (default 256MiB, or 1/128 of the host's if that is more)")
+	flags.Var(&c.DiskReserve, "disk-reserve", "disk that no one team may use up (default a tenth of the disk, from 512MiB to 4GiB)")
 
 	c.DefaultMemory, c.DefaultDisk = 512<<20, 10<<30
 	flags.IntVar(&c.DefaultCPUs, "default-cpus", 2, "CPUs of a sandbox whose request and template name none")
@@ -106,6 +115,9 @@ func (c *Config) Bind(flags *pflag.FlagSet) {
 	flags.Var(&c.SnapshotRetention, "snapshot-retention", "how long rolling snapshots are kept")
 	flags.Float64Var(&c.StallBudget, "snapshot-stall-budget", 0.01, "share of its time that a sandbox may stand still for rolling snapshots")
 	flags.Var(&c.SnapshotCache, "snapshot-cache", "disk for snapshots kept unpacked, which resume faster")
+	c.ScrubInterval, c.VolumeSnapshotInterval = units.Duration(7*24*time.Hour), units.Duration(5*time.Minute)
+	flags.Var(&c.ScrubInterval, "scrub-interval", "time in which all of the snapshot store is read to find damage; 0 is never")
+	flags.Var(&c.VolumeSnapshotInterval, "volume-snapshot-interval", "least time between snapshots of a changed volume, where the store has a bucket; 0 turns them off")
 }
 
 // rule is a condition on a setting, and what to say of the setting if it is not met.
@@ -119,6 +131,8 @@ func (c *Config) check() error {
 		{c.LogFormat == "text" || c.LogFormat == "json", "log-format", "must be text or json"},
 		{c.PoolSize >= 0, "pool-size", "must be 0 or more"},
 		{c.RateLimit >= 0, "rate-limit", "must be 0 or more"},
+		{c.RequestMemory == 0 || c.RequestMemory >= 16<<20, "request-memory", "must be 16MiB or more"},
+		{c.DiskReserve == 0 || c.DiskReserve >= 2*budget.CatalogRoom, "disk-reserve", "must be 64MiB or more"},
 		{c.MaxSandboxes > 0, "max-sandboxes", "must be 1 or more"},
 		{c.Overcommit >= 1 && c.Overcommit <= 1000, "overcommit", "must be from 1 to 1000"},
 		{c.DefaultCPUs > 0, "default-cpus", "must be 1 or more"},
@@ -152,4 +166,11 @@ func (c *Config) Logger(w io.Writer) *slog.Logger {
 
 func (c *Config) defaultResources() sandbox.Resources {
 	return sandbox.Resources{CPUs: c.DefaultCPUs, MemoryMiB: c.DefaultMemory.MiB(), DiskMiB: c.DefaultDisk.MiB()}
+}
+
+// requestMemory returns the bytes that open requests may hold.
+func (c *Config) requestMemory() (int64, error) {
+	var host unix.Sysinfo_t
+	err := unix.Sysinfo(&host)
+	return cmp.Or(int64(c.RequestMemory), max(int64(host.Totalram)*int64(host.Unit)/128, 256<<20)), err
 }

@@ -33,6 +33,24 @@ const (
 
 func (c *Config) path(name string) string { return filepath.Join(c.DataDir, name) }
 
+// folders names the parts of the data directory that `brig df` shows, beside those that a node knows by itself.
+func (c *Config) folders() map[string][]string {
+	runtime := func(folder string) (paths []string) {
+		for _, name := range runtimes.Names {
+			paths = append(paths, filepath.Join(c.path(runtimesDir), name, folder))
+		}
+		return paths
+	}
+	return map[string][]string{
+		"snapshots": {c.path(snapshotsDir)},
+		"volumes":   {c.path(volumesDir)},
+		"layers":    {c.path("layers")},
+		"roots":     {c.path("roots")},
+		"catalog":   {c.path(catalogFile), c.path(catalogFile + "-wal")},
+		"runtimes":  append(runtime("builds"), runtime("assets")...),
+	}
+}
+
 // isDataDir reports whether a server, alone or as a cluster's node, has used the data directory.
 func (c *Config) isDataDir() bool {
 	return slices.ContainsFunc([]string{catalogFile, memberFile}, func(name string) bool {

@@ -44,6 +44,7 @@ func newHTTPServer(ctx context.Context, handler http.Handler) *http.Server {
 // belong to their sandboxes, and clients attach again.
 func (s *server) serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
 	web := newHTTPServer(ctx, handler)
+	s.memory.Govern(web)
 	failed := make(chan error, 1)
 	go func() { failed <- web.Serve(listener) }()
 	slog.Info("serving", "address", listener.Addr().String(), "version", version.Version, "data_dir", s.config.DataDir)

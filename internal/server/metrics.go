@@ -20,6 +20,34 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
+// storageTimeout bounds the reading of all teams' storage for one scrape.
+const storageTimeout = 5 * time.Second
+
+var (
+	requestMemory = prometheus.NewDesc("brig_team_request_memory_bytes", "The memory that a team's open requests hold in this process.", []string{"team"}, nil)
+	teamStorage   = prometheus.NewDesc("brig_team_storage_bytes", "What counts against a team's storage quota.", []string{"team", "part"}, nil)
+	diskUsed      = prometheus.NewDesc("brig_node_disk_used_bytes", "What a kind of data takes on the node's disk.", []string{"node", "part"}, nil)
+)
+
+// collectStorage leaves out what the catalog does not answer for, so that an outage hides no other metric.
+func (s *server) collectStorage(out chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), storageTimeout)
+	defer cancel()
+	teams, _ := s.catalog.Teams(ctx)
+	for _, team := range teams {
+		stored, err := s.catalog.Storage(ctx, team.ID)
+		if err != nil {
+			return
+		}
+		for part, bytes := range map[string]int64{
+			"sandboxes": stored.Sandboxes, "machines": stored.Machines, "snapshots": stored.Snapshots,
+			"volumes": stored.Volumes, "templates": stored.Templates, "build_cache": stored.BuildCache,
+		} {
+			out <- prometheus.MustNewConstMetric(teamStorage, prometheus.GaugeValue, float64(bytes), team.ID, part)
+		}
+	}
+}
+
 // metricsHandler serves Prometheus, to admins.
 func (s *server) metricsHandler() http.Handler {
 	state := prometheus.NewRegistry()
@@ -29,6 +57,10 @@ func (s *server) metricsHandler() http.Handler {
 			collectNode(node, out)
 		}
 		collectCluster(nodes, out)
+		for team, bytes := range s.memory.Held() {
+			out <- prometheus.MustNewConstMetric(requestMemory, prometheus.GaugeValue, float64(bytes), team)
+		}
+		s.collectStorage(out)
 	}))
 	return native.GuardAdmin(s.service, promhttp.HandlerFor(prometheus.Gatherers{prometheus.DefaultGatherer, state}, promhttp.HandlerOpts{}))
 }
@@ -53,9 +85,16 @@ func collectNode(node sandbox.NodeInfo, out chan<- prometheus.Metric) {
 		{"warm_machines", "Machines ready in the warm pools.", ready},
 		{"warm_machines_wanted", "Machines that the warm pools aim to hold.", target},
 		{"draining", "1 while the node is drained.", draining},
+		{"disk_bytes", "The size of the node's disk.", int(node.Disk.Total)},
+		{"disk_free_bytes", "What is left of it.", int(node.Disk.Free)},
+		{"disk_reserve_bytes", "The part of it that no one team may use up.", int(node.Disk.Reserve)},
+		{"damaged_chunks", "Chunks in the snapshot store that are known to have no sound copy.", node.Disk.DamagedChunks},
 	} {
 		description := prometheus.NewDesc("brig_node_"+gauge.name, gauge.help, nil, prometheus.Labels{"node": node.ID})
 		out <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, float64(gauge.value))
+	}
+	for part, bytes := range node.Disk.Parts {
+		out <- prometheus.MustNewConstMetric(diskUsed, prometheus.GaugeValue, float64(bytes), node.ID, part)
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/control"
 	"github.com/brig-sandbox/brig/internal/control/secrets"
 	"github.com/brig-sandbox/brig/internal/lib/textfile"
@@ -146,6 +147,11 @@ func (c *NetworkConfig) ceilingPolicy() sandbox.Egress {
 // openNetwork makes the dialer and the gateway, and what control needs of them.
 func (s *server) openNetwork(listener net.Listener) error {
 	c, port := &s.config.Network, listener.Addr().(*net.TCPAddr).Port
+	memory, err := s.config.requestMemory()
+	if err != nil {
+		return err
+	}
+	s.memory = budget.NewMemory(memory)
 	c.dialer.Permit = s.permit()
 	s.dialer = egress.NewDialer(c.dialer)
 	s.dialer.CloseAPIPort(port)
@@ -156,7 +162,7 @@ func (s *server) openNetwork(listener net.Listener) error {
 	s.network = control.NetworkConfig{Secrets: vault, PortOrigin: c.portOrigin(port), PrivatePorts: c.privatePorts}
 	if s.config.Cluster.runsNode() {
 		s.gateway, err = egress.NewGateway(egress.Config{
-			Dialer: s.dialer, Authority: s.authority, Secrets: vault, Ceiling: c.ceilingPolicy(), Log: slog.Default(),
+			Dialer: s.dialer, Authority: s.authority, Secrets: vault, Memory: s.memory, Ceiling: c.ceilingPolicy(), Log: slog.Default(),
 		})
 	}
 	return err

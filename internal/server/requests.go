@@ -51,7 +51,7 @@ func (s *server) instrument(next http.Handler) http.Handler {
 			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(finalWriteTimeout))
 		})
 		defer stop()
-		answer.CaptureMetrics(limitStalls(w), func(w http.ResponseWriter) { next.ServeHTTP(w, r.WithContext(ctx)) })
+		answer.CaptureMetrics(limitStalls(ctx, w), func(w http.ResponseWriter) { next.ServeHTTP(w, r.WithContext(ctx)) })
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/control"
 	"github.com/brig-sandbox/brig/internal/control/webhook"
 	"github.com/brig-sandbox/brig/internal/driver"
@@ -32,10 +33,12 @@ type server struct {
 	host
 	// shuttingDown is set if it runs only to suspend the sandboxes.
 	shuttingDown bool
+	memory       *budget.Memory
 	dialer       *egress.Dialer
 	gateway      *egress.Gateway
 	network      control.NetworkConfig
-	volumes      *volume.Store
+	disk         *budget.Disk
+	volumes      *volume.Keeper
 	node         *node.Node
 	builder      *build.Builder
 	service      *control.Service
@@ -65,6 +68,7 @@ func Serve(ctx context.Context, config *Config, progress io.Writer) (err error) 
 		return fmt.Errorf("%w: choose another address with --listen", err)
 	}
 	defer listener.Close()
+	listener = new(budget.Lobby).Listener(listener)
 
 	if config.Cluster.runsControl() {
 		if listener, err = config.Network.secure(listener); err != nil {
@@ -97,6 +101,7 @@ func (s *server) runNode(ctx context.Context, progress io.Writer) error {
 	if err := s.openTemplates(ctx, progress); err != nil {
 		return err
 	}
+	s.snapshotVolumes(ctx)
 	if s.config.Cluster.enabled() {
 		s.servePeers(ctx)
 	}
@@ -146,7 +151,7 @@ func (s *server) runControl(ctx context.Context) (err error) {
 func (s *server) localNode() local.Node { return local.Node{Node: s.node, Gateway: s.gateway} }
 
 func (s *server) localVolumes() local.Volumes {
-	return local.Volumes{Node: s.nodeID(), Store: s.volumes, Catalog: s.catalog}
+	return local.Volumes{Keeper: s.volumes}
 }
 
 // localParts gives control this host.
@@ -155,37 +160,57 @@ func (s *server) localParts() control.Config {
 		Node: s.localNode(), Volumes: s.localVolumes(), Templates: s.templates.Index,
 		Builder: local.Builder{Builder: s.builder, Templates: s.templates, Node: s.node},
 		Transfer: local.Transfer{
-			Service: &transfer.Service{Catalog: s.catalog, Templates: s.templates, Store: s.snapshots, Host: s.node}, Node: s.node,
+			Service: &transfer.Service{Catalog: s.catalog, Templates: s.templates, Store: s.snapshots, Host: s.node, Disk: s.disk}, Node: s.node,
 		},
 	}
 }
 
 // lead does work in the background, in one of the processes that share the catalog, until the server is closed.
 func (s *server) lead(ctx context.Context, job string, work func(context.Context)) {
+	s.spawn(ctx, func(ctx context.Context) { s.catalog.Lead(ctx, job, work) })
+}
+
+// spawn does work in the background until the server is closed.
+func (s *server) spawn(ctx context.Context, work func(context.Context)) {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
-	running.Go(func() { s.catalog.Lead(ctx, job, work) })
+	running.Go(func() { work(ctx) })
 	s.addFunc(running.Wait)
 	s.addFunc(cancel)
 }
 
-func (s *server) openVolumes(ctx context.Context) (err error) {
-	if s.volumes, err = volume.NewStore(s.config.path(volumesDir)); err != nil {
+func (s *server) openVolumes(ctx context.Context) error {
+	if err := s.openSnapshots(ctx); err != nil {
 		return err
 	}
-	s.addFunc(s.volumes.Close)
+	store, err := volume.NewStore(s.config.path(volumesDir))
+	if err != nil {
+		return err
+	}
+	s.addFunc(store.Close)
+	s.disk = new(budget.Disk)
+	store.Disk = s.disk
+	s.volumes = &volume.Keeper{Node: s.nodeID(), Store: store, Catalog: s.catalog, Objects: s.snapshots, Shared: s.cluster.shared}
+	// In this order, so that a volume that is rewound meanwhile is not swept.
 	keep, err := s.catalog.VolumesOnNode(ctx, s.nodeID())
 	if err != nil {
 		return err
 	}
-	return s.volumes.Sweep(keep)
+	if err := s.volumes.DropTaken(ctx); err != nil {
+		return err
+	}
+	return store.Sweep(keep)
+}
+
+// snapshotVolumes starts the schedule. A snapshot on the volume's own disk would guard against nothing, so it needs a bucket.
+func (s *server) snapshotVolumes(ctx context.Context) {
+	if s.snapshots.OffHost() {
+		s.spawn(ctx, func(ctx context.Context) { s.volumes.RunSchedule(ctx, time.Duration(s.config.VolumeSnapshotInterval)) })
+	}
 }
 
 func (s *server) startNode(ctx context.Context) error {
 	c := s.config
-	if err := s.openSnapshots(ctx); err != nil {
-		return err
-	}
 	attacher := volume.Attacher(s.localVolumes().Server)
 	if c.Cluster.enabled() {
 		attacher = s.keepVolumes()
@@ -197,6 +222,7 @@ func (s *server) startNode(ctx context.Context) error {
 	s.node, err = node.Start(ctx, node.Config{
 		ID: s.nodeID(), Catalog: s.catalog, Images: s.templates, Store: s.snapshots, Links: links, Gateway: s.attachGateway, Log: slog.Default(),
 		Shared: s.cluster.shared, Permit: s.permit(), Attachments: []node.Attachment{attacher.Attach},
+		Disk: s.disk, DiskReserve: int64(c.DiskReserve), DataDir: c.DataDir, Folders: c.folders(),
 		Runtime: s.runtime, Drained: s.shuttingDown,
 		OpenDriver: func(name string) (driver.Driver, error) {
 			return runtimes.Open(name, c.DriverConfig(name), c.RuntimeOptions())
@@ -207,7 +233,7 @@ func (s *server) startNode(ctx context.Context) error {
 		StatusTimeout:    time.Duration(c.HangTimeout) / 4,
 		Snapshots: node.SnapshotPolicy{
 			Interval: time.Duration(c.SnapshotInterval), Retention: time.Duration(c.SnapshotRetention),
-			StallBudget: c.StallBudget, CacheBytes: int64(c.SnapshotCache),
+			StallBudget: c.StallBudget, CacheBytes: int64(c.SnapshotCache), ScrubPeriod: time.Duration(c.ScrubInterval),
 		},
 	})
 	if err != nil {

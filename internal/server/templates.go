@@ -29,7 +29,7 @@ func (s *server) openTemplates(ctx context.Context, progress io.Writer) error {
 
 func (s *server) openBuilder(ctx context.Context) (err error) {
 	s.builder, err = build.Open(ctx, build.Config{
-		Catalog: s.catalog, Store: s.templates, Host: buildHost{s.node}, Node: s.nodeID(), Transport: s.dialer.Transport(), Log: slog.Default(),
+		Catalog: s.catalog, Store: s.templates, Host: buildHost{s.node}, Disk: s.disk, Node: s.nodeID(), Transport: s.dialer.Transport(), Log: slog.Default(),
 		DefaultResources: s.config.defaultResources(), BasePool: s.config.PoolSize, DebianImage: s.config.DebianImage,
 	})
 	if err == nil {
@@ -69,8 +69,8 @@ func (h *host) installFromImage(ctx context.Context, recipe builtin.Recipe, prog
 // buildHost gives the builder its machines.
 type buildHost struct{ *node.Node }
 
-func (h buildHost) Scratch(ctx context.Context, team, image string, size sandbox.Resources, policy sandbox.Network) (build.Machine, error) {
-	machine, err := h.Node.Scratch(ctx, node.ScratchSpec{Team: team, Image: image, Resources: size, Network: policy})
+func (h buildHost) Scratch(ctx context.Context, team, image string, size sandbox.Resources, policy sandbox.Network, stop func(error)) (build.Machine, error) {
+	machine, err := h.Node.Scratch(ctx, node.ScratchSpec{Team: team, Image: image, Resources: size, Network: policy, Stop: stop})
 	if err != nil {
 		return nil, err
 	}

@@ -46,7 +46,7 @@ func (s *Store) Collect(ctx context.Context, grace time.Duration) (int64, error)
 	}
 	defer unlock()
 	now := time.Now()
-	if err := s.catalog.ExpireLayerCache(ctx, "", now.Add(-cacheRetention)); err != nil {
+	if err := s.catalog.ExpireLayerCache(ctx, now.Add(-cacheRetention)); err != nil {
 		return 0, err
 	}
 	if err := s.catalog.ExpireBuilds(ctx, now.Add(-buildRetention)); err != nil {

@@ -39,7 +39,7 @@ func openStore(t *testing.T) *Store {
 func putImage(t *testing.T, s *Store, files ...string) (sandbox.Image, sandbox.Root) {
 	var layers []sandbox.Layer
 	for _, file := range files {
-		layers = append(layers, must(s.layers.Import(bytes.NewReader(tartest.Tar(tartest.File(file, "x"))))))
+		layers = append(layers, must(s.layers.Import(t.Context(), bytes.NewReader(tartest.Tar(tartest.File(file, "x"))))))
 	}
 	image := must(s.PutImage(t.Context(), layers, sandbox.ImageConfig{}))
 	return image, must(s.Root(t.Context(), image.Digest))
@@ -105,7 +105,7 @@ func TestCollectKeepsWhatIsInUse(t *testing.T) {
 
 	release()
 	check(t, s.catalog.DeleteTemplate(ctx, "t1"))
-	check(t, s.catalog.ExpireLayerCache(ctx, "ours", time.Now()))
+	check(t, s.catalog.ExpireLayerCache(ctx, time.Now()))
 	must(s.Collect(ctx, 0))
 	if files := must(filepath.Glob(filepath.Join(s.config.DataDir, "[lr]*", "*"))); len(files) != 3 || !s.layers.Has(used.Layers...) || !hasRoot(usedRoot) {
 		t.Errorf("want the sandbox's two layers and root, got %v", files)

@@ -51,7 +51,7 @@ func Start(t testing.TB, options ...func(*control.Config)) *Env {
 		return sandbox.Tag{Name: sandbox.DefaultTag, Image: base.Digest}, nil
 	}
 	builder, err := build.Open(ctx, build.Config{
-		Catalog: host.Catalog, Store: templates, Host: buildHost{host.Node}, Node: host.Config.ID,
+		Catalog: host.Catalog, Store: templates, Host: buildHost{host.Node}, Disk: host.Config.Disk, Node: host.Config.ID,
 		Transport: offline{}, Log: host.Config.Log, DefaultResources: nodetest.Resources,
 	})
 	check(t, err)
@@ -59,13 +59,13 @@ func Start(t testing.TB, options ...func(*control.Config)) *Env {
 	vault, err := secrets.Open(host.Catalog, filepath.Join(dir, "secrets.key"))
 	check(t, err)
 
-	e := &Env{t: t, Node: host, Disks: new(Volumes)}
+	e := &Env{t: t, Node: host, Disks: &Volumes{catalog: host.Catalog}}
 	e.Config = control.Config{
 		Catalog: host.Catalog, Node: local.Node{Node: host.Node}, Volumes: e.Disks,
 		Templates: template.NewIndex(host.Catalog, builtin),
 		Builder:   local.Builder{Builder: builder, Templates: templates, Node: host.Node},
 		Transfer: local.Transfer{
-			Service: &transfer.Service{Catalog: host.Catalog, Templates: templates, Store: host.Store.Store, Host: host.Node},
+			Service: &transfer.Service{Catalog: host.Catalog, Templates: templates, Store: host.Store.Store, Host: host.Node, Disk: host.Config.Disk},
 			Node:    host.Node,
 		},
 		Network:  control.NetworkConfig{Secrets: vault, PortOrigin: url.URL{Scheme: "https", Host: "ports.test"}},
@@ -96,8 +96,8 @@ func (e *Env) Displace(id string) {
 
 type buildHost struct{ *node.Node }
 
-func (h buildHost) Scratch(ctx context.Context, team, image string, size sandbox.Resources, policy sandbox.Network) (build.Machine, error) {
-	machine, err := h.Node.Scratch(ctx, node.ScratchSpec{Team: team, Image: image, Resources: size, Network: policy})
+func (h buildHost) Scratch(ctx context.Context, team, image string, size sandbox.Resources, policy sandbox.Network, stop func(error)) (build.Machine, error) {
+	machine, err := h.Node.Scratch(ctx, node.ScratchSpec{Team: team, Image: image, Resources: size, Network: policy, Stop: stop})
 	if err != nil {
 		return nil, err
 	}

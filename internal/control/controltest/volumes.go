@@ -4,14 +4,18 @@ import (
 	"context"
 	"maps"
 	"sync"
+	"time"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/store/catalog"
 	"github.com/brig-sandbox/brig/internal/store/volume"
 )
 
 // Volumes is a [control.Volumes] that keeps no files. The real store gives
 // them to the sandboxes' user, which takes root.
 type Volumes struct {
+	catalog *catalog.Catalog
+
 	mu     sync.Mutex
 	quotas map[string]int64 // guarded by mu
 }
@@ -42,6 +46,22 @@ func (s *Volumes) set(id string, quotaMiB int64) {
 func (s *Volumes) Create(_ context.Context, id string) (string, error) {
 	s.set(id, 0)
 	return "node", nil
+}
+
+// CreateFrom implements [control.Volumes].
+func (s *Volumes) CreateFrom(ctx context.Context, id string, _ sandbox.VolumeSnapshot) (string, error) {
+	return s.Create(ctx, id)
+}
+
+// SnapshotBytes is the size of each snapshot that [Volumes.Snapshot] takes.
+const SnapshotBytes = 3 << 20
+
+// Snapshot implements [control.Volumes].
+func (s *Volumes) Snapshot(ctx context.Context, v sandbox.Volume) (sandbox.VolumeSnapshot, error) {
+	snap := sandbox.VolumeSnapshot{
+		ID: sandbox.NewID("vs"), Team: v.Team, VolumeID: v.ID, Kind: sandbox.SnapshotCheckpoint, UsedBytes: SnapshotBytes, CreatedAt: time.Now(),
+	}
+	return snap, s.catalog.InsertVolumeSnapshot(ctx, v, snap)
 }
 
 // Open implements [control.Volumes].

@@ -48,6 +48,7 @@ type Machine struct {
 	files  map[string][]byte
 	memory memory
 	usage  driver.Usage
+	disk   int64
 	ending sandbox.Ending
 	// frozen is the driver's doing, and stopped a test's.
 	frozen, stopped bool
@@ -80,6 +81,16 @@ func (m *Machine) Continue() { m.update(func() { m.stopped = false }) }
 
 // SetUsage sets what the machine costs its host.
 func (m *Machine) SetUsage(usage driver.Usage) { m.update(func() { m.usage = usage }) }
+
+// SetDiskBytes sets what DiskBytes reads.
+func (m *Machine) SetDiskBytes(bytes int64) { m.update(func() { m.disk = bytes }) }
+
+// DiskBytes implements [driver.Machine].
+func (m *Machine) DiskBytes() (int64, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.disk, nil
+}
 
 // Frozen reports whether the driver has frozen the machine.
 func (m *Machine) Frozen() bool {

@@ -240,7 +240,7 @@ func duplicate(f *os.File) (*os.File, error) {
 
 // unnamedFile makes a file in dir that goes when its last descriptor does.
 func unnamedFile(dir string) (*os.File, error) {
-	f, err := os.Create(filepath.Join(dir, "overlay"))
+	f, err := os.Create(filepath.Join(dir, overlayFile))
 	if err != nil {
 		return nil, err
 	}

@@ -40,6 +40,8 @@ type machine struct {
 	handle handle
 	dir    string
 	group  *cgroup.Group
+	// overlay is the path of the sentry's descriptor for overlayFile, once that has been found.
+	overlay atomic.Pointer[string]
 
 	// watched is set, before the machine is shared, once something will close done.
 	watched   bool

@@ -269,6 +269,13 @@ func (m *machine) Usage() (driver.Usage, error) {
 	return driver.Usage{CPU: usage.CPU, MemoryBytes: usage.MemoryBytes}, err
 }
 
+// DiskBytes also counts the blocks that the disk shares with its snapshots.
+func (m *machine) DiskBytes() (int64, error) {
+	var stat unix.Stat_t
+	err := unix.Stat(m.file(diskFile), &stat)
+	return stat.Blocks * 512, err
+}
+
 func (m *machine) Done() <-chan struct{} { return m.alive.Done() }
 
 func (m *machine) Ending() sandbox.Ending { return m.ending }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/edge/httpx"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -25,9 +26,12 @@ const (
 func readJSON(w http.ResponseWriter, r *request, v any) error {
 	conn := http.NewResponseController(w)
 	_ = conn.SetReadDeadline(time.Now().Add(jsonBodyTimeout))
+	httpx.BufferBody(r.Request)
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxJSONBody))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return sandbox.Errorf(sandbox.CodeTooLarge, "the request's body is larger than %d bytes", maxJSONBody)
+	} else if sandbox.CodeOf(err) == sandbox.CodeRateLimited {
+		return err
 	} else if err != nil {
 		return invalid("the request's body broke off: %v", err)
 	}

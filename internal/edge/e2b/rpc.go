@@ -11,6 +11,8 @@ import (
 
 	"github.com/brig-sandbox/brig/api/envd/filesystempb/filesystempbconnect"
 	"github.com/brig-sandbox/brig/api/envd/processpb/processpbconnect"
+	"github.com/brig-sandbox/brig/internal/budget"
+	"github.com/brig-sandbox/brig/internal/edge/httpx"
 	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
@@ -58,6 +60,15 @@ func (e *edge) serveRPC(w http.ResponseWriter, r *request) error {
 	if seconds, err := strconv.ParseUint(r.Header.Get("Keepalive-Ping-Interval"), 10, 16); err == nil && seconds > 0 {
 		call.keepalive = time.Duration(seconds) * time.Second
 	}
+	// The size of a compressed message is known only once it is in memory.
+	for _, name := range []string{"Content-Encoding", "Connect-Content-Encoding", "Grpc-Encoding"} {
+		if encoding := r.Header.Get(name); encoding != "" && encoding != "identity" {
+			if err := budget.Reserve(r.Context(), 2*maxRPCMessage); err != nil {
+				return err
+			}
+		}
+	}
+	httpx.BufferBody(r.Request)
 	e.rpc.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), rpcCallKey{}, call)))
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -34,4 +35,18 @@ func (u upload) Read(p []byte) (int, error) {
 	}
 	_ = u.conn.SetReadDeadline(time.Time{})
 	return n, err
+}
+
+// jsonExpansion is about the memory that a byte of JSON takes, read, checked and decoded.
+const jsonExpansion = 8
+
+// BufferBody makes r's body reserve memory as it is read, for a handler that decodes it whole.
+// A read that finds none fails with rate_limited.
+func BufferBody(r *http.Request) *budget.Reader {
+	body := budget.NewReader(r.Context(), r.Body, jsonExpansion)
+	r.Body = struct {
+		io.Reader
+		io.Closer
+	}{body, r.Body}
+	return body
 }

@@ -96,13 +96,13 @@ func (in *ingress) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		in.api.ServeHTTP(w, r)
 		return
 	}
-	visit, err := in.service.BeginVisit(r.Context(), t.id, t.port, presentedTokens(r, t))
+	ctx, visit, err := in.service.BeginVisit(r.Context(), t.id, t.port, presentedTokens(r, t))
 	if err != nil {
 		t.fail(w, err)
 		return
 	}
 	defer visit.End()
-	if in.signIn(w, r, t) {
+	if signIn(w, r, t, visit) {
 		return
 	}
 	proxy := httputil.ReverseProxy{
@@ -116,7 +116,7 @@ func (in *ingress) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			t.fail(w, err)
 		},
 	}
-	relay.ServeProxy(&proxy, w, r.WithContext(context.WithValue(r.Context(), visitKey{}, visit)))
+	relay.ServeProxy(&proxy, w, r.WithContext(context.WithValue(ctx, visitKey{}, visit)))
 }
 
 func (t target) rewrite(pr *httputil.ProxyRequest, visit *control.Visit) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
+	"github.com/brig-sandbox/brig/internal/control"
 	"github.com/brig-sandbox/brig/internal/edge/httpx"
 )
 
@@ -46,10 +47,10 @@ func isNavigation(r *http.Request) bool {
 
 // signIn moves a token from a browser's address bar into a cookie, where the
 // guest's page can't read it. It reports whether it has answered.
-func (in *ingress) signIn(w http.ResponseWriter, r *http.Request, t target) bool {
+func signIn(w http.ResponseWriter, r *http.Request, t target, visit *control.Visit) bool {
 	token := r.URL.Query().Get(v1.PortTokenParameter)
 	if !t.ownOrigin || r.Method != http.MethodGet || !strings.Contains(r.Header.Get("Accept"), "text/html") ||
-		!in.service.IsPortToken(t.id, token) {
+		!visit.IsPortToken(token) {
 		return false
 	}
 	http.SetCookie(w, &http.Cookie{Name: tokenCookie, Value: token, Path: "/", HttpOnly: true, Secure: httpx.OverTLS(r), SameSite: http.SameSiteLaxMode})

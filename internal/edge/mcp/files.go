@@ -16,6 +16,7 @@ import (
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/client"
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/lib/units"
 )
 
@@ -23,6 +24,8 @@ const (
 	// maxImage is the size whose base64 is 5 MB, the most that models commonly take.
 	maxImage  = 3_750_000
 	maxEdited = 16 << 20
+	// copiesOfFile is how many times a file is in memory while it is edited.
+	copiesOfFile = 4
 )
 
 // imageTypes are those that models can look at.
@@ -47,7 +50,7 @@ func readPart(ctx context.Context, files client.Files, path string, offset, limi
 		return nil, err
 	}
 	defer file.Close()
-	return io.ReadAll(file)
+	return io.ReadAll(budget.NewReader(ctx, file, copiesOfFile))
 }
 
 func (t tools) readFile(ctx context.Context, in struct {

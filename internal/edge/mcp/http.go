@@ -9,6 +9,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/brig-sandbox/brig/client"
+	"github.com/brig-sandbox/brig/internal/edge/httpx"
 )
 
 // Path is where a server serves MCP.
@@ -18,7 +19,7 @@ const Path = "/mcp"
 // the native API's handler, with each request's own credential. It keeps no
 // sessions, so it needs no care across restarts and replicas.
 func New(api http.Handler) http.Handler {
-	return sdk.NewStreamableHTTPHandler(func(r *http.Request) *sdk.Server {
+	handler := sdk.NewStreamableHTTPHandler(func(r *http.Request) *sdk.Server {
 		c, err := client.New(r.Host, "", client.WithHTTPClient(&http.Client{Transport: inProcess{api, r}}))
 		if err != nil {
 			return nil
@@ -28,6 +29,10 @@ func New(api http.Handler) http.Handler {
 		Stateless: true, PropagateRequestCancellation: true,
 		// DNS rebinding gains nothing without a credential, and the check would refuse every proxy on this host.
 		DisableLocalhostProtection: true,
+	})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		httpx.BufferBody(r)
+		handler.ServeHTTP(w, r)
 	})
 }
 

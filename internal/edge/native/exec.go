@@ -4,9 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"net/http"
 	"unicode/utf8"
 
+	"github.com/danielgtaylor/huma/v2"
+
 	v1 "github.com/brig-sandbox/brig/api/v1"
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/edge/transcript"
 	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -15,15 +19,24 @@ import (
 func (a *api) execRoutes() {
 	const outlives = "The command runs on if the connection ends. "
 	const whole = "The stream is whole only if it ends with an exit event: otherwise attach again at the last cursor."
-	route(a, op("exec", "POST /sandboxes/{sandbox}/exec", "Run a command to its end",
-		describe(outlives+"A command that fails is still answered with 200: see exit_code.")), a.exec)
+	exec := op("exec", "POST /sandboxes/{sandbox}/exec", "Run a command to its end",
+		describe(outlives+"A command that fails is still answered with 200: see exit_code."))
+	exec.Responses["200"] = &huma.Response{Description: "OK", Content: map[string]*huma.MediaType{"application/json": {Schema: schemaOf[v1.ExecResult](a)}}}
+	raw(a, exec, func(ctx context.Context, caller sandbox.Caller, in *StartInput[v1.ExecRequest], w http.ResponseWriter, _ *http.Request) error {
+		record, err := a.exec(ctx, caller, in)
+		if err != nil {
+			return err
+		}
+		w.Header().Set("Content-Type", "application/json")
+		return record.WriteJSON(w)
+	})
 	stream(a, op("execStream", "POST /sandboxes/{sandbox}/exec/stream", "Run a command and stream its output",
 		describe(outlives+whole)), a.execStream)
 	stream(a, op("attachCommand", "GET /sandboxes/{sandbox}/commands/{command}/output", "Stream a command's output",
 		describe("It also works after the command has ended. "+whole)), a.attachCommand)
 }
 
-func (a *api) exec(ctx context.Context, caller sandbox.Caller, in *StartInput[v1.ExecRequest]) (*v1.ExecResult, error) {
+func (a *api) exec(ctx context.Context, caller sandbox.Caller, in *StartInput[v1.ExecRequest]) (*transcript.Transcript, error) {
 	if in.Body.Stdin != "" && len(in.Body.StdinBase64) > 0 {
 		return nil, sandbox.Errorf(sandbox.CodeInvalid, "a command has stdin or stdin_base64, not both")
 	}
@@ -53,13 +66,15 @@ func (a *api) exec(ctx context.Context, caller sandbox.Caller, in *StartInput[v1
 	}
 	record := transcript.New(wireCommand(output.Command()), in.Body.MaxOutputBytes)
 	err = sendOutput(ctx, output, func(event v1.CommandEvent) error {
+		before := record.Size()
 		record.Add(event)
-		return nil
+		// A buffer that grows leaves as much again to the collector.
+		return budget.Await(ctx, 2*int64(record.Size()-before))
 	})
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}
-	return record.Result(), nil
+	return record, nil
 }
 
 func writeInput(ctx context.Context, guest *agent.Client, command agent.Command, input []byte, thenClose bool) error {

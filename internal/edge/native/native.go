@@ -34,6 +34,7 @@ func (a *api) register() {
 	a.templateRoutes()
 	a.buildRoutes()
 	a.volumeRoutes()
+	a.volumeSnapshotRoutes()
 	a.networkRoutes()
 	a.secretRoutes()
 	a.nodeRoutes()

@@ -37,6 +37,10 @@ func wireNode(node sandbox.NodeInfo) v1.Node {
 		ID: node.ID, Runtime: node.Runtime, Isolation: string(node.Isolation), CPUs: node.CPUs,
 		MemoryMiB: node.MemoryMiB, ReservedMiB: node.ReservedMiB, Sandboxes: node.Sandboxes, Pools: []v1.NodePool{},
 		Queued: node.Queued, Draining: node.Draining, Away: node.Away,
+		Disk: v1.NodeDisk{
+			TotalBytes: node.Disk.Total, FreeBytes: node.Disk.Free, ReserveBytes: node.Disk.Reserve,
+			Parts: node.Disk.Parts, DamagedChunks: node.Disk.DamagedChunks,
+		},
 	}
 	for _, pool := range node.Pools {
 		answer.Pools = append(answer.Pools, v1.NodePool{

@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/internal/edge/httpx"
@@ -125,6 +126,8 @@ func add[In, Out any](a *api, o huma.Operation, handle func(*exchange, *In) (*Ou
 		o.Middlewares = append(o.Middlewares, func(ctx huma.Context, next func(huma.Context)) {
 			// `curl -d` calls its JSON a form.
 			exchangeOf(ctx.Context()).r.Header.Set("Content-Type", "application/json")
+			request, _ := humago.Unwrap(ctx)
+			httpx.BufferBody(request)
 			next(ctx)
 		})
 	}

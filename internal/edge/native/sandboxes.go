@@ -26,6 +26,12 @@ func (a *api) sandboxRoutes() {
 	route(a, op("updateSandbox", "PATCH /sandboxes/{sandbox}", "Change a sandbox's labels, deadline or lifecycle"), a.updateSandbox)
 	route(a, op("extendSandbox", "POST /sandboxes/{sandbox}/extend", "Put a sandbox's deadline off",
 		describe("It never brings a deadline closer, nor gives one to a sandbox that has none.")), a.extendSandbox)
+	route(a, op("rotateSandboxToken", "POST /sandboxes/{sandbox}/rotate-token", "Replace a sandbox's token and its port token",
+		describe("The old ones are refused from now on, and their open requests are ended. Commands run on.")),
+		func(ctx context.Context, caller sandbox.Caller, in *SandboxPath) (v1.Sandbox, error) {
+			sb, err := a.svc.RotateTokens(ctx, caller, in.Sandbox)
+			return a.withToken(caller, sb, err)
+		})
 	action(a, op("deleteSandbox", "DELETE /sandboxes/{sandbox}", "Delete a sandbox and its history, but for its named checkpoints"), a.deleteSandbox)
 	route(a, op("deleteSandboxes", "DELETE /sandboxes", "Delete every sandbox that has some labels"), a.deleteSandboxes)
 }
@@ -192,15 +198,20 @@ func wireSandbox(sb sandbox.Sandbox) v1.Sandbox {
 		},
 		State: v1.State(sb.State), Generation: sb.Generation, Runtime: sb.Runtime, Isolation: string(sb.Isolation), Node: sb.Node,
 		CreatedAt: sb.CreatedAt, StateSince: sb.StateSince, Deadline: sb.Deadline, Volumes: wireMounts(sb.Volumes),
+		Rewind: wireRewind(sb.Rewind), StoppedFor: string(sb.StoppedFor),
 	}
 	if answer.Labels == nil {
 		answer.Labels = map[string]string{}
-	}
-	if r := sb.Rewind; r != nil {
-		answer.Rewind = &v1.Rewind{At: r.At, Cause: string(r.Cause), To: r.To, SnapshotID: r.SnapshotID, ProcessesLost: r.ProcessesLost}
 	}
 	if e := sb.Ending; e != nil {
 		answer.Ending = &v1.Ending{Cause: string(e.Cause), Detail: e.Detail, PlatformFault: e.Cause.PlatformFault()}
 	}
 	return answer
+}
+
+func wireRewind(r *sandbox.Rewind) *v1.Rewind {
+	if r == nil {
+		return nil
+	}
+	return &v1.Rewind{At: r.At, Cause: string(r.Cause), To: r.To, SnapshotID: r.SnapshotID, ProcessesLost: r.ProcessesLost}
 }

@@ -20,7 +20,9 @@ func (a *api) snapshotRoutes() {
 		status(http.StatusCreated)), a.forkSandbox)
 	route(a, op("listSnapshots", "GET /snapshots", "List snapshots, newest first"), a.listSnapshots)
 	route(a, op("getSnapshot", "GET /snapshots/{snapshot}", "Get a snapshot"), a.getSnapshot)
-	action(a, op("deleteSnapshot", "DELETE /snapshots/{snapshot}", "Delete a snapshot"), a.deleteSnapshot)
+	action(a, op("deleteSnapshot", "DELETE /snapshots/{snapshot}", "Delete a snapshot",
+		describe("It fails with a conflict if the snapshot is all that there is of a suspended sandbox.")), a.deleteSnapshot)
+	route(a, op("verifySnapshot", "POST /snapshots/{snapshot}/verify", "Read all of a snapshot, and repair what has a sound copy"), a.verifySnapshot)
 }
 
 // SnapshotPath is embedded in the input of each route under /snapshots/{snapshot}.
@@ -107,11 +109,16 @@ func (a *api) deleteSnapshot(ctx context.Context, caller sandbox.Caller, in *Sna
 	return a.svc.DeleteSnapshot(ctx, caller, in.Snapshot)
 }
 
+func (a *api) verifySnapshot(ctx context.Context, caller sandbox.Caller, in *SnapshotPath) (v1.Verification, error) {
+	snapshot, found, err := a.svc.VerifySnapshot(ctx, caller, in.Snapshot)
+	return v1.Verification{SnapshotID: snapshot.ID, RepairedChunks: found.Repaired, LostChunks: found.Lost}, err
+}
+
 func wireSnapshot(s sandbox.Snapshot) v1.Snapshot {
 	return v1.Snapshot{
 		ID: s.ID, Name: s.Name, SandboxID: s.SandboxID, Kind: string(s.Kind), CreatedAt: s.CreatedAt, Generation: s.Generation,
 		FilesOnly: s.FilesOnly, Runtime: s.Stamp.Runtime, Template: s.TemplateName,
 		CPUs: s.Resources.CPUs, MemoryMiB: s.Resources.MemoryMiB, DiskMiB: s.Resources.DiskMiB,
-		SizeBytes: s.SizeBytes, AddedBytes: s.AddedBytes, Stall: v1.SecondsOf(s.Stall), OffHost: s.OffHost,
+		SizeBytes: s.SizeBytes, AddedBytes: s.AddedBytes, Stall: v1.SecondsOf(s.Stall), OffHost: s.OffHost, Damaged: s.Damaged,
 	}
 }

@@ -66,7 +66,7 @@ func (a *api) setQuota(ctx context.Context, caller sandbox.Caller, in *struct {
 func (a *api) getUsage(ctx context.Context, caller sandbox.Caller, in *TeamPath) (v1.Usage, error) {
 	held, used, err := a.svc.Usage(ctx, caller, in.Team)
 	return v1.Usage{
-		Sandboxes: held.Sandboxes, CPUs: held.CPUs, MemoryMiB: held.MemoryMiB, StorageMiB: held.StorageMiB,
+		Sandboxes: held.Sandboxes, CPUs: held.CPUs, MemoryMiB: held.MemoryMiB, StorageMiB: held.Storage.MiB(), Storage: v1.Storage(held.Storage),
 		SandboxesCreated: used.Created, RunningSeconds: used.RunningSeconds, CPUSeconds: used.CPUSeconds, MemoryGiBSeconds: used.MemoryGiBSeconds,
 	}, err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"io"
 	"net/http"
 	"strings"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
@@ -83,7 +85,12 @@ func forwardInput(ctx context.Context, socket *websocket.Conn, guest *agent.Clie
 	ref := agent.CommandRef{ID: command.ID}
 	for {
 		// The end of a read's context would close the socket before a failure is sent.
-		kind, data, err := socket.Read(context.WithoutCancel(ctx))
+		kind, content, err := socket.Reader(context.WithoutCancel(ctx))
+		if err != nil {
+			return err
+		}
+		held := budget.NewReader(ctx, content, 2)
+		data, err := io.ReadAll(held)
 		if err != nil {
 			return err
 		}
@@ -96,6 +103,7 @@ func forwardInput(ctx context.Context, socket *websocket.Conn, guest *agent.Clie
 		default:
 			err = sandbox.Errorf(sandbox.CodeInvalid, "a text message must be a resize").WithHint("Send input as binary messages.")
 		}
+		held.Release()
 		// A conflict means that the command has ended, and its exit is on the way.
 		if err != nil && sandbox.CodeOf(err) != sandbox.CodeConflict {
 			return err

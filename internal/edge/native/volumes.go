@@ -47,6 +47,10 @@ type VolumeFileInput struct {
 }
 
 func (a *api) createVolume(ctx context.Context, caller sandbox.Caller, in *struct{ Body v1.CreateVolumeRequest }) (v1.Volume, error) {
+	if in.Body.Snapshot != "" {
+		v, err := a.svc.CreateVolumeFrom(ctx, caller, in.Body.Name, in.Body.QuotaMiB, in.Body.Snapshot)
+		return wireVolume(v), err
+	}
 	v, err := a.svc.CreateVolume(ctx, caller, in.Body.Name, in.Body.QuotaMiB)
 	return wireVolume(v), err
 }
@@ -173,7 +177,7 @@ func (a *api) makeVolumeDirectory(ctx context.Context, caller sandbox.Caller, in
 }
 
 func wireVolume(v sandbox.Volume) v1.Volume {
-	return v1.Volume{ID: v.ID, Name: v.Name, QuotaMiB: v.QuotaMiB, Node: v.Node, CreatedAt: v.CreatedAt}
+	return v1.Volume{ID: v.ID, Name: v.Name, QuotaMiB: v.QuotaMiB, Node: v.Node, CreatedAt: v.CreatedAt, Rewinds: v.Rewinds, Rewind: wireRewind(v.Rewind)}
 }
 
 // wireVolumeFile gives owners as numbers: a volume has no names for them.

@@ -2,8 +2,8 @@
 package transcript
 
 import (
+	"bytes"
 	"cmp"
-	"strings"
 	"unicode/utf8"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
@@ -37,17 +37,29 @@ func (t *Transcript) Add(event v1.CommandEvent) {
 	}
 }
 
+// Size returns how many bytes of output are kept.
+func (t *Transcript) Size() int { return len(t.stdout.data) + len(t.stderr.data) }
+
 // Result returns what has been recorded. Call it after the exit event has been added.
 func (t *Transcript) Result() *v1.ExecResult {
-	result := &v1.ExecResult{
+	result := t.summary()
+	stdout, exact := t.stdout.split()
+	result.Stdout, result.StdoutBase64 = asText(stdout), exact
+	stderr, exact := t.stderr.split()
+	result.Stderr, result.StderrBase64 = asText(stderr), exact
+	return result
+}
+
+// summary is the result without the output.
+func (t *Transcript) summary() *v1.ExecResult {
+	return &v1.ExecResult{
 		Exit: t.exit, CommandID: t.command.ID, Generation: t.command.OutputEnd.Generation,
 		StdoutSize: t.stdout.size, StderrSize: t.stderr.size, DroppedBytes: t.dropped,
 		Truncated: t.stdout.cut() || t.stderr.cut() || t.dropped > 0,
 	}
-	result.Stdout, result.StdoutBase64 = t.stdout.encode()
-	result.Stderr, result.StderrBase64 = t.stderr.encode()
-	return result
 }
+
+func asText(data []byte) string { return string(bytes.ToValidUTF8(data, []byte("\uFFFD"))) }
 
 // head keeps the beginning of a stream, and counts the rest.
 type head struct {
@@ -63,16 +75,16 @@ func (h *head) add(data []byte) {
 
 func (h *head) cut() bool { return h.size > int64(len(h.data)) }
 
-// encode returns what h holds as text, and also as bytes unless the text is exact.
-func (h *head) encode() (string, []byte) {
+// split returns the bytes that h's text is made from, and all its bytes unless that text is exact.
+func (h *head) split() (text, exact []byte) {
 	if utf8.Valid(h.data) {
-		return string(h.data), nil
+		return h.data, nil
 	}
 	// Text stays text when the cut falls inside a character.
 	for end := len(h.data) - 1; h.cut() && end >= max(0, len(h.data)-utf8.UTFMax+1); end-- {
 		if !utf8.FullRune(h.data[end:]) && utf8.Valid(h.data[:end]) {
-			return string(h.data[:end]), nil
+			return h.data[:end], nil
 		}
 	}
-	return strings.ToValidUTF8(string(h.data), "\uFFFD"), h.data
+	return h.data, h.data
 }

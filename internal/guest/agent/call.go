@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/guest/wire"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
@@ -34,6 +35,13 @@ var (
 
 	// retryDelays precede the repeats of a call whose connection broke.
 	retryDelays = []time.Duration{0, 10 * time.Millisecond, 100 * time.Millisecond, 400 * time.Millisecond, time.Second, 2 * time.Second}
+)
+
+const (
+	// smallFrame is what a request may hold of an agent's bytes without reserving memory.
+	smallFrame = 16 << 10
+	// decodedSize is about the memory that a byte of an agent's JSON takes, decoded and then encoded for a client.
+	decodedSize = 4
 )
 
 // request describes a call.
@@ -81,6 +89,7 @@ func (c *Client) send(ctx context.Context, req *request) (*call, error) {
 		return nil, err
 	}
 	k := &call{Conn: wire.NewConn(raw), raw: raw, timeout: c.timeout}
+	k.Allocating = func(size int) error { return budget.Reserve(ctx, decodedSize*int64(size-smallFrame)) }
 	k.unwatch = context.AfterFunc(ctx, func() { raw.Close() })
 	k.setWriteDeadline()
 	if err := k.WriteFrames(append(wire.AppendFrame(nil, wire.KindRequest, payload), req.frames...)); err != nil {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/guest/wire"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
@@ -29,7 +30,7 @@ func (c *Client) Scan(ctx context.Context, visit func(ScanEntry) error) error {
 	}
 	data := c.download(ctx, k, maxScanBytes)
 	defer data.Close()
-	records := bufio.NewReaderSize(data, wire.ChunkSize)
+	records := bufio.NewReaderSize(budget.NewReader(ctx, data, decodedSize), wire.ChunkSize)
 	for count := 1; ; count++ {
 		entry, err := wire.ReadScanEntry(records)
 		switch {
@@ -58,7 +59,7 @@ func (c *Client) Pack(ctx context.Context, paths []string) (io.ReadCloser, error
 	}
 	var names bytes.Buffer
 	for _, path := range paths {
-		if !cleanAbsolute(path) || len(path) > wire.MaxPath {
+		if !cleanAbsolute(path) || len(path) > wire.MaxDeepPath {
 			return nil, invalid("%.200q is not a clean absolute path", path)
 		}
 		names.WriteString(path)

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/guest/wire"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
@@ -42,6 +43,8 @@ type Stream struct {
 	command Command
 	reader  string
 	cancel  context.CancelFunc
+	// request has the memory that the queue is reserved from.
+	request context.Context
 	// arrived has a value when events or err may have changed.
 	arrived chan struct{}
 	done    chan struct{}
@@ -52,6 +55,8 @@ type Stream struct {
 	events []Event
 	// queued counts the bytes of Data in events.
 	queued int
+	// reserved is the memory for those, for a frame of arriving bytes, and for the event that the caller has.
+	reserved, arriving int
 	// acked <= consumed <= received are offsets in the log.
 	acked, consumed, received int64
 	// err follows the events. It is io.EOF after the exit.
@@ -77,7 +82,7 @@ func (c *Client) Attach(ctx context.Context, ref CommandRef, from Cursor) (*Stre
 }
 
 func (c *Client) attach(ctx context.Context, args wire.Attach, generation int64) (*Stream, error) {
-	s := &Stream{client: c, reader: sandbox.NewID(""), arrived: make(chan struct{}, 1), done: make(chan struct{})}
+	s := &Stream{request: ctx, client: c, reader: sandbox.NewID(""), arrived: make(chan struct{}, 1), done: make(chan struct{})}
 	args.Reader = s.reader
 	req := request{op: wire.OpAttach, args: args, use: repeatable, generation: generation}
 	k, attached, err := s.connect(ctx, &req, args.Offset)
@@ -151,6 +156,7 @@ func (s *Stream) receive(ctx context.Context, k *call, offset int64) (err error)
 	// The end of ctx must tell the agent that this reader has left for good.
 	k.unwatch()
 	k.setReadDeadline(unboundedReply)
+	k.Allocating = func(size int) error { return s.makeRoom(ctx, size) }
 	s.mu.Lock()
 	s.call = k
 	s.ack()
@@ -195,6 +201,32 @@ func (s *Stream) receive(ctx context.Context, k *call, offset int64) (err error)
 	return err
 }
 
+// makeRoom waits until the queue may grow by size. Meanwhile the output stays in the sandbox.
+func (s *Stream) makeRoom(ctx context.Context, size int) error {
+	s.mu.Lock()
+	s.arriving = size
+	more := s.queued + size - smallFrame - s.reserved
+	s.mu.Unlock()
+	if more <= 0 {
+		return nil
+	}
+	if err := budget.Await(ctx, int64(more)); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reserved += more
+	return nil
+}
+
+// releaseLocked gives back the memory of the events that the caller has finished with.
+func (s *Stream) releaseLocked() {
+	if spare := s.reserved - max(s.queued+s.arriving-smallFrame, 0); spare > 0 {
+		s.reserved -= spare
+		budget.Release(s.request, int64(spare))
+	}
+}
+
 // detach sends the host's last frame on k, and reports whether this call did.
 func (s *Stream) detach(k *call) bool {
 	s.mu.Lock()
@@ -225,7 +257,7 @@ func (s *Stream) pushOutput(payload []byte) error {
 func (s *Stream) push(event Event) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.queued += len(event.Data)
+	s.queued, s.arriving = s.queued+len(event.Data), 0
 	if s.queued > wire.Window || len(s.events) > wire.Window {
 		return wire.Malformed("more output than its window")
 	}
@@ -275,6 +307,7 @@ func (s *Stream) Cursor() Cursor {
 func (s *Stream) Next(ctx context.Context) (Event, error) {
 	for {
 		s.mu.Lock()
+		s.releaseLocked()
 		if len(s.events) > 0 {
 			event := s.events[0]
 			s.events[0] = Event{}

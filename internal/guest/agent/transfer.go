@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/guest/wire"
 )
 
@@ -62,8 +63,14 @@ func (d *download) Read(p []byte) (int, error) {
 	return n, d.err
 }
 
-// WriteTo lets io.Copy move large chunks.
-func (d *download) WriteTo(w io.Writer) (int64, error) { return wire.Copy(w, d) }
+// WriteTo lets io.Copy move large chunks, while there is memory to spare.
+func (d *download) WriteTo(w io.Writer) (int64, error) {
+	if !budget.TryReserve(d.ctx, wire.BulkSize) {
+		return io.Copy(w, struct{ io.Reader }{d})
+	}
+	defer budget.Release(d.ctx, wire.BulkSize)
+	return wire.Copy(w, d)
+}
 
 // Close ends the transfer. It may be repeated.
 func (d *download) Close() error {
@@ -82,7 +89,7 @@ func list[T any](ctx context.Context, c *Client, req *request, limit int, check 
 	defer cancel()
 	data := c.download(ctx, k, maxListingBytes)
 	defer data.Close()
-	lines := bufio.NewScanner(data)
+	lines := bufio.NewScanner(budget.NewReader(ctx, data, decodedSize))
 	lines.Buffer(nil, wire.MaxFrame)
 	items := []T{}
 	for lines.Scan() && lines.Err() == nil {
@@ -149,11 +156,7 @@ func (c *Client) upload(ctx context.Context, req request, r io.Reader, result an
 		answer = k.ReadJSON(wire.KindReply, result)
 	}()
 
-	data := k.DataWriter()
-	if _, err = data.ReadFrom(source); err == nil {
-		err = data.Close()
-	}
-	if err != nil {
+	if err = k.sendData(ctx, source); err != nil {
 		k.raw.Close()
 	}
 	k.setReadDeadline(req.wait)
@@ -170,6 +173,26 @@ func (c *Client) upload(ctx context.Context, req request, r io.Reader, result an
 	}
 	return nil, c.explainBreak(ctx, err)
 }
+
+// sendData sends all of r as a stream: in large frames, while there is memory to spare.
+func (k *call) sendData(ctx context.Context, r io.Reader) (err error) {
+	data := k.DataWriter()
+	if budget.TryReserve(ctx, wire.BulkSize) {
+		defer budget.Release(ctx, wire.BulkSize)
+		_, err = data.ReadFrom(r)
+	} else {
+		_, err = io.CopyBuffer(frameWriter{k}, r, make([]byte, smallFrame))
+	}
+	if err != nil {
+		return err
+	}
+	return data.Close()
+}
+
+// frameWriter sends each write as a frame of data.
+type frameWriter struct{ call *call }
+
+func (w frameWriter) Write(p []byte) (int, error) { return len(p), w.call.Write(wire.KindData, p) }
 
 // put is an upload that ends with its reply.
 func (c *Client) put(ctx context.Context, req request, r io.Reader, result any) error {

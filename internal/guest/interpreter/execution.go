@@ -144,12 +144,12 @@ func (c *Client) Run(ctx context.Context, cell Cell, begun func() error, emit fu
 
 // follow reads an execution's events from k, and reconnects when that breaks.
 func (c *Client) follow(ctx context.Context, k *connection, id string, emit func(Event) error) error {
-	budget, seen := maxAnswerBytes, 0
+	left, seen := maxAnswerBytes, 0
 	breaks := 0
 	for {
 		since := time.Now()
 		_ = k.SetDeadline(time.Time{})
-		a, err := k.read(&budget)
+		a, err := k.read(&left)
 		if err == nil && !a.valid() {
 			err = wire.Malformed("an impossible event from the interpreter")
 		}

@@ -12,6 +12,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/guest/wire"
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -22,6 +23,8 @@ const (
 	protocolVersion = 1
 	// maxAnswerBytes is above the output that the service lets one cell make.
 	maxAnswerBytes = 48 << 20
+	// decodedSize is about the memory that a byte of an answer takes, decoded and then encoded for a client.
+	decodedSize = 4
 	// requestTimeout bounds all but a cell: at worst, the start of a kernel under emulation.
 	requestTimeout = 10 * time.Minute
 	// maxBreaks is how often in a row a connection may break at once.
@@ -90,7 +93,7 @@ func (c *Client) send(ctx context.Context, req request, generation int64) (*conn
 		return nil, err
 	}
 	req.Version = protocolVersion
-	k := &connection{conn, bufio.NewReader(conn), current, context.AfterFunc(ctx, func() { conn.Close() })}
+	k := &connection{conn, bufio.NewReader(budget.NewReader(ctx, conn, decodedSize)), current, context.AfterFunc(ctx, func() { conn.Close() })}
 	_ = conn.SetWriteDeadline(time.Now().Add(requestTimeout))
 	// A failed write shows as a failed read.
 	if json.NewEncoder(conn).Encode(req) != nil {
@@ -122,21 +125,23 @@ func (c *Client) startService(ctx context.Context) (net.Conn, int64, error) {
 }
 
 // read returns the next line, and takes its size from budget.
-func (k *connection) read(budget *int) (answer, error) {
+func (k *connection) read(left *int) (answer, error) {
 	var line []byte
 	for {
 		part, err := k.lines.ReadSlice('\n')
-		if len(line)+len(part) > *budget {
+		if len(line)+len(part) > *left {
 			return answer{}, wire.Malformed("more than %d bytes from the interpreter", maxAnswerBytes)
 		}
 		line = append(line, part...)
 		if err == nil {
 			break
+		} else if sandbox.CodeOf(err) == sandbox.CodeRateLimited {
+			return answer{}, err
 		} else if !errors.Is(err, bufio.ErrBufferFull) {
 			return answer{}, errBroken
 		}
 	}
-	*budget -= len(line)
+	*left -= len(line)
 	var a answer
 	if err := wire.Decode(line, &a); err != nil {
 		return a, err
@@ -160,8 +165,8 @@ func (c *Client) open(ctx context.Context, req request, generation int64) (*conn
 			return nil, answer{}, err
 		}
 		_ = k.SetReadDeadline(time.Now().Add(requestTimeout))
-		budget := 1 << 20
-		a, err := k.read(&budget)
+		left := 1 << 20
+		a, err := k.read(&left)
 		if err == nil {
 			return k, a, nil
 		}

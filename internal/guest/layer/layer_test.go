@@ -29,7 +29,7 @@ func TestDiff(t *testing.T) {
 func TestAGuestSendsOnlyWhatWasAsked(t *testing.T) {
 	for names, ok := range map[[2]string]bool{{"a", "c"}: true, {"a", "a"}: false, {"a", ".wh.b"}: false, {"a", "../c"}: false} {
 		packed := tartest.Tar(tartest.File(names[0], "1"), tartest.File(names[1], "2"))
-		if err := copyPacked(tar.NewWriter(io.Discard), tar.NewReader(bytes.NewReader(packed)), []string{"/a", "/b", "/c"}); (err == nil) != ok {
+		if err := copyPacked(tar.NewWriter(io.Discard), tar.NewReader(bytes.NewReader(packed)), []string{"/a", "/b", "/c"}, 1<<20); (err == nil) != ok {
 			t.Errorf("%v: got %v", names, err)
 		}
 	}

@@ -46,11 +46,11 @@ func (r *DataReader) Read(p []byte) (int, error) {
 	return n, unexpected(err)
 }
 
-// bulkSize is the most that a [DataWriter] puts in one frame. Each frame costs
+// BulkSize is the most that a [DataWriter] puts in one frame. Each frame costs
 // a guest a dozen system calls, most of them the Go runtime's.
-const bulkSize = 1 << 20
+const BulkSize = 1 << 20
 
-type chunk [HeaderSize + bulkSize]byte
+type chunk [HeaderSize + BulkSize]byte
 
 var chunks = sync.Pool{New: func() any { return new(chunk) }}
 
@@ -61,7 +61,7 @@ func (r *DataReader) WriteTo(w io.Writer) (int64, error) { return Copy(w, r) }
 func Copy(w io.Writer, r io.Reader) (int64, error) {
 	buf := chunks.Get().(*chunk)
 	defer chunks.Put(buf)
-	return io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{r}, buf[:bulkSize])
+	return io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{r}, buf[:BulkSize])
 }
 
 // DataWriter gathers bytes into [KindData] frames.
@@ -86,7 +86,7 @@ func (w *DataWriter) Write(p []byte) (int, error) {
 	for written < len(p) {
 		n := copy(w.space(), p[written:])
 		w.n += n
-		if w.n == bulkSize {
+		if w.n == BulkSize {
 			if err := w.Flush(); err != nil {
 				return written, err
 			}
@@ -103,7 +103,7 @@ func (w *DataWriter) ReadFrom(r io.Reader) (total int64, err error) {
 		n, readErr := r.Read(w.space())
 		w.n += n
 		total += int64(n)
-		if readErr == nil && w.n < bulkSize {
+		if readErr == nil && w.n < BulkSize {
 			continue
 		}
 		if err := w.Flush(); err != nil {

@@ -8,6 +8,10 @@ import (
 const (
 	// MaxPath bounds a path and the target of a link.
 	MaxPath = 4096
+	// MaxDeepPath bounds a path in a scan or a layer, which may be longer than a system call takes.
+	MaxDeepPath = 1<<16 - 1
+	// MaxHoleBytes bounds the holes of sparse files in one transfer, where they travel as zeros.
+	MaxHoleBytes = 16 << 30
 	// MaxListEntries bounds a listing.
 	MaxListEntries = 200_000
 	// MaxScanEntries bounds a scan, and the paths of a pack.

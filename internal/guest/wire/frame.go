@@ -65,6 +65,9 @@ func Malformed(format string, args ...any) error {
 
 // Conn reads and writes frames. One goroutine may read while others write.
 type Conn struct {
+	// Allocating, if set, is called before a payload of size bytes is read into memory. Its error fails the read.
+	Allocating func(size int) error
+
 	r *bufio.Reader
 
 	mu sync.Mutex // serializes writes to w
@@ -99,6 +102,11 @@ func (c *Conn) readHeader() (Kind, int, error) {
 }
 
 func (c *Conn) readPayload(kind Kind, size int) ([]byte, error) {
+	if c.Allocating != nil {
+		if err := c.Allocating(size); err != nil {
+			return nil, err
+		}
+	}
 	payload := make([]byte, size)
 	if _, err := io.ReadFull(c.r, payload); err != nil {
 		return nil, unexpected(err)

@@ -45,8 +45,8 @@ func ReadScanEntry(r io.Reader) (ScanEntry, error) {
 	}
 	order := binary.BigEndian
 	pathSize, targetSize := int(order.Uint16(fixed[0:])), int(order.Uint16(fixed[2:]))
-	if pathSize > MaxPath || targetSize > MaxPath {
-		return ScanEntry{}, Malformed("a path of over %d bytes", MaxPath)
+	if targetSize > MaxPath {
+		return ScanEntry{}, Malformed("a link of over %d bytes", MaxPath)
 	}
 	names := make([]byte, pathSize+targetSize)
 	if _, err := io.ReadFull(r, names); err != nil {
@@ -65,3 +65,6 @@ func ReadScanEntry(r io.Reader) (ScanEntry, error) {
 		Inode:      order.Uint64(fixed[44:]),
 	}, nil
 }
+
+// LiteralRecord, as a PAX record of a layer's entry, says that it is a file although it is named as a whiteout is.
+const LiteralRecord = "BRIG.literal"

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/net/ipv4"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/network"
 	"github.com/brig-sandbox/brig/internal/network/egress/policy"
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -27,6 +28,8 @@ type Config struct {
 	Dialer    *Dialer
 	Authority *Authority
 	Secrets   Secrets
+	// Memory bounds what large headers take.
+	Memory *budget.Memory
 	// Ceiling is the operator's policy, which traffic must pass as well as its sandbox's.
 	Ceiling sandbox.Egress
 	Log     *slog.Logger
@@ -37,7 +40,7 @@ type Gateway struct {
 	Config
 	ceiling  *policy.Policy
 	resolver *resolver
-	budget   budget
+	pool     connectionPool
 
 	mu sync.Mutex
 	// logs holds decisions by sandbox, and detached lists the sandboxes among
@@ -57,7 +60,7 @@ func NewGateway(config Config) (*Gateway, error) {
 		return nil, err
 	}
 	return &Gateway{
-		budget:   budget{limit: limit},
+		pool:     connectionPool{limit: limit},
 		Config:   config,
 		ceiling:  ceiling,
 		resolver: &resolver{servers: config.Dialer.config.DNS, permit: config.Dialer.permit, cache: map[string]cachedAddrs{}},

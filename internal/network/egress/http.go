@@ -17,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/lib/relay"
 	"github.com/brig-sandbox/brig/internal/network/egress/policy"
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -54,11 +55,18 @@ func (s *session) serveHTTP(in *stream) {
 	}
 	var requests sync.RWMutex
 	handler := &inspector{session: s}
+	ctx, release := s.port.openAccount(s.ctx)
+	defer release()
+	guest := &guestConn{stream: in, session: s, account: ctx}
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if requests.TryRLock() {
 				defer requests.RUnlock()
+				guest.beginRequest()
+				completed := false
+				defer func() { guest.endRequest(completed || r.ProtoMajor == 2) }()
 				handler.serve(w, r)
+				completed = true
 			}
 		}),
 		BaseContext:                  func(net.Listener) context.Context { return s.ctx },
@@ -72,7 +80,7 @@ func (s *session) serveHTTP(in *stream) {
 	// The stream is already decrypted, so HTTP/2 is known by its preface.
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
-	_ = server.Serve(&singleListener{conn: &closeNotifier{Conn: in, closed: s.cut}, done: s.ctx.Done()})
+	_ = server.Serve(&singleListener{conn: guest, done: s.ctx.Done()})
 	// Taking the lock waits for the requests in progress, and turns later ones away.
 	requests.Lock()
 }
@@ -90,6 +98,12 @@ func (h *inspector) serve(w http.ResponseWriter, r *http.Request) {
 		injected, err = h.port.gateway.injectionFor(r.Context(), current, way.target.Name)
 		entry.Secrets = injected.secrets
 	}
+	// A request's header is held twice: as it came, and as it goes on.
+	account, release := h.port.openAccount(r.Context())
+	defer release()
+	if err == nil {
+		err = coverHeader(account, 2*budget.HeaderCost(r))
+	}
 	if err == nil {
 		err = h.port.requests.acquire()
 	}
@@ -102,7 +116,11 @@ func (h *inspector) serve(w http.ResponseWriter, r *http.Request) {
 
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
-	untrack := h.port.track(current, &flow{entry: entry, cut: cancel, check: func(newer *rules) error {
+	cut := cancel
+	if r.ProtoMajor == 1 {
+		cut = h.cut // Only a reset tells HTTP/1 for certain that an answer is not whole.
+	}
+	untrack := h.port.track(current, &flow{entry: entry, cut: cut, check: func(newer *rules) error {
 		_, err := way.stillAllowed(newer)
 		return errors.Join(err, h.checkSNI(newer))
 	}})

@@ -17,8 +17,8 @@ const (
 	filesPerConnection = 6
 )
 
-// budget keeps all sandboxes together from using up the server's descriptors.
-type budget struct {
+// connectionPool keeps all sandboxes together from using up the server's descriptors.
+type connectionPool struct {
 	limit int64
 	used  atomic.Int64
 }
@@ -33,7 +33,7 @@ func connectionBudget() (int64, error) {
 // counter counts one kind of thing that a sandbox has open.
 type counter struct {
 	n      atomic.Int32
-	shared *budget
+	shared *connectionPool
 }
 
 func (c *counter) acquire() error {

@@ -15,7 +15,7 @@ import (
 )
 
 func TestSpentBudgetLeavesEachSandboxSome(t *testing.T) {
-	shared := &budget{limit: 100}
+	shared := &connectionPool{limit: 100}
 	greedy, other := counter{shared: shared}, counter{shared: shared}
 	take := func(c *counter) (n int) {
 		for c.acquire() == nil {

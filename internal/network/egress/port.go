@@ -56,7 +56,7 @@ type flow struct {
 
 func newPort(g *Gateway) *Port {
 	p := &Port{gateway: g, flows: map[*flow]bool{}, learned: map[netip.Addr][]string{}}
-	p.connections.shared, p.requests.shared, p.upstreams.shared = &g.budget, &g.budget, &g.budget
+	p.connections.shared, p.requests.shared, p.upstreams.shared = &g.pool, &g.pool, &g.pool
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	return p
 }

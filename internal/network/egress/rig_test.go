@@ -21,6 +21,7 @@ import (
 
 	"github.com/miekg/dns"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/network"
 	"github.com/brig-sandbox/brig/internal/network/egress"
 	"github.com/brig-sandbox/brig/internal/network/egress/egresstest"
@@ -108,6 +109,7 @@ func newRig(t testing.TB, e sandbox.Egress, options ...func(*egress.Config)) *ri
 		Dialer:    egress.NewDialer(world.DialerConfig()),
 		Authority: must(egress.OpenAuthority(t.TempDir())),
 		Secrets:   &r.secrets,
+		Memory:    budget.NewMemory(256 << 20),
 		Log:       slog.Default(),
 	}
 	for _, option := range options {

@@ -48,7 +48,7 @@ func (p *Port) serve(guest *net.TCPConn, target policy.Target) {
 	s.abortWithSession(guest)
 	if target.Port == dnsPort {
 		p.serveDNSStream(guest)
-		_ = guest.Close()
+		_ = relay.Close(guest)
 		return
 	}
 	in := &stream{Conn: guest}
@@ -61,7 +61,9 @@ func (p *Port) serve(guest *net.TCPConn, target policy.Target) {
 	s.dispatch(in)
 }
 
+// abortWithSession resets conn when the session is cut, or the server dies.
 func (s *session) abortWithSession(conn net.Conn) {
+	relay.ResetUnlessEnded(conn)
 	context.AfterFunc(s.ctx, func() { relay.Abort(conn) })
 }
 

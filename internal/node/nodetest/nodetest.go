@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/driver/fakedriver"
 	"github.com/brig-sandbox/brig/internal/node"
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -120,6 +121,7 @@ func (e *Env) Stop() {
 func (e *Env) Restart() {
 	e.t.Helper()
 	e.Stop()
+	e.Config.Disk = new(budget.Disk)
 	started, err := node.Start(e.t.Context(), e.Config)
 	check(e.t, err)
 	e.Node, e.running = started, true

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/driver/fakedriver"
 	"github.com/brig-sandbox/brig/internal/guest/layer"
 	"github.com/brig-sandbox/brig/internal/network"
@@ -105,8 +106,10 @@ func (h *Host) Memory() (totalMiB, availableMiB int, err error) {
 	return HostMiB, HostMiB - int(h.UsedMemoryMiB.Load()), nil
 }
 
-// FreeDiskMiB implements [node.Host].
-func (h *Host) FreeDiskMiB(string) (int, error) { return HostMiB - int(h.UsedDiskMiB.Load()), nil }
+// Disk implements [node.Host].
+func (h *Host) Disk(string) (budget.Space, error) {
+	return budget.Space{Total: HostMiB << 20, Free: (HostMiB - h.UsedDiskMiB.Load()) << 20}, nil
+}
 
 // Gateway carries nothing, and remembers the policy in force on each link.
 type Gateway struct{ policies sync.Map }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/archive"
@@ -17,6 +18,7 @@ func (s *Service) Export(ctx context.Context, snap sandbox.Snapshot, memory bool
 	if memory && !snap.HasMemory() {
 		return sandbox.Errorf(sandbox.CodeInvalid, "snapshot %s has files alone", snap.ID).WithHint("Export it without memory.")
 	}
+	ctx = s.Disk.For(ctx, snap.Team, budget.Work)
 	defer s.Store.Hold(snap.Object)()
 	defer s.Templates.Hold()()
 	image, err := s.Templates.Image(ctx, snap.Image)
@@ -60,6 +62,11 @@ func (s *Service) fetchMemory(ctx context.Context, snap sandbox.Snapshot, dir st
 		return "", err
 	}
 	if err := os.Mkdir(dir, 0o700); err != nil {
+		return "", err
+	}
+	claim := budget.OpenClaim(ctx)
+	defer claim.Close()
+	if err := claim.Expect(snap.SizeBytes); err != nil {
 		return "", err
 	}
 	if err := s.Store.Get(ctx, snap.Object, dir); err != nil {

@@ -2,7 +2,6 @@ package transfer
 
 import (
 	"archive/tar"
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -12,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/archive"
 	"github.com/brig-sandbox/brig/internal/store/snapshot"
@@ -40,14 +40,21 @@ func (s *Service) store(ctx context.Context, in *archive.Reader, team, name stri
 	}
 	defer remove()
 
+	// All of it counts against the team's quota, until the catalog has the snapshot.
+	storing := s.Disk.For(ctx, team, budget.Store)
+	claim := budget.OpenClaim(storing)
+	defer claim.Close()
 	sink := archive.Sink{
-		Layer: func(content io.Reader) (sandbox.Layer, error) {
-			return s.Templates.Layers().Write(func(w io.Writer) error {
-				_, err := io.Copy(w, content)
-				return err
-			})
+		Layer: func(want sandbox.Layer, content io.Reader) (sandbox.Layer, error) {
+			got, stored, err := s.Templates.Layers().WriteKnown(storing, want, content)
+			if stored {
+				claim.Keep(got.Size)
+			}
+			return got, err
 		},
-		Changes: func(content io.Reader) error { return saveChanges(content, filepath.Join(dir, snapshot.LayerFile)) },
+		Changes: func(content io.Reader) error {
+			return saveChanges(claim, content, filepath.Join(dir, snapshot.LayerFile))
+		},
 	}
 	if memory {
 		if err := s.unpackWithMemory(ctx, in, sink, dir); err != nil {
@@ -67,7 +74,7 @@ func (s *Service) store(ctx context.Context, in *archive.Reader, team, name stri
 	if err != nil {
 		return snap, err
 	}
-	stats, err := s.Store.Put(ctx, snap.Object, dir)
+	stats, err := s.Store.Put(budget.WithUse(storing, budget.Work), snap.Object, dir)
 	if err != nil {
 		return snap, err
 	}
@@ -106,19 +113,20 @@ func (s *Service) unpackWithMemory(ctx context.Context, in *archive.Reader, sink
 
 // saveChanges writes a layer to path, and checks that it is a tar of paths
 // inside a root. Only a sandbox ever unpacks it.
-func saveChanges(content io.Reader, path string) error {
+func saveChanges(claim *budget.Claim, content io.Reader, path string) error {
 	f, err := os.Create(path)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	if _, err := io.Copy(f, content); err != nil {
+	err = claim.Fill(f, func(w io.Writer) error {
+		_, err := io.Copy(w, content)
+		return err
+	})
+	if err != nil {
 		return err
 	}
-	if _, err := f.Seek(0, io.SeekStart); err != nil {
-		return err
-	}
-	for entries := tar.NewReader(bufio.NewReader(f)); ; {
+	for entries := tar.NewReader(f); ; {
 		switch entry, err := entries.Next(); {
 		case errors.Is(err, io.EOF):
 			return f.Close()

@@ -6,6 +6,7 @@ package transfer
 import (
 	"context"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/catalog"
@@ -29,4 +30,5 @@ type Service struct {
 	Templates *template.Store
 	Store     *snapshot.Store
 	Host      Host
+	Disk      *budget.Disk
 }

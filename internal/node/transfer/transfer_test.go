@@ -37,11 +37,11 @@ func install(t *testing.T) installation {
 	t.Cleanup(templates.Close)
 	e.Config.Images = templates
 	e.Restart()
-	return installation{e, &transfer.Service{Catalog: e.Catalog, Templates: templates, Store: e.Store.Store, Host: e.Node}, t}
+	return installation{e, &transfer.Service{Catalog: e.Catalog, Templates: templates, Store: e.Store.Store, Host: e.Node, Disk: e.Config.Disk}, t}
 }
 
 func (in installation) create() sandbox.Sandbox {
-	base, err := in.service.Templates.Layers().Write(func(w io.Writer) error {
+	base, err := in.service.Templates.Layers().Write(in.t.Context(), func(w io.Writer) error {
 		_, err := w.Write(tartest.Tar(tartest.File("motd", "hello")))
 		return err
 	})

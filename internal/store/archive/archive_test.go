@@ -50,7 +50,7 @@ func unpack(t testing.TB, archive []byte) (parts []string, dir string, err error
 		return err
 	}
 	dir = t.TempDir()
-	err = reader.Unpack(Sink{Changes: keep, Root: keep, MemoryDir: dir, Layer: func(r io.Reader) (sandbox.Layer, error) {
+	err = reader.Unpack(Sink{Changes: keep, Root: keep, MemoryDir: dir, Layer: func(_ sandbox.Layer, r io.Reader) (sandbox.Layer, error) {
 		err := keep(r)
 		return layerOf([]byte(parts[len(parts)-1])), err
 	}})
@@ -151,16 +151,24 @@ func TestHostileArchivesAreRefused(t *testing.T) {
 	}
 }
 
-func TestBombIsRefused(t *testing.T) {
+func TestOnlyTheHolesOfChangedFilesExpandFreely(t *testing.T) {
 	zeros := filepath.Join(t.TempDir(), "zeros")
 	must(t, os.WriteFile(zeros, nil, 0o600))
-	must(t, os.Truncate(zeros, freeExpansion+64<<20))
-	var out bytes.Buffer
-	must(t, Write(&out, Header{Resources: sandbox.Resources{CPUs: 1, MemoryMiB: 1, DiskMiB: 1024}}, Paths{Changes: zeros}))
-	reader, err := NewReader(&out)
-	must(t, err)
-	defer reader.Close()
-	err = reader.Unpack(Sink{Changes: func(r io.Reader) error { _, err := io.Copy(io.Discard, r); return err }})
+	const size = freeExpansion + 64<<20
+	must(t, os.Truncate(zeros, size))
+	empty := filepath.Join(t.TempDir(), "empty")
+	must(t, os.WriteFile(empty, nil, 0o600))
+	discard := func(r io.Reader) error { _, err := io.Copy(io.Discard, r); return err }
+	roundTrip := func(layers []sandbox.Layer, paths Paths) error {
+		var out bytes.Buffer
+		must(t, Write(&out, Header{Layers: layers, Resources: sandbox.Resources{CPUs: 1, MemoryMiB: 1, DiskMiB: 1024}}, paths))
+		reader, err := NewReader(&out)
+		must(t, err)
+		defer reader.Close()
+		return reader.Unpack(Sink{Changes: discard, Layer: func(want sandbox.Layer, r io.Reader) (sandbox.Layer, error) { return want, discard(r) }})
+	}
+	must(t, roundTrip(nil, Paths{Changes: zeros}))
+	err := roundTrip([]sandbox.Layer{{Digest: layerOf(nil).Digest, Size: size}}, Paths{Layers: []string{zeros}, Changes: empty})
 	if sandbox.CodeOf(err) != sandbox.CodeTooLarge {
 		t.Fatal(err)
 	}

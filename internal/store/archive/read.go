@@ -2,6 +2,7 @@ package archive
 
 import (
 	"archive/tar"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -22,7 +23,7 @@ type Reader struct {
 	Header Header
 
 	decoder *zstd.Decoder
-	stream  io.Reader
+	stream  *expanding
 	entries *tar.Reader
 }
 
@@ -33,7 +34,7 @@ func NewReader(r io.Reader) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	stream := &expanding{counted{Reader: decoder}, source}
+	stream := &expanding{output: counted{Reader: decoder}, source: source}
 	a := &Reader{decoder: decoder, stream: stream, entries: tar.NewReader(stream)}
 	err = a.entry(headerName, maxHeaderBytes, func(content io.Reader) error {
 		if err := json.NewDecoder(content).Decode(&a.Header); err != nil {
@@ -53,8 +54,8 @@ func (a *Reader) Close() { a.decoder.Close() }
 
 // Sink takes the content of an archive. Each function reads to the end.
 type Sink struct {
-	// Layer stores one of the template's layers, and says what it stored.
-	Layer   func(io.Reader) (sandbox.Layer, error)
+	// Layer stores what should be the layer want of the template, and says what it was.
+	Layer   func(want sandbox.Layer, content io.Reader) (sandbox.Layer, error)
 	Changes func(io.Reader) error
 	// Root and the empty directory MemoryDir take the memory. If Root is nil, memory is skipped.
 	Root      func(io.Reader) error
@@ -65,7 +66,7 @@ type Sink struct {
 func (a *Reader) Unpack(sink Sink) error {
 	for i, want := range a.Header.Layers {
 		err := a.entry(fmt.Sprintf(layerFormat, i), want.Size, func(content io.Reader) error {
-			got, err := sink.Layer(content)
+			got, err := sink.Layer(want, content)
 			if err == nil && got != want {
 				return malformed("layer %d does not match its digest", i)
 			}
@@ -76,9 +77,11 @@ func (a *Reader) Unpack(sink Sink) error {
 		}
 	}
 	// A layer spends a few blocks on each file, whatever its size.
+	a.stream.freeZeros = maxFreeZeros
 	if err := a.entry(changesName, 2*int64(a.Header.Resources.DiskMiB)<<20, sink.Changes); err != nil {
 		return err
 	}
+	a.stream.freeZeros = 0
 	if a.Header.Memory == nil {
 		if _, err := a.next(); err == nil {
 			return malformed("it has more entries than its header says")
@@ -179,18 +182,28 @@ func (c *counted) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// maxFreeZeros is as many holes as an agent puts in a layer.
+const maxFreeZeros = 16 << 30
+
 // expanding fails once it has given far more than it has taken from source.
 type expanding struct {
 	output counted
 	source *counted
+	// freeZeros is how many zeros will not count. The holes of changed files travel as zeros, and are stored as holes.
+	freeZeros int64
 }
 
 func (e *expanding) Read(p []byte) (int, error) {
 	if e.output.bytes > freeExpansion+maxExpansion*e.source.bytes {
 		return 0, sandbox.Errorf(sandbox.CodeTooLarge, "the archive expands to more than %d times its size", maxExpansion).
-			WithHint("Remove large files of zeros from the sandbox, and export it again.")
+			WithHint("Remove large, repetitive files from the sandbox, and export it again.")
 	}
-	return e.output.Read(p)
+	n, err := e.output.Read(p)
+	if e.freeZeros > 0 && bytes.Count(p[:n], []byte{0}) == n {
+		e.freeZeros -= int64(n)
+		e.output.bytes -= int64(n)
+	}
+	return n, err
 }
 
 // checked blames the archive for its reader's failures.

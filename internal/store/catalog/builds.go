@@ -19,6 +19,13 @@ func buildNotFound(id string) *sandbox.Error {
 		WithHint("List a template's builds with `brig template builds`.")
 }
 
+// CountTemplates returns how many templates a team has, and how many of its builds wait for their steps.
+func (c *Catalog) CountTemplates(ctx context.Context, team string) (templates, waitingBuilds int, err error) {
+	err = c.reader.row(ctx, `SELECT (SELECT COUNT(*) FROM templates WHERE team = $1),
+		(SELECT COUNT(*) FROM template_builds WHERE status = $2 AND team = $1)`, team, sandbox.BuildWaiting).Scan(&templates, &waitingBuilds)
+	return templates, waitingBuilds, err
+}
+
 // InsertBuild stores a new build.
 func (c *Catalog) InsertBuild(ctx context.Context, b sandbox.Build) error {
 	_, err := c.exec(ctx, `INSERT INTO template_builds (id, team, template_id, status, image, created_at, record) VALUES ($1, $2, $3, $4, $5, $6, $7)`,

@@ -3,6 +3,8 @@ package catalog
 import (
 	"context"
 	"database/sql"
+	"errors"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -38,6 +40,23 @@ func (c *Catalog) Events(ctx context.Context, q sandbox.EventQuery) ([]sandbox.E
 // DeleteEventsBefore removes the events older than cutoff.
 func (c *Catalog) DeleteEventsBefore(ctx context.Context, cutoff time.Time) error {
 	_, err := c.exec(ctx, `DELETE FROM events WHERE at < $1`, cutoff.UnixNano())
+	return err
+}
+
+// TrimLogs removes all but each team's newest events and audit entries, of which it keeps as many as given.
+func (c *Catalog) TrimLogs(ctx context.Context, keep int) error {
+	teams, err := texts(ctx, c.reader, `SELECT id FROM teams`)
+	for _, team := range teams {
+		for table, order := range map[string]string{"events": "seq", "audit": "created_at"} {
+			// The search takes no turn among the writers.
+			newestDropped, findErr := texts(ctx, c.reader, fmt.Sprintf(`SELECT %s FROM %s WHERE team = $1 ORDER BY %[1]s DESC LIMIT 1 OFFSET $2`, order, table), team, keep)
+			if len(newestDropped) > 0 {
+				limit, _ := strconv.ParseInt(newestDropped[0], 10, 64) // The column is a number.
+				_, findErr = c.exec(ctx, fmt.Sprintf(`DELETE FROM %s WHERE team = $1 AND %s <= $2`, table, order), team, limit)
+			}
+			err = errors.Join(err, findErr)
+		}
+	}
 	return err
 }
 

@@ -35,8 +35,15 @@ func (c *Catalog) LoseNode(ctx context.Context, node NodeRecord) (bool, error) {
 	return lost > 0, err
 }
 
-// Nodes returns the nodes that are not lost, and the lost ones that still have sandboxes.
+// holdLost reports whether a node is lost. Writing its row keeps it from joining until the transaction ends.
+func holdLost(ctx context.Context, tx session, node string) (bool, error) {
+	lost, err := tx.exec(ctx, `UPDATE nodes SET lost = 1 WHERE id = $1 AND lost = 1`, node)
+	return lost > 0, err
+}
+
+// Nodes returns the nodes that are not lost, and the lost ones that still have sandboxes, or volumes with a snapshot.
 func (c *Catalog) Nodes(ctx context.Context) ([]NodeRecord, error) {
 	return scanAll(ctx, c.reader, func(rows *sql.Rows, n *NodeRecord) error { return rows.Scan(&n.ID, &n.Term, &n.Lost) },
-		`SELECT id, term, lost FROM nodes WHERE lost = 0 OR EXISTS (SELECT 1 FROM sandboxes WHERE node = nodes.id) ORDER BY id`)
+		`SELECT id, term, lost FROM nodes WHERE lost = 0 OR EXISTS (SELECT 1 FROM sandboxes WHERE node = nodes.id)
+			OR EXISTS (SELECT 1 FROM volumes v JOIN volume_snapshots s ON s.volume_id = v.id WHERE v.node = nodes.id) ORDER BY id`)
 }

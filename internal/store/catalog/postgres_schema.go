@@ -16,6 +16,7 @@ var toPostgres = strings.NewReplacer(
 	" TEXT", ` TEXT COLLATE "C"`,
 	// A label's value can be too long for a B-tree.
 	"ON sandbox_labels (name, value)", "ON sandbox_labels USING HASH (value)",
+	"instr(", "strpos(",
 	"-- PostgreSQL only: ", "",
 )
 

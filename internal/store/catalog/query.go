@@ -5,11 +5,13 @@ import (
 	"database/sql"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -120,6 +122,15 @@ func (f *filter) where() string {
 	return " WHERE " + strings.Join(f.terms, " AND ")
 }
 
+const (
+	// maxPageBytes of records end a page, however few they are.
+	maxPageBytes = 4 << 20
+	// smallPageBytes is what a request may read without accounting for its memory.
+	smallPageBytes = 16 << 10
+)
+
+var errPageFull = errors.New("the page is full")
+
 // page reads one page of a table that has the columns created_at, id and record.
 func page[T any](ctx context.Context, q session, table string, f filter, p sandbox.PageRequest, position func(T) (time.Time, string)) (sandbox.Page[T], error) {
 	order, beyond := "DESC", "<"
@@ -140,11 +151,30 @@ func page[T any](ctx context.Context, q session, table string, f filter, p sandb
 	if p.Limit > 0 {
 		query += " LIMIT " + strconv.Itoa(p.Limit+1)
 	}
-	items, err := records[T](ctx, q, query, f.args...)
-	if p.Limit <= 0 || len(items) <= p.Limit {
-		return sandbox.Page[T]{Items: items}, err
+	var found sandbox.Page[T]
+	size := 0
+	err := q.each(ctx, func(rows *sql.Rows) error {
+		if p.Limit > 0 && (len(found.Items) == p.Limit || size > maxPageBytes) {
+			found.Next = cursorAfter(position(found.Items[len(found.Items)-1]))
+			return errPageFull
+		}
+		var data sql.RawBytes
+		var item T
+		if err := rows.Scan(&data); err != nil {
+			return err
+		}
+		size += len(data)
+		err := json.Unmarshal(data, &item)
+		found.Items = append(found.Items, item)
+		return err
+	}, query, f.args...)
+	if err == nil || errors.Is(err, errPageFull) {
+		err = budget.Take(ctx, 2*int64(size-smallPageBytes))
 	}
-	return sandbox.Page[T]{Items: items[:p.Limit], Next: cursorAfter(position(items[p.Limit-1]))}, nil
+	if err != nil {
+		return sandbox.Page[T]{}, err
+	}
+	return found, nil
 }
 
 // cursorAfter returns the cursor of the page that follows an item.

@@ -191,10 +191,8 @@ func TestCachesExpireByUse(t *testing.T) {
 			check(c.CacheLayers(ctx, entry[0], entry[1], layers, dawn))
 		}
 		same(t, cached(ours, "used") && !cached(theirs, "used"), true)
-		check(c.ExpireLayerCache(ctx, ours, at(1)))
-		same(t, len(must(c.LayerCache(ctx))), 3)
-		check(c.ExpireLayerCache(ctx, "", at(1)))
-		same(t, cached(ours, "used") && cached("", "idle") && !cached(theirs, "idle"), true)
+		check(c.ExpireLayerCache(ctx, at(1)))
+		same(t, cached(ours, "used") && cached("", "idle") && !cached(ours, "idle") && !cached(theirs, "idle"), true)
 
 		for _, name := range []string{"used", "idle", "wanted"} {
 			check(c.PutSharedFile(ctx, name, name, dawn))

@@ -15,11 +15,18 @@ type Change struct {
 	Snapshots []sandbox.Snapshot
 	// Source is the id of a snapshot whose content Snapshots share. The change fails if that has been deleted.
 	Source string
+	// DeleteSnapshot is the id of a snapshot that the sandbox no longer rests on.
+	DeleteSnapshot string
 }
 
 func (ch Change) store(ctx context.Context, tx session, sb sandbox.Sandbox) error {
 	if ch.Source != "" {
 		if _, err := findSnapshot(ctx, tx, sb.Team, ch.Source); err != nil {
+			return err
+		}
+	}
+	if ch.DeleteSnapshot != "" {
+		if _, err := tx.exec(ctx, `DELETE FROM snapshots WHERE id = $1`, ch.DeleteSnapshot); err != nil {
 			return err
 		}
 	}
@@ -83,9 +90,8 @@ func (c *Catalog) UpdateSandbox(ctx context.Context, seen sandbox.Sandbox, edit 
 // a conflict unless that node is lost, and the record is still exactly seen.
 func (c *Catalog) TakeSandbox(ctx context.Context, seen sandbox.Sandbox, edit func(*sandbox.Sandbox), with Change) (sandbox.Sandbox, error) {
 	return c.update(ctx, seen, edit, with, func(ctx context.Context, tx session, stored sandbox.Sandbox) error {
-		// Writing the node's row keeps it from joining until the transaction ends.
-		lost, err := tx.exec(ctx, `UPDATE nodes SET lost = 1 WHERE id = $1 AND lost = 1`, seen.Node)
-		if err == nil && (lost == 0 || record(stored) != record(seen)) {
+		lost, err := holdLost(ctx, tx, seen.Node)
+		if err == nil && (!lost || record(stored) != record(seen)) {
 			return sandbox.Errorf(sandbox.CodeConflict, "sandbox %s is still its node's", seen.ID)
 		}
 		return err
@@ -114,9 +120,11 @@ func (c *Catalog) update(
 			awaited = 1
 		}
 		_, err := tx.exec(ctx, `UPDATE sandboxes
-			SET name = $2, state = $3, node = $4, image = $5, cpus = $6, memory_mib = $7, due_at = $8, record = $9, awaited = $10, root = $11
+			SET name = $2, state = $3, node = $4, image = $5, cpus = $6, memory_mib = $7, due_at = $8, record = $9, awaited = $10, root = $11,
+				ended_name = $12, token_version = $13
 			WHERE id = $1`,
-			id, liveName(sb), sb.State, sb.Node, sb.Image, sb.Resources.CPUs, sb.Resources.MemoryMiB, dueAt(sb), record(sb), awaited, rootOf(sb))
+			id, liveName(sb), sb.State, sb.Node, sb.Image, sb.Resources.CPUs, sb.Resources.MemoryMiB, dueAt(sb), record(sb), awaited, rootOf(sb),
+			endedName(sb), sb.TokenVersion)
 		if isDuplicate(err) {
 			return NameTaken(sb.Name)
 		}
@@ -170,6 +178,34 @@ func (c *Catalog) Sandbox(ctx context.Context, id string) (sandbox.Sandbox, erro
 func (c *Catalog) SandboxByName(ctx context.Context, team, name string) (sandbox.Sandbox, error) {
 	return oneRecord[sandbox.Sandbox](ctx, c.reader, sandbox.NotFound(name),
 		`SELECT record FROM sandboxes WHERE team = $1 AND name = $2`, team, name)
+}
+
+// EndedSandboxByName returns the newest of team's sandboxes that was called name when it ended.
+func (c *Catalog) EndedSandboxByName(ctx context.Context, team, name string) (sandbox.Sandbox, error) {
+	return oneRecord[sandbox.Sandbox](ctx, c.reader, sandbox.NotFound(name),
+		`SELECT record FROM sandboxes WHERE team = $1 AND ended_name = $2 ORDER BY created_at DESC LIMIT 1`, team, name)
+}
+
+// TokenVersions returns the TokenVersion of each sandbox that q selects, by id.
+func (c *Catalog) TokenVersions(ctx context.Context, q sandbox.Query) (map[string]int64, error) {
+	return c.tokenVersions(ctx, sandboxFilter(q))
+}
+
+func (c *Catalog) tokenVersions(ctx context.Context, f filter) (map[string]int64, error) {
+	versions := map[string]int64{}
+	err := c.reader.each(ctx, func(rows *sql.Rows) error {
+		var id string
+		var version int64
+		err := rows.Scan(&id, &version)
+		versions[id] = version
+		return err
+	}, "SELECT id, token_version FROM sandboxes"+f.where(), f.args...)
+	return versions, err
+}
+
+// RotatedTokens returns the ids of the sandboxes whose tokens have been rotated, with their TokenVersion.
+func (c *Catalog) RotatedTokens(ctx context.Context) (map[string]int64, error) {
+	return c.tokenVersions(ctx, filter{terms: []string{"token_version > 0"}})
 }
 
 // SandboxByIdempotencyKey returns the sandbox that team made with key.
@@ -268,6 +304,13 @@ func insertLabels(ctx context.Context, tx session, sb sandbox.Sandbox) error {
 
 func liveName(sb sandbox.Sandbox) sql.NullString {
 	if sb.State == sandbox.Ended {
+		return sql.NullString{}
+	}
+	return orNull(sb.Name)
+}
+
+func endedName(sb sandbox.Sandbox) sql.NullString {
+	if sb.State != sandbox.Ended {
 		return sql.NullString{}
 	}
 	return orNull(sb.Name)

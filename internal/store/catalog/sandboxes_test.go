@@ -214,7 +214,7 @@ func TestQuotasAndUsage(t *testing.T) {
 
 		held, used, err := c.Usage(ctx, ours, at(30))
 		check(err)
-		same(t, held, sandbox.Holdings{Sandboxes: 1, CPUs: 2, MemoryMiB: 1024, StorageMiB: 2 + 100 + 10})
+		same(t, held, sandbox.Holdings{Sandboxes: 1, CPUs: 2, MemoryMiB: 1024, Storage: sandbox.Storage{Snapshots: 2 << 20, Volumes: 100 << 20, Templates: 10 << 20}})
 		same(t, used, sandbox.Consumption{Created: 2, RunningSeconds: 10, CPUSeconds: 20, MemoryGiBSeconds: 30})
 		held, used, err = c.Usage(ctx, theirs, at(30))
 		if err != nil || held != (sandbox.Holdings{}) || used != (sandbox.Consumption{}) {

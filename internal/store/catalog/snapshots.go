@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -55,9 +56,51 @@ func snapshotPage(ctx context.Context, db session, q sandbox.SnapshotQuery) (san
 		func(snap sandbox.Snapshot) (time.Time, string) { return snap.CreatedAt, snap.ID })
 }
 
-// DeleteSnapshots removes one team's records, and leaves their content to the store's
-// collection. One that its sandbox would resume or recover from loses its name
-// and stays, to age as a rolling snapshot.
+// DeleteSnapshot removes a record, unless its sandbox would resume or recover from it. Only that sandbox's node can then.
+func (c *Catalog) DeleteSnapshot(ctx context.Context, snap sandbox.Snapshot) (deleted bool, err error) {
+	err = c.write(ctx, snap.Team, func(ctx context.Context, tx session) error {
+		sb, err := sandboxByID(ctx, tx, snap.SandboxID)
+		if err != nil && sandbox.CodeOf(err) != sandbox.CodeSandboxNotFound {
+			return err
+		}
+		if deleted = sb.SnapshotID != snap.ID; !deleted {
+			return nil
+		}
+		_, err = tx.exec(ctx, `DELETE FROM snapshots WHERE id = $1`, snap.ID)
+		return err
+	})
+	return deleted, err
+}
+
+// SetDamaged records whether an object is damaged in each snapshot that has it, and
+// returns those that changed. Damage that is new becomes an event.
+func (c *Catalog) SetDamaged(ctx context.Context, object string, damaged bool, now time.Time) (changed []sandbox.Snapshot, err error) {
+	snaps, err := records[sandbox.Snapshot](ctx, c.reader, `SELECT record FROM snapshots WHERE object = $1`, object)
+	for _, seen := range snaps {
+		if seen.Damaged == damaged {
+			continue
+		}
+		err = errors.Join(err, c.write(ctx, seen.Team, func(ctx context.Context, tx session) error {
+			found, err := records[sandbox.Snapshot](ctx, tx, `SELECT record FROM snapshots WHERE id = $1`, seen.ID)
+			if len(found) == 0 || found[0].Damaged == damaged {
+				return err
+			}
+			snap := found[0]
+			snap.Damaged = damaged
+			changed = append(changed, snap)
+			if _, err := tx.exec(ctx, `UPDATE snapshots SET record = $2 WHERE id = $1`, snap.ID, record(snap)); err != nil || !damaged {
+				return err
+			}
+			return insertEvent(ctx, tx, sandbox.Sandbox{ID: snap.SandboxID, Team: snap.Team, Generation: snap.Generation},
+				sandbox.Event{At: now, Type: sandbox.EventSnapshotDamaged, Detail: snap.ID})
+		}))
+	}
+	return changed, err
+}
+
+// DeleteSnapshots removes one team's records that nobody asked to be rid of, and leaves
+// their content to the store's collection. One that its sandbox would resume or
+// recover from loses its name and stays, to age as a rolling snapshot.
 func (c *Catalog) DeleteSnapshots(ctx context.Context, snaps ...sandbox.Snapshot) error {
 	if len(snaps) == 0 {
 		return nil
@@ -92,7 +135,7 @@ func (c *Catalog) SandboxesWithHistory(ctx context.Context) ([]string, error) {
 // ObjectsInUse returns the keys in the snapshot store that records refer to.
 func (c *Catalog) ObjectsInUse(ctx context.Context) (map[string]bool, error) {
 	return textSet(ctx, c.reader, `SELECT object FROM snapshots UNION ALL SELECT object FROM shared_files
-		UNION ALL SELECT object FROM volumes WHERE object IS NOT NULL`)
+		UNION ALL SELECT object FROM volumes WHERE object IS NOT NULL UNION ALL SELECT id FROM volume_snapshots`)
 }
 
 // BuildsInUse returns the runtime builds that snapshots need.

@@ -151,12 +151,21 @@ func (c *Catalog) CacheLayers(ctx context.Context, team, source string, layers [
 	return err
 }
 
-// ExpireLayerCache forgets what was last used before the time, by team or, if that is empty, by anyone.
-func (c *Catalog) ExpireLayerCache(ctx context.Context, team string, before time.Time) error {
-	var f filter
-	f.equal("team", team)
-	f.and("team <> '' AND used_at < ?", before.UnixNano())
-	_, err := c.exec(ctx, `DELETE FROM layer_cache`+f.where(), f.args...)
+// ExpireLayerCache forgets what teams last used before the time.
+func (c *Catalog) ExpireLayerCache(ctx context.Context, before time.Time) error {
+	_, err := c.exec(ctx, `DELETE FROM layer_cache WHERE team <> '' AND used_at < $1`, before.UnixNano())
+	return err
+}
+
+// UploadPrefix begins the source of an upload in the layer cache.
+const UploadPrefix = "upload:"
+
+// EmptyLayerCache forgets a team's cache, but for the uploads that a build may need: those
+// used since a time, and all of them while the team has a build that is not done.
+func (c *Catalog) EmptyLayerCache(ctx context.Context, team string, uploadsSince time.Time) error {
+	_, err := c.execIn(ctx, templatesScope, `DELETE FROM layer_cache WHERE team = $1 AND (source NOT LIKE $2
+		OR used_at < $3 AND NOT EXISTS (SELECT 1 FROM template_builds WHERE team = $1 AND status IN ($4, $5)))`,
+		team, UploadPrefix+"%", uploadsSince.UnixNano(), sandbox.BuildWaiting, sandbox.BuildRunning)
 	return err
 }
 

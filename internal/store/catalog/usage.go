@@ -25,21 +25,7 @@ func checkQuota(ctx context.Context, q session, sb sandbox.Sandbox) error {
 	if err != nil {
 		return err
 	}
-	for _, bound := range []struct {
-		what               string
-		held, asked, limit int64
-	}{
-		{"sandboxes", others.Sandboxes, 1, quota.Sandboxes},
-		{"CPUs", others.CPUs, int64(sb.Resources.CPUs), quota.CPUs},
-		{"MiB of memory", others.MemoryMiB, int64(sb.Resources.MemoryMiB), quota.MemoryMiB},
-	} {
-		if bound.limit > 0 && bound.held+bound.asked > bound.limit {
-			return sandbox.Errorf(sandbox.CodeQuotaExceeded, "the team uses %d of its %d %s, and %d more were asked for",
-				bound.held, bound.limit, bound.what, bound.asked).
-				WithHint("Delete or suspend a sandbox, or ask an admin for a larger quota.")
-		}
-	}
-	return nil
+	return quota.Check(others, sb.Resources)
 }
 
 // residentHoldings leaves out storage, and the sandbox with the id except.
@@ -100,56 +86,7 @@ func usage(ctx context.Context, tx session, team string, now time.Time) (held sa
 		used.Add(sb, now)
 	}
 	if held, err = residentHoldings(ctx, tx, team, ""); err == nil {
-		held.StorageMiB, err = storageMiB(ctx, tx, team)
+		held.Storage, err = storage(ctx, tx, team, "")
 	}
 	return held, used, err
-}
-
-// CheckStorage fails if moreMiB on top of what a team stores would pass its quota.
-func (c *Catalog) CheckStorage(ctx context.Context, team string, moreMiB int64) error {
-	t, err := c.Team(ctx, team)
-	if err != nil || t.Quota.StorageMiB == 0 {
-		return err
-	}
-	stored, err := storageMiB(ctx, c.reader, team)
-	if err == nil && stored+moreMiB > t.Quota.StorageMiB {
-		return sandbox.Errorf(sandbox.CodeQuotaExceeded, "the team stores %d of its %d MiB, which leaves no room for this", stored, t.Quota.StorageMiB).
-			WithHint("Delete checkpoints, sandboxes, volumes or templates, or ask an admin for a larger quota.")
-	}
-	return err
-}
-
-// storageMiB counts sizes before compression and sharing, so that what other teams store has no effect on it.
-func storageMiB(ctx context.Context, q session, team string) (int64, error) {
-	var bytes int64
-	err := q.row(ctx, `SELECT COALESCE(SUM(size), 0) FROM (SELECT MAX(size_bytes) AS size FROM snapshots WHERE team = $1
-		GROUP BY CASE WHEN kind = $2 THEN object ELSE sandbox_id END) AS sizes`, team, sandbox.SnapshotCheckpoint).Scan(&bytes)
-	if err != nil {
-		return 0, err
-	}
-	volumes, err := records[sandbox.Volume](ctx, q, `SELECT record FROM volumes WHERE team = $1`, team)
-	if err != nil {
-		return 0, err
-	}
-	for _, v := range volumes {
-		bytes += v.QuotaMiB << 20
-	}
-	// The layers of built-in templates, whose team is empty, are free.
-	counted := map[string]bool{}
-	for _, owner := range []string{"", team} {
-		images, err := records[sandbox.Image](ctx, q, `SELECT record FROM images WHERE digest IN
-			(SELECT image FROM template_tags JOIN templates ON templates.id = template_id WHERE team = $1)`, owner)
-		if err != nil {
-			return 0, err
-		}
-		for _, image := range images {
-			for _, layer := range image.Layers {
-				if !counted[layer.Digest] && owner == team {
-					bytes += layer.Size
-				}
-				counted[layer.Digest] = true
-			}
-		}
-	}
-	return (bytes + 1<<20 - 1) >> 20, nil
 }

@@ -36,7 +36,16 @@ func (c *Catalog) Volume(ctx context.Context, team, ref string) (sandbox.Volume,
 
 // VolumeByID returns a volume of any team.
 func (c *Catalog) VolumeByID(ctx context.Context, id string) (sandbox.Volume, error) {
-	return oneRecord[sandbox.Volume](ctx, c.reader, sandbox.VolumeNotFound(id), `SELECT record FROM volumes WHERE id = $1`, id)
+	return volumeByID(ctx, c.reader, id)
+}
+
+func volumeByID(ctx context.Context, q session, id string) (sandbox.Volume, error) {
+	return oneRecord[sandbox.Volume](ctx, q, sandbox.VolumeNotFound(id), `SELECT record FROM volumes WHERE id = $1`, id)
+}
+
+func putVolume(ctx context.Context, tx session, v sandbox.Volume) error {
+	_, err := tx.exec(ctx, `UPDATE volumes SET node = $2, object = $3, record = $4 WHERE id = $1`, v.ID, v.Node, orNull(v.Object), record(v))
+	return err
 }
 
 // Volumes returns one page of team's volumes.
@@ -61,8 +70,7 @@ func (c *Catalog) UpdateVolume(ctx context.Context, seen sandbox.Volume, edit fu
 		if err := edit(&v); err != nil {
 			return err
 		}
-		_, err = tx.exec(ctx, `UPDATE volumes SET node = $2, object = $3, record = $4 WHERE id = $1`, v.ID, v.Node, orNull(v.Object), record(v))
-		return err
+		return putVolume(ctx, tx, v)
 	})
 	return v, err
 }

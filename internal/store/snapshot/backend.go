@@ -19,6 +19,7 @@ const (
 	objectsDir   = "objects/"
 	packsDir     = "packs/"
 	condemnedDir = "condemned/"
+	damagedDir   = "damaged/"
 )
 
 // backend is a flat space of files, in which every call sees the effect of all
@@ -42,7 +43,7 @@ type directory string
 
 // openDirectory makes the folders, and removes what a crash left half-written.
 func openDirectory(path string) (directory, error) {
-	for _, folder := range []string{objectsDir, packsDir, condemnedDir, ""} {
+	for _, folder := range []string{objectsDir, packsDir, condemnedDir, damagedDir, ""} {
 		folder = filepath.Join(path, folder)
 		if err := os.MkdirAll(folder, 0o700); err != nil {
 			return "", err

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -258,18 +259,25 @@ func (r *repository) rescue(ctx context.Context, ids []chunkID) error {
 	return nil
 }
 
-// removeSpentMarks removes the marks of condemned packs that are gone.
+// removeSpentMarks removes the marks of condemned packs, and of damaged chunks, whose packs are gone.
 func (r *repository) removeSpentMarks(ctx context.Context) error {
-	marks, err := r.backend.list(ctx, condemnedDir)
-	if err != nil {
-		return err
-	}
-	return each(ctx, slices.Collect(maps.Keys(marks)), func(ctx context.Context, name string) error {
-		if exists, err := r.backend.exists(ctx, packsDir+name); err != nil || exists {
+	for _, folder := range []string{condemnedDir, damagedDir} {
+		marks, err := r.backend.list(ctx, folder)
+		if err != nil {
 			return err
 		}
-		return r.backend.remove(ctx, condemnedDir+name)
-	})
+		err = each(ctx, slices.Collect(maps.Keys(marks)), func(ctx context.Context, mark string) error {
+			name, _, _ := strings.Cut(mark, ".")
+			if exists, err := r.backend.exists(ctx, packsDir+name); err != nil || exists {
+				return err
+			}
+			return r.backend.remove(ctx, folder+mark)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // usage is the chunks that the manifests read so far name.

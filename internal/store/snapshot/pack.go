@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -164,6 +165,11 @@ func (p *packer) write(ctx context.Context, d draft) error {
 	p.repo.writing.Store(name, true)
 
 	data := d.encode()
+	if _, onHost := p.repo.backend.(directory); onHost {
+		if err := budget.ChargeDisk(ctx, int64(len(data))); err != nil {
+			return err
+		}
+	}
 	if err := p.repo.backend.write(ctx, packsDir+name, data); err != nil {
 		return err
 	}

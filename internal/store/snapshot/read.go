@@ -50,7 +50,7 @@ func (r *repository) read(ctx context.Context, ids []chunkID, visit visitor) ([]
 		}
 		ids, stale = absent, true
 	}
-	return ids, nil
+	return r.readDamaged(ctx, ids, visit)
 }
 
 // plan groups chunks into spans: neighbours in one pack, in order.
@@ -65,16 +65,24 @@ func (r *repository) plan(ids []chunkID) (spans [][]location, absent []chunkID) 
 	}
 	for _, wanted := range byPack {
 		slices.SortFunc(wanted, func(a, b location) int { return cmp.Compare(a.index, b.index) })
-		start := 0
-		for i := 1; i < len(wanted); i++ {
-			first, last, next := wanted[start].entry(), wanted[i-1].entry(), wanted[i].entry()
-			if next.offset > last.offset+last.length+maxGap || next.offset+next.length > first.offset+spanSize {
-				spans, start = append(spans, wanted[start:i]), i
-			}
-		}
-		spans = append(spans, wanted[start:])
+		spans = append(spans, spansOf(wanted)...)
 	}
 	return spans, absent
+}
+
+// spansOf cuts some chunks of one pack, which are in order, into spans.
+func spansOf(wanted []location) (spans [][]location) {
+	start := 0
+	for i := 1; i < len(wanted); i++ {
+		first, last, next := wanted[start].entry(), wanted[i-1].entry(), wanted[i].entry()
+		if next.offset > last.offset+last.length+maxGap || next.offset+next.length > first.offset+spanSize {
+			spans, start = append(spans, wanted[start:i]), i
+		}
+	}
+	if start < len(wanted) {
+		spans = append(spans, wanted[start:])
+	}
+	return spans
 }
 
 // readSpan visits the chunks of a span, and takes those it can't out of the index.
@@ -100,7 +108,7 @@ func (r *repository) readSpan(ctx context.Context, span []location, visit visito
 		stored := data[e.offset-first.offset:][:e.length]
 		if plain, err := r.codec.open(scratch, stored, e.id); err != nil {
 			r.log.Error("a chunk is damaged", "store", r.backend.String(), "pack", p.name, "chunk", e.id.String(), "error", err)
-			r.forget(l)
+			r.markDamaged(ctx, l)
 			failed = append(failed, e.id)
 		} else if err := visit(ctx, e.id, stored, plain); err != nil {
 			return nil, err

@@ -52,6 +52,10 @@ type repository struct {
 	packs map[string]*pack // guarded by mu
 	// copies lists the copies of each chunk that are not known to be damaged.
 	copies map[chunkID][]location // guarded by mu
+	// damaged has the copies that are, and whether the backend has their marks.
+	damaged map[location]bool // guarded by mu
+	// newDamage is set when damage is found, until a scrub has looked for the objects that it affects.
+	newDamage atomic.Bool
 }
 
 // location is one stored copy of a chunk.
@@ -65,7 +69,7 @@ func (l location) entry() entry { return l.pack.entries[l.index] }
 func (s *Store) newRepository(b backend) *repository {
 	return &repository{
 		backend: b, codec: s.codec, storeID: s.id, log: s.cfg.Log, now: s.cfg.Now,
-		packs: map[string]*pack{}, copies: map[chunkID][]location{},
+		packs: map[string]*pack{}, copies: map[chunkID][]location{}, damaged: map[location]bool{},
 	}
 }
 
@@ -170,7 +174,10 @@ func (r *repository) refresh(ctx context.Context) error {
 		return ignoreMissing(err)
 	})
 	r.noteCondemned(condemned)
-	return err
+	if err != nil {
+		return err
+	}
+	return r.syncDamage(ctx)
 }
 
 func (r *repository) noteCondemned(names map[string]time.Time) {
@@ -212,14 +219,8 @@ func (r *repository) drop(p *pack) {
 	}
 	for i := range p.entries {
 		r.forgetLocked(location{p, i})
+		delete(r.damaged, location{p, i})
 	}
-}
-
-// forget stops using a damaged copy, so the next object with that chunk stores it again.
-func (r *repository) forget(l location) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.forgetLocked(l)
 }
 
 func (r *repository) forgetLocked(l location) {
@@ -249,9 +250,12 @@ func (r *repository) has(id chunkID) bool {
 	return ok && !l.pack.condemned.Load()
 }
 
-// atRisk returns those of ids that a collector may remove, or has removed. The
-// others will last as long as any manifest that named them before the call.
+// atRisk returns those of ids that are known to be damaged, or that a collector may remove or
+// has removed. The others will last as long as any manifest that named them before the call.
 func (r *repository) atRisk(ctx context.Context, ids []chunkID) ([]chunkID, error) {
+	if err := r.syncDamage(ctx); err != nil {
+		return nil, err
+	}
 	byPack := map[*pack][]chunkID{}
 	for _, id := range ids {
 		l, _ := r.locate(id)

@@ -3,16 +3,18 @@ package volume
 import (
 	"errors"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/brig-sandbox/brig/internal/guest/wire/volumewire"
 )
 
-// locked runs fn with v.mu held.
+// locked runs fn, which may change the volume, with v.mu held.
 func (v *Volume) locked(fn func() error) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	v.changedAt = time.Now()
 	return fn()
 }
 
@@ -31,6 +33,9 @@ func (v *Volume) make(p place, attr volumewire.Attr, target string) error {
 	err := v.locked(func() error {
 		if _, err := p.stat(); err == nil {
 			return unix.EEXIST
+		}
+		if err := v.takeRoom(blockSize); err != nil {
+			return err
 		}
 		if err := v.charge(blockSize); err != nil {
 			return err
@@ -125,6 +130,11 @@ func (v *Volume) write(p place, id uint64, offset int64, data []byte) error {
 	}
 	return v.locked(func() error {
 		return v.edit(p, id, offset+int64(len(data)), func(f *os.File) error {
+			// What lies before the next hole has its room already. Past the end, the seek fails.
+			hole, _ := f.Seek(offset, unix.SEEK_HOLE)
+			if err := v.takeRoom(offset + int64(len(data)) - max(hole, offset)); err != nil {
+				return err
+			}
 			_, err := f.WriteAt(data, offset)
 			return err
 		})

@@ -261,7 +261,7 @@ func (u *upload) reserve(size int64) error {
 }
 
 func (u *upload) Write(data []byte) (n int, err error) {
-	u.err = u.reserve(u.size + int64(len(data)))
+	u.err = cmp.Or(u.reserve(u.size+int64(len(data))), u.volume.takeRoom(int64(len(data))))
 	if u.err != nil {
 		return 0, u.err
 	}

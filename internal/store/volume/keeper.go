@@ -9,24 +9,30 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/lib/keyed"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/catalog"
 	"github.com/brig-sandbox/brig/internal/store/filestore"
+	"github.com/brig-sandbox/brig/internal/store/snapshot"
 )
 
-// Keeper holds the volumes of one node of a cluster. A volume passes between
-// nodes through the snapshot store: one parks it, and the next to use it takes it.
+// Keeper holds the volumes of one node, and takes their snapshots. In a cluster a volume passes
+// between nodes through the snapshot store: one parks it, and the next to use it takes it.
 type Keeper struct {
 	Node    string
 	Store   *Store
 	Catalog *catalog.Catalog
-	Shared  *filestore.Store
+	Objects *snapshot.Store
+	// Shared is nil on a single host.
+	Shared *filestore.Store
 
 	// closed is set from ParkAll until Reopen.
 	closed atomic.Bool
 	// moving is held for a volume's id while it is parked, taken or first used.
 	moving keyed.Mutex
+	// packing is held for a team while a snapshot of its is taken.
+	packing keyed.Mutex
 	// held has a *holding for each volume that has been used, by id.
 	held sync.Map
 }
@@ -90,7 +96,9 @@ func (k *Keeper) open(ctx context.Context, id string) (*Volume, error) {
 
 // take fetches a parked volume. Of the nodes that try at once, one gets it.
 func (k *Keeper) take(ctx context.Context, parked sandbox.Volume) (record sandbox.Volume, err error) {
-	if err = k.Store.Remove(parked.ID); err == nil {
+	if err = k.Store.Remove(parked.ID); err == nil && parked.FromSnapshot {
+		err = k.restore(k.Store.Disk.For(ctx, parked.Team, budget.Rescue), parked.ID, parked.Object, parked.UsedBytes)
+	} else if err == nil {
 		err = k.Shared.Get(ctx, parked.Object, filepath.Join(k.Store.dir, parked.ID), fs.ModeDir)
 	}
 	if err == nil {
@@ -98,7 +106,7 @@ func (k *Keeper) take(ctx context.Context, parked sandbox.Volume) (record sandbo
 			if v.Object != parked.Object {
 				return sandbox.ErrNotHere
 			}
-			v.Node, v.Object = k.Node, ""
+			v.Node, v.Object, v.FromSnapshot = k.Node, "", false
 			return nil
 		})
 	}
@@ -178,6 +186,9 @@ func (s *Store) Park(ctx context.Context, record sandbox.Volume, records *catalo
 	used, _ := volume.Usage()
 	return shared.Put(ctx, volume.dir, func(object string) error {
 		_, err := records.UpdateVolume(ctx, record, func(v *sandbox.Volume) error {
+			if v.Rewinds != record.Rewinds {
+				return sandbox.ErrNotHere
+			}
 			v.Node, v.Object, v.UsedBytes = "", object, used
 			return nil
 		})

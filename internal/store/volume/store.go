@@ -7,12 +7,14 @@
 package volume
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/lib/durable"
 	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -28,6 +30,8 @@ const (
 // Store is the volumes of one node. It is safe for concurrent use.
 type Store struct {
 	dir string
+	// Disk bounds the growth of volumes. It is set before any use, or not at all.
+	Disk *budget.Disk
 
 	mu   sync.Mutex
 	open map[string]*Volume // guarded by mu
@@ -59,7 +63,7 @@ func (s *Store) Open(record sandbox.Volume) (*Volume, error) {
 	s.mu.Lock()
 	v := s.open[record.ID]
 	if v == nil {
-		v = &Volume{dir: filepath.Join(s.dir, record.ID)}
+		v = &Volume{dir: filepath.Join(s.dir, record.ID), charged: s.Disk.For(context.Background(), record.Team, budget.Work)}
 		s.open[record.ID] = v
 	}
 	s.mu.Unlock()
@@ -78,7 +82,10 @@ func (s *Store) Open(record sandbox.Volume) (*Volume, error) {
 }
 
 // Remove deletes a volume's files. Whoever still holds it gets errors from then on.
-func (s *Store) Remove(id string) error {
+func (s *Store) Remove(id string) error { return s.takeAway(id, hostfs.RemoveAll) }
+
+// takeAway closes a volume, and has move take its directory away.
+func (s *Store) takeAway(id string, move func(dir string) error) error {
 	s.mu.Lock()
 	v := s.open[id]
 	delete(s.open, id)
@@ -90,7 +97,7 @@ func (s *Store) Remove(id string) error {
 			v.root.Close()
 		}
 	}
-	return hostfs.RemoveAll(filepath.Join(s.dir, id))
+	return move(filepath.Join(s.dir, id))
 }
 
 // Sweep removes every volume but those in keep: what a crash left half made or half removed.

@@ -1,6 +1,7 @@
 package volume
 
 import (
+	"context"
 	"errors"
 	"io"
 	"os"
@@ -9,11 +10,14 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/guest/wire/volumewire"
 	"github.com/brig-sandbox/brig/internal/lib/hostfs"
+	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
 const (
@@ -34,10 +38,14 @@ type Volume struct {
 	dir string
 	// root is set once, by load.
 	root *os.Root
+	// charged has the owner that the volume's growth is charged to.
+	charged context.Context
 
 	// mu is held from looking at a file to changing it, but never across a sync.
 	mu          sync.Mutex
 	used, quota int64 // guarded by mu
+	// changedAt is no earlier than the last change.
+	changedAt time.Time // guarded by mu
 }
 
 // Precondition: v.mu is held.
@@ -48,16 +56,20 @@ func (v *Volume) load() error {
 	}
 	incoming := filepath.Join(v.dir, incomingDir)
 	var tree subtree
+	var self volumewire.Attr
 	top, err := root.Open(".")
 	if err == nil {
 		defer top.Close()
 		tree, err = measure(place{path: ".", dir: top, name: "."})
 	}
+	if err == nil {
+		self, err = statAt(top, "")
+	}
 	if err = errors.Join(err, hostfs.RemoveAll(incoming), os.Mkdir(incoming, 0o700)); err != nil {
 		root.Close()
 		return err
 	}
-	v.root, v.used = root, tree.cost
+	v.root, v.used, v.changedAt = root, tree.cost, time.Unix(max(tree.changed, self.Ctime.Sec)+1, 0)
 	return nil
 }
 
@@ -86,6 +98,14 @@ func (v *Volume) charge(bytes int64) error {
 	return nil
 }
 
+// takeRoom allows the volume to take more of the host's disk.
+func (v *Volume) takeRoom(bytes int64) error {
+	if bytes > 0 && sandbox.CodeOf(budget.ChargeDisk(v.charged, bytes)) == sandbox.CodeDiskFull {
+		return unix.ENOSPC
+	}
+	return nil
+}
+
 // fileCost is what a file of some size counts for. Holes count as data.
 func fileCost(size int64) int64 { return blockSize + (size+blockSize-1)/blockSize*blockSize }
 
@@ -103,18 +123,20 @@ type subtree struct {
 	cost int64
 	// depth is how many levels of directories there are.
 	depth int
+	// changed is the newest change time, in Unix seconds.
+	changed int64
 }
 
 func measure(dir place) (subtree, error) {
 	var tree subtree
 	err := dir.each(func(child place) error {
 		attr, err := child.stat()
-		tree.cost += cost(attr)
+		tree.cost, tree.changed = tree.cost+cost(attr), max(tree.changed, attr.Ctime.Sec)
 		if err != nil || fileType(attr) != unix.S_IFDIR {
 			return err
 		}
 		below, err := measure(child)
-		tree = subtree{tree.cost + below.cost, max(tree.depth, below.depth+1)}
+		tree = subtree{tree.cost + below.cost, max(tree.depth, below.depth+1), max(tree.changed, below.changed)}
 		return err
 	})
 	return tree, err

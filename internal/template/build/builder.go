@@ -13,7 +13,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/guest/agent"
+	"github.com/brig-sandbox/brig/internal/lib/keyed"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/catalog"
 	"github.com/brig-sandbox/brig/internal/template"
@@ -21,8 +23,8 @@ import (
 )
 
 const (
-	// parallelBuilds run at once on a host. The rest wait their turn.
-	parallelBuilds = 4
+	// parallelBuilds run at once on a host, and parallelTeamBuilds of one team. The rest wait their turn.
+	parallelBuilds, parallelTeamBuilds = 6, 4
 	// maxTeamBuilds bounds the builds that one team has running or in line.
 	maxTeamBuilds = 32
 	buildTimeout  = 3 * time.Hour
@@ -46,12 +48,12 @@ type Machine interface {
 
 // Host runs sandboxes for builds.
 type Host interface {
-	// Scratch boots an image that has no start command.
-	Scratch(ctx context.Context, team, image string, size sandbox.Resources, policy sandbox.Network) (Machine, error)
+	// Scratch boots an image that has no start command. It calls stop if the machine's disk grows past a budget.
+	Scratch(ctx context.Context, team, image string, size sandbox.Resources, policy sandbox.Network, stop func(error)) (Machine, error)
 	// Prepare boots an image, waits for its ready check, and keeps the snapshot that its sandboxes start from.
 	Prepare(ctx context.Context, image string, size sandbox.Resources) error
-	// SetPool bounds the warm pool of an image at one size, and ClearPool undoes that.
-	SetPool(image string, size sandbox.Resources, minSize, maxSize int)
+	// SetPool bounds a team's warm pool of an image at one size, and ClearPool undoes that.
+	SetPool(team, image string, size sandbox.Resources, minSize, maxSize int)
 	ClearPool(image string, size sandbox.Resources)
 }
 
@@ -60,6 +62,8 @@ type Config struct {
 	Catalog *catalog.Catalog
 	Store   *template.Store
 	Host    Host
+	// Disk bounds what builds and uploads write.
+	Disk *budget.Disk
 	// Node is the id of the host.
 	Node string
 	// Transport reaches registries, and must refuse what a user may not reach.
@@ -77,6 +81,7 @@ type Config struct {
 type Builder struct {
 	config    Config
 	slots     chan struct{}
+	teamSlots keyed.Semaphore
 	manifests *oci.Manifests
 	// ctx ends with Close, and every build with it.
 	ctx  context.Context
@@ -100,6 +105,7 @@ type activeBuild struct {
 // Open returns a builder, after failing the builds that a crash interrupted.
 func Open(ctx context.Context, config Config) (*Builder, error) {
 	b := &Builder{config: config, slots: make(chan struct{}, parallelBuilds), manifests: oci.NewManifests(), active: map[string]*activeBuild{}}
+	b.teamSlots.Size = parallelTeamBuilds
 	if err := FailInterrupted(ctx, config.Catalog, func(node string) bool { return node == config.Node }); err != nil {
 		return nil, err
 	}
@@ -264,17 +270,24 @@ func (b *Builder) recordEnd(ctx context.Context, build sandbox.Build) {
 }
 
 func (b *Builder) runWithSlot(ctx context.Context, j *job) (sandbox.Image, error) {
-	if len(b.slots) == cap(b.slots) {
-		j.log.printf(sandbox.LogInfo, "Waiting for other builds to end")
+	notice := time.AfterFunc(time.Second, func() { j.log.printf(sandbox.LogInfo, "Waiting for other builds to end") })
+	defer notice.Stop()
+	leave, err := b.teamSlots.Acquire(ctx, j.team)
+	if err != nil {
+		return sandbox.Image{}, context.Cause(ctx)
 	}
+	defer leave()
 	select {
 	case b.slots <- struct{}{}:
 		defer func() { <-b.slots }()
 	case <-ctx.Done():
 		return sandbox.Image{}, context.Cause(ctx)
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, buildTimeout, errTimeout)
+	notice.Stop()
+	ctx, cancel := context.WithTimeoutCause(b.config.Disk.For(ctx, j.team, budget.Store), buildTimeout, errTimeout)
 	defer cancel()
+	ctx, j.stop = context.WithCancelCause(ctx)
+	defer j.stop(nil)
 	image, err := j.makeImage(ctx)
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
@@ -300,14 +313,14 @@ func diskFull(err error) error {
 	return err
 }
 
-func uploadSource(name string) string { return "upload:" + name }
+func uploadSource(name string) string { return catalog.UploadPrefix + name }
 
 // Upload stores a team's tar, which may be compressed, for its builds to read.
 // It returns the name, which if empty becomes the tar's digest.
 func (b *Builder) Upload(ctx context.Context, team, name string, archive io.Reader) (string, error) {
 	release := b.config.Store.Hold()
 	defer release()
-	layer, err := b.config.Store.Layers().Import(archive)
+	layer, err := b.config.Store.Layers().Import(b.config.Disk.For(ctx, team, budget.Store), archive)
 	if err != nil {
 		return "", diskFull(err)
 	}

@@ -27,6 +27,8 @@ func (b *Builder) InstallFromImage(ctx context.Context, recipe builtin.Recipe, p
 	})
 	defer log.close()
 	j := b.newJob(Plan{}, sandbox.DefaultTeam, installSize, log)
+	ctx, j.stop = context.WithCancelCause(ctx)
+	defer j.stop(nil)
 	from, err := j.fromRegistry(ctx, b.config.DebianImage)
 	if err != nil {
 		return nil, err

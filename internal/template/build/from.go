@@ -76,7 +76,7 @@ func (j *job) fromSandbox(ctx context.Context) (content, error) {
 	if err != nil {
 		return content{}, err
 	}
-	changed, err := j.export(ctx, j.running.Agent, before, after)
+	changed, err := j.export(ctx, j.running.Agent, j.running.Resources, before, after)
 	layers := slices.Concat(image.Layers, changed)
 	return content{layers: layers, inherited: len(layers), config: image.Config}, err
 }

@@ -86,7 +86,9 @@ type job struct {
 	log       *buildLog
 	team      string
 	resources sandbox.Resources
-	noCache   bool
+	// stop ends the job with a cause.
+	stop    context.CancelCauseFunc
+	noCache bool
 }
 
 // makeImage runs the plan, and proves that the image starts.

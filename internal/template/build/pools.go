@@ -12,7 +12,11 @@ type poolKey struct {
 	size  sandbox.Resources
 }
 
-type poolBounds struct{ minSize, maxSize int }
+type poolBounds struct {
+	// team pays for the pool. It is empty for a built-in template's.
+	team             string
+	minSize, maxSize int
+}
 
 // SyncPools tells the host of every template's warm pools, as their tags and settings are now.
 func (b *Builder) SyncPools(ctx context.Context) {
@@ -28,7 +32,12 @@ func (b *Builder) SyncPools(ctx context.Context) {
 		for _, pool := range t.Pools {
 			if tag, ok := t.Tag(pool.Tag); ok {
 				key := poolKey{tag.Image, pool.Resources.Or(tag.Resources).Or(b.config.DefaultResources)}
-				pools[key] = poolBounds{max(pools[key].minSize, pool.Min), max(pools[key].maxSize, pool.Max)}
+				// Of templates that share an image, the one that asks for the most pays.
+				bounds := pools[key]
+				if pool.Max >= bounds.maxSize {
+					bounds.team = t.Team
+				}
+				pools[key] = poolBounds{bounds.team, max(bounds.minSize, pool.Min), max(bounds.maxSize, pool.Max)}
 			}
 		}
 	}
@@ -36,7 +45,7 @@ func (b *Builder) SyncPools(ctx context.Context) {
 		if tag, ok := t.Tag(sandbox.DefaultTag); ok && t.ID == sandbox.BaseTemplate {
 			key := poolKey{tag.Image, tag.Resources.Or(b.config.DefaultResources)}
 			if _, set := pools[key]; !set {
-				pools[key] = poolBounds{b.config.BasePool, b.config.BasePool}
+				pools[key] = poolBounds{"", b.config.BasePool, b.config.BasePool}
 			}
 		}
 	}
@@ -47,7 +56,7 @@ func (b *Builder) SyncPools(ctx context.Context) {
 	}
 	for key, bounds := range pools {
 		if old, known := b.warmPools[key]; !known || old != bounds {
-			b.config.Host.SetPool(key.image, key.size, bounds.minSize, bounds.maxSize)
+			b.config.Host.SetPool(bounds.team, key.image, key.size, bounds.minSize, bounds.maxSize)
 		}
 	}
 	b.warmPools = pools

@@ -85,7 +85,7 @@ func (s *stage) prepareMachine(ctx context.Context, mounts []mount) error {
 		if err != nil {
 			return err
 		}
-		started, err := s.host.Scratch(ctx, s.team, image.Digest, s.resources, s.spec.Network)
+		started, err := s.host.Scratch(ctx, s.team, image.Digest, s.resources, s.spec.Network, s.stop)
 		if err != nil {
 			return err
 		}
@@ -94,7 +94,7 @@ func (s *stage) prepareMachine(ctx context.Context, mounts []mount) error {
 
 	missing := slices.Clone(s.layers[s.machine.layers:])
 	for _, m := range mounts {
-		stored, err := s.storeEntries(m.entries)
+		stored, err := s.storeEntries(ctx, m.entries)
 		if err != nil {
 			return err
 		}
@@ -164,7 +164,7 @@ func (s *stage) capture(ctx context.Context, mounts []mount) ([]sandbox.Layer, e
 	for _, m := range mounts {
 		targets = append(targets, m.Target)
 	}
-	layers, err := s.export(ctx, s.machine.Agent(), s.machine.listing.Without(targets...), after.Without(targets...))
+	layers, err := s.export(ctx, s.machine.Agent(), s.resources, s.machine.listing.Without(targets...), after.Without(targets...))
 	if err != nil {
 		return nil, err
 	}
@@ -174,11 +174,11 @@ func (s *stage) capture(ctx context.Context, mounts []mount) ([]sandbox.Layer, e
 	return append(layers, runDirs...), err
 }
 
-func (j *job) export(ctx context.Context, client *agent.Client, before, after layer.Listing) ([]sandbox.Layer, error) {
+func (j *job) export(ctx context.Context, client *agent.Client, size sandbox.Resources, before, after layer.Listing) ([]sandbox.Layer, error) {
 	changes := layer.Diff(before, after)
 	if len(changes) == 0 {
 		return nil, nil
 	}
-	stored, err := j.store.Layers().Write(func(w io.Writer) error { return layer.Export(ctx, client, changes, w) })
+	stored, err := j.store.Layers().Write(ctx, func(w io.Writer) error { return layer.Export(ctx, client, changes, size.DiskMiB, w) })
 	return []sandbox.Layer{stored}, err
 }

@@ -55,7 +55,7 @@ func (s *stage) captureRunDirs(ctx context.Context) ([]sandbox.Layer, error) {
 	if len(changed) == 0 {
 		return nil, nil
 	}
-	layer, err := s.storeEntries(changed)
+	layer, err := s.storeEntries(ctx, changed)
 	return []sandbox.Layer{layer}, err
 }
 

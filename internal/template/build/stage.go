@@ -137,13 +137,13 @@ func (s *stage) add(ctx context.Context, entries []entry) error {
 		return err
 	}
 	return s.step(ctx, fingerprint, func() ([]sandbox.Layer, error) {
-		layer, err := s.storeEntries(entries)
+		layer, err := s.storeEntries(ctx, entries)
 		return []sandbox.Layer{layer}, err
 	})
 }
 
-func (s *stage) storeEntries(entries []entry) (sandbox.Layer, error) {
-	return s.store.Layers().WriteNodes(func(w *fstree.Writer) error { return writeEntries(w, entries) })
+func (s *stage) storeEntries(ctx context.Context, entries []entry) (sandbox.Layer, error) {
+	return s.store.Layers().WriteNodes(ctx, func(w *fstree.Writer) error { return writeEntries(w, entries) })
 }
 
 // missingDirs returns the entries that make dir exist, the outermost first.

@@ -71,7 +71,7 @@ func (r Recipe) Bootstrap(ctx context.Context, store *layerstore.Store, archive 
 		return sandbox.Layer{}, err
 	}
 	defer hostfs.RemoveAll(work)
-	return store.Write(func(w io.Writer) error {
+	return store.Write(ctx, func(w io.Writer) error {
 		return archive.Bootstrap(ctx, debian.Job{
 			// Ubuntu 22.04's mmdebstrap has no hooks that enter the new root by themselves.
 			Options: r.bootstrapOptions(`--customize-hook=chroot "$1" sh -c "$AFTER_INSTALL"`),

@@ -66,7 +66,7 @@ func (r Recipe) Finish(ctx context.Context, store *layerstore.Store, system []sa
 		return nil, err
 	}
 	defer stack.Close()
-	files, err := store.WriteNodes(func(w *fstree.Writer) error {
+	files, err := store.WriteNodes(ctx, func(w *fstree.Writer) error {
 		for _, dir := range sharedDirs(stack.Tree) {
 			if err := w.Add(dir, fstree.NewDir(0o777)); err != nil {
 				return err

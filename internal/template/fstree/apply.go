@@ -11,13 +11,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/brig-sandbox/brig/internal/guest/wire"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
 // The names with which an OCI layer deletes what lower layers hold.
 const (
 	WhiteoutPrefix = ".wh."
-	opaqueMarker   = ".wh..wh..opq"
+	OpaqueMarker   = ".wh..wh..opq"
 )
 
 const (
@@ -26,6 +27,17 @@ const (
 	// maxHoleBytes bounds what the sparse files of one layer add to its size.
 	maxHoleBytes = 1 << 30
 )
+
+// MarkLiteral keeps a file that is named as a whiteout is from being read as one.
+func MarkLiteral(h *tar.Header) {
+	if !strings.HasPrefix(path.Base(h.Name), WhiteoutPrefix) {
+		return
+	}
+	if h.PAXRecords == nil {
+		h.PAXRecords = map[string]string{}
+	}
+	h.PAXRecords[wire.LiteralRecord] = "1"
+}
 
 // standardDevices are those that debootstrap and its like leave in an image.
 var standardDevices = []string{"console", "full", "null", "ptmx", "random", "tty", "urandom", "zero"}
@@ -116,7 +128,7 @@ func (a *applier) apply(h *tar.Header, open func() (io.Reader, error)) error {
 		return invalid(h.Name, "leads outside the root")
 	}
 	dir, base := path.Split(name)
-	if strings.HasPrefix(base, WhiteoutPrefix) {
+	if strings.HasPrefix(base, WhiteoutPrefix) && h.PAXRecords[wire.LiteralRecord] == "" {
 		return a.whiteout(dir, base)
 	}
 
@@ -161,7 +173,7 @@ func (a *applier) whiteout(dirName, marker string) error {
 	if err != nil || dir == nil {
 		return err
 	}
-	if marker == opaqueMarker {
+	if marker == OpaqueMarker {
 		a.clearLower(dir)
 	} else {
 		a.removeLower(dir, strings.TrimPrefix(marker, WhiteoutPrefix))

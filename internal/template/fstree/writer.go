@@ -57,6 +57,7 @@ func (w *Writer) Add(name string, node *Node) error {
 		h.Typeflag, h.Size = tar.TypeReg, node.Size
 		w.names[node] = h.Name
 	}
+	MarkLiteral(h)
 	if err := w.tar.WriteHeader(h); err != nil || h.Size == 0 {
 		return err
 	}

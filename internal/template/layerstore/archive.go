@@ -22,7 +22,7 @@ func (s *Store) MountIfArchive(ctx context.Context, file *fstree.Node) (*Stack, 
 	if content, err = file.Open(); err != nil {
 		return nil, err
 	}
-	layer, err := s.Import(content)
+	layer, err := s.Import(ctx, content)
 	if err != nil {
 		return nil, err
 	}

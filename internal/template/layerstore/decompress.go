@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"compress/bzip2"
+	"context"
 	"errors"
 	"io"
 
@@ -31,8 +32,8 @@ var (
 var errXZ = sandbox.Errorf(sandbox.CodeUnsupported, "xz compression is not supported").WithHint("Use gzip, zstd or bzip2.")
 
 // Import stores a tar that may be compressed with gzip, zstd or bzip2. An error of r is returned as it is.
-func (s *Store) Import(r io.Reader) (sandbox.Layer, error) {
-	return s.Write(func(w io.Writer) error {
+func (s *Store) Import(ctx context.Context, r io.Reader) (sandbox.Layer, error) {
+	return s.Write(ctx, func(w io.Writer) error {
 		source := &countingReader{r: r}
 		plain, err := decompress(bufio.NewReaderSize(source, 64<<10))
 		if errors.Is(err, errXZ) {

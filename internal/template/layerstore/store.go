@@ -7,13 +7,16 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"regexp"
 	"strings"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/lib/durable"
+	"github.com/brig-sandbox/brig/internal/lib/sparse"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/filestore"
 	"github.com/brig-sandbox/brig/internal/template/fstree"
@@ -98,7 +101,7 @@ func (s *Store) Read(ctx context.Context, layer sandbox.Layer) (*os.File, error)
 
 // Write stores the tar that fill writes, durably. It does not look inside:
 // [Store.Mount] is what refuses a hostile layer.
-func (s *Store) Write(fill func(io.Writer) error) (sandbox.Layer, error) {
+func (s *Store) Write(ctx context.Context, fill func(io.Writer) error) (sandbox.Layer, error) {
 	file, err := os.CreateTemp(s.Path(), durable.TempPrefix)
 	if err != nil {
 		return sandbox.Layer{}, err
@@ -107,12 +110,16 @@ func (s *Store) Write(fill func(io.Writer) error) (sandbox.Layer, error) {
 	defer file.Close()
 
 	hash := sha256.New()
-	counter := &boundedWriter{w: io.MultiWriter(file, hash)}
+	claim := budget.OpenClaim(ctx)
+	defer claim.Close()
+	// A layer counts against a quota at its whole size, holes and all.
+	out := &sparse.Writer{File: file}
+	counter := &boundedWriter{w: io.MultiWriter(out, hash), claim: claim}
 	buffered := bufio.NewWriterSize(counter, 256<<10)
 	if err := fill(buffered); err != nil {
 		return sandbox.Layer{}, err
 	}
-	if err := buffered.Flush(); err != nil {
+	if err := errors.Join(buffered.Flush(), out.Finish()); err != nil {
 		return sandbox.Layer{}, err
 	}
 	layer := sandbox.Layer{Digest: digestPrefix + hex.EncodeToString(hash.Sum(nil)), Size: counter.written}
@@ -128,9 +135,24 @@ func (s *Store) Write(fill func(io.Writer) error) (sandbox.Layer, error) {
 	return layer, durable.Rename(file.Name(), s.Use(layer.Digest))
 }
 
+// WriteKnown is [Store.Write] for content that is expected to be want. If the store has that, the content is only hashed.
+func (s *Store) WriteKnown(ctx context.Context, want sandbox.Layer, content io.Reader) (got sandbox.Layer, stored bool, err error) {
+	if s.Has(want) {
+		hash := sha256.New()
+		got.Size, err = io.Copy(hash, content)
+		got.Digest = digestPrefix + hex.EncodeToString(hash.Sum(nil))
+		return got, false, err
+	}
+	got, err = s.Write(ctx, func(w io.Writer) error {
+		_, err := io.Copy(w, content)
+		return err
+	})
+	return got, true, err
+}
+
 // WriteNodes stores the layer that add describes.
-func (s *Store) WriteNodes(add func(*fstree.Writer) error) (sandbox.Layer, error) {
-	return s.Write(func(w io.Writer) error {
+func (s *Store) WriteNodes(ctx context.Context, add func(*fstree.Writer) error) (sandbox.Layer, error) {
+	return s.Write(ctx, func(w io.Writer) error {
 		nodes := fstree.NewWriter(w)
 		if err := add(nodes); err != nil {
 			return err
@@ -177,12 +199,16 @@ func (s *Stack) Close() {
 
 type boundedWriter struct {
 	w       io.Writer
+	claim   *budget.Claim
 	written int64
 }
 
 func (b *boundedWriter) Write(p []byte) (int, error) {
 	if b.written+int64(len(p)) > MaxLayerBytes {
 		return 0, sandbox.Errorf(sandbox.CodeTooLarge, "the archive is larger than %d GiB", MaxLayerBytes>>30)
+	}
+	if err := b.claim.Charge(int64(len(p))); err != nil {
+		return 0, err
 	}
 	n, err := b.w.Write(p)
 	b.written += int64(n)

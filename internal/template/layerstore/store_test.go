@@ -36,7 +36,7 @@ func TestOneContentIsOneFile(t *testing.T) {
 	store, plain := openEmpty(t), tartest.Tar(tartest.File("a", "1"))
 	encoder, _ := zstd.NewWriter(nil)
 	for _, form := range [][]byte{plain, gzipped(plain), encoder.EncodeAll(plain, nil)} {
-		layer, err := store.Import(bytes.NewReader(form))
+		layer, err := store.Import(t.Context(), bytes.NewReader(form))
 		if want := (sandbox.Layer{Digest: Digest(plain), Size: int64(len(plain))}); err != nil || layer != want {
 			t.Errorf("got %v, %v; want %v", layer, err, want)
 		}
@@ -57,7 +57,7 @@ func TestAFailedImportLeavesNothing(t *testing.T) {
 		"damaged":            bytes.NewReader(whole[:len(whole)-4]),
 		broken.Error():       io.MultiReader(bytes.NewReader(whole[:20]), iotest.ErrReader(broken)),
 	} {
-		if _, err := store.Import(source); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := store.Import(t.Context(), source); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -37,7 +37,7 @@ type Layer struct {
 // Fetch puts the layer in store, and checks it against its digest.
 func (l Layer) Fetch(ctx context.Context, store *layerstore.Store) (stored sandbox.Layer, err error) {
 	err = l.fetch(ctx, func(blob io.Reader) (err error) {
-		stored, err = store.Import(blob)
+		stored, err = store.Import(ctx, blob)
 		return err
 	})
 	if err == nil && stored.Digest != l.Digest {

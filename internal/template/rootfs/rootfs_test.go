@@ -13,7 +13,7 @@ import (
 
 func storeWith(t *testing.T, entries ...tt.Entry) (*Store, []sandbox.Layer) {
 	layers, _ := layerstore.Open(t.TempDir())
-	layer, err := layers.Import(bytes.NewReader(tt.Tar(entries...)))
+	layer, err := layers.Import(t.Context(), bytes.NewReader(tt.Tar(entries...)))
 	if err != nil {
 		t.Fatal(err)
 	}

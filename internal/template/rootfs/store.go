@@ -11,6 +11,7 @@ import (
 	"os"
 	"sync"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/lib/durable"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/filestore"
@@ -127,5 +128,7 @@ func (s *Store) write(ctx context.Context, path string, layers []sandbox.Layer) 
 	}
 	defer stack.Close()
 	// Runtimes open the file as unprivileged users.
-	return durable.Write(path, 0o444, func(w io.Writer) error { return erofs.Write(ctx, w, stack.Root) })
+	return durable.Create(path, 0o444, func(f *os.File) error {
+		return budget.FillFile(budget.WithUse(ctx, budget.Work), f, func(w io.Writer) error { return erofs.Write(ctx, w, stack.Root) })
+	})
 }
