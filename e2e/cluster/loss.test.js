@@ -1,20 +1,30 @@
 import assert from 'node:assert/strict'
 import { test } from 'node:test'
-import { Sandbox } from 'e2b'
+import { Sandbox, Volume } from 'e2b'
 import { eventually } from '../support.js'
 import { createWorker, isolateTests, lab, makeRecoverable, native, nextSafeSnapshot, nodes, onlyOn, recall, record, runsElsewhere } from './lab.js'
 
 isolateTests()
 
-test("a lost node's sandboxes come back from what was safe off their host, and say so", async (t) => {
+test("a lost node's sandboxes and volumes come back from what was safe off their host, and say so", async (t) => {
   const lost = nodes[0]
-  const [recoverable, paused, plain] = await onlyOn(lost, async () => [await createWorker(t), await createWorker(t), await createWorker(t)])
+  const [recoverable, paused, plain, volume] = await onlyOn(lost, async () => [
+    await createWorker(t),
+    await createWorker(t),
+    await createWorker(t),
+    await Volume.create('lost'),
+  ])
+  t.after(() => Volume.destroy(volume.volumeId))
   await makeRecoverable(recoverable.sandbox)
   await recoverable.sandbox.files.write('safe', 'kept')
   const safe = await nextSafeSnapshot(recoverable.sandbox)
   await paused.sandbox.pause()
   await plain.sandbox.files.write('safe', 'kept')
   const { snapshotId } = await plain.sandbox.createSnapshot()
+
+  await volume.writeFile('/file', 'kept')
+  await native('POST', `/volumes/${volume.volumeId}/snapshots`)
+  await volume.writeFile('/file', 'too late')
 
   await lab('power-off', lost)
   t.after(() => lab('mend', lost).then(() => lab('start', lost)))
@@ -34,5 +44,7 @@ test("a lost node's sandboxes come back from what was safe off their host, and s
   const copy = await Sandbox.create(snapshotId)
   t.after(() => copy.kill())
   assert.deepEqual([await copy.files.read('safe'), await recall(copy)], ['kept', plain.word])
+  const rewind = await eventually("the volume's rewind", async () => (await native('GET', `/volumes/${volume.volumeId}`)).rewind)
+  assert.deepEqual([rewind.cause, await volume.readFile('/file')], ['node_lost', 'kept'])
   assert.ok(!(await native('GET', '/nodes')).items.some((node) => node.id === lost))
 })

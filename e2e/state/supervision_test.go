@@ -44,11 +44,7 @@ func TestAGuestCannotOutliveItsDeadlineByHidingItsFiles(t *testing.T) {
 	b := create(t, harness.Shared(t), suspendingAtDeadline("suspend_files"))
 	b.remember("alive")
 	b.write("kept")
-	b.sh(`python3 -c 'import os
-os.chdir("/tmp")
-for _ in range(21):
-    os.mkdir("d" * 200)
-    os.chdir("d" * 200)'`)
+	b.sh("truncate -s 900G /tmp/holes")
 	b.setTimeout(time.Second)
 
 	b.awaitState(v1.StateSuspended)

@@ -161,12 +161,13 @@ func furnish(t *testing.T, victim team) map[string]string {
 	volume := must(victim.CreateVolume(ctx, v1.CreateVolumeRequest{Name: "private"})).ID
 	return map[string]string{
 		"sandboxes": sb.ID, "builds": build.ID, "volumes": volume, "volumecontent": volume, "teams": victim.name, "keys": victim.key.ID,
-		"commands":  must(victim.StartCommand(ctx, sb.ID, v1.CommandRequest{Command: "sleep 1000"})).ID,
-		"snapshots": must(victim.Checkpoint(ctx, sb.ID, v1.CheckpointRequest{Name: "private"})).ID,
-		"templates": must(victim.Template(ctx, "private")).ID,
-		"secrets":   must(victim.CreateSecret(ctx, v1.CreateSecretRequest{Name: "private", Value: "a private value"})).ID,
-		"leases":    must(victim.CreateLease(ctx, time.Hour)).ID,
-		"webhooks":  must(victim.CreateWebhook(ctx, v1.CreateWebhookRequest{URL: "http://127.0.0.1:1", Types: []string{"ended"}})).ID,
+		"commands":         must(victim.StartCommand(ctx, sb.ID, v1.CommandRequest{Command: "sleep 1000"})).ID,
+		"snapshots":        must(victim.Checkpoint(ctx, sb.ID, v1.CheckpointRequest{Name: "private"})).ID,
+		"templates":        must(victim.Template(ctx, "private")).ID,
+		"volume-snapshots": must(victim.SnapshotVolume(ctx, volume)).ID,
+		"secrets":          must(victim.CreateSecret(ctx, v1.CreateSecretRequest{Name: "private", Value: "a private value"})).ID,
+		"leases":           must(victim.CreateLease(ctx, time.Hour)).ID,
+		"webhooks":         must(victim.CreateWebhook(ctx, v1.CreateWebhookRequest{URL: "http://127.0.0.1:1", Types: []string{"ended"}})).ID,
 	}
 }
 

@@ -210,6 +210,32 @@ func TestCLI(t *testing.T) {
 	}
 }
 
+func TestASnapshotHasTheVolumeAsItWas(t *testing.T) {
+	s, ctx := harness.Shared(t), t.Context()
+	c := s.Client()
+	mounting := func(volume string) box {
+		return create(t, c, v1.CreateSandboxRequest{Volumes: []v1.VolumeMount{{Volume: volume, Path: "/mnt/data"}}})
+	}
+	const describe = `cd /mnt/data; (find . -printf '%p %y %m %U %l %T@\n'; find . -type f -exec cksum {} +) | LC_ALL=C sort | cksum`
+	must(c.CreateVolume(ctx, v1.CreateVolumeRequest{Name: "original", QuotaMiB: 20}))(t)
+	b := mounting("original")
+	before := must(b.Shell(ctx, b.id, `set -e; cd /mnt/data; mkdir -p d/empty; seq 9999 >d/numbers; touch -d 2001-01-01 d none; ln -s /etc/passwd link
+		echo bytes >$'\xff'; truncate -s 9M holes; echo end >>holes; chmod 751 d; sudo chown 7 holes; `+describe))(t)
+	if before.ExitCode != 0 {
+		t.Fatal(before.Stderr)
+	}
+	brig := func(args ...string) string { return strings.TrimSpace(string(must(s.CLI(args...).Output())(t))) }
+	snapshot := brig("volume", "snapshot", "create", "original")
+	b.expect(t, "rm -r /mnt/data/d && echo removed", "removed")
+
+	brig("volume", "create", "copy", "--snapshot", snapshot)
+	mounting("copy").expect(t, describe, before.Stdout)
+	brig("volume", "snapshot", "rm", snapshot)
+	if listed := brig("volume", "snapshot", "ls", "original"); strings.Contains(listed, snapshot) {
+		t.Errorf("the deleted snapshot is listed:\n%s", listed)
+	}
+}
+
 func TestRangeOfAFile(t *testing.T) {
 	ctx, c := t.Context(), harness.Shared(t).Client()
 	volume := must(c.CreateVolume(ctx, v1.CreateVolumeRequest{Name: "ranges"}))(t)

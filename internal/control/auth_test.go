@@ -98,6 +98,28 @@ func TestRequestsEndWithAKeyThatExpiresOrIsRevokedElsewhere(t *testing.T) {
 	})
 }
 
+func TestRotationEndsASandboxsTokensAndTheirRequestsOnEveryServer(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		f.maintain()
+		sb, other := f.create(control.CreateRequest{}), f.create(control.CreateRequest{})
+		old := f.Tokens(f.us, sb)
+		stream, _ := f.begin(old.Sandbox)
+		unrelated, _ := f.begin(f.Tokens(f.us, other).Sandbox)
+		visiting, _, err := f.BeginVisit(f.ctx, sb.ID, 80, []string{old.Port})
+		check(err)
+
+		replica := must(control.New(f.ctx, f.Config))
+		fresh := f.Tokens(f.us, must(replica.RotateTokens(f.ctx, f.us, sb.ID)))
+		wantCode(t, errorOf(f.Authenticate(f.ctx, old.Sandbox)), sandbox.CodeUnauthenticated)
+		wantCode(t, errorOf(f.Authenticate(f.ctx, old.Sandbox+"_1")), sandbox.CodeUnauthenticated)
+		wantCode(t, f.visit(sb.ID, 80, old.Port), sandbox.CodeForbidden)
+		renewed, _ := f.begin(fresh.Sandbox)
+		check(f.visit(sb.ID, 80, fresh.Port))
+		time.Sleep(2 * time.Second)
+		same(t, []error{stream.Err(), visiting.Err(), renewed.Err(), unrelated.Err()}, []error{context.Canceled, context.Canceled, nil, nil})
+	})
+}
+
 func TestTheAuditLogHasTheChangesThatKeysAskedFor(t *testing.T) {
 	run(t, func(t *testing.T, f *fixture) {
 		f.maintain()

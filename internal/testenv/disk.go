@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"syscall"
 	"testing"
@@ -54,4 +55,15 @@ func requireSmall(t testing.TB, dir string) {
 	if int64(stat.Blocks)*stat.Bsize > 1<<30 {
 		t.Fatalf("%s is not a small disk", dir)
 	}
+}
+
+// SmallExt4 is [SmallDisk] for files that must not count as their writer's memory.
+func SmallExt4(t testing.TB, dir string, size int64) {
+	t.Helper()
+	image := filepath.Join(t.TempDir(), "ext4")
+	script := `mkfs.ext4 -q -m 0 -E lazy_itable_init,lazy_journal_init "$1" "$2"k && mount -o loop,noinit_itable,discard "$1" "$3"`
+	if output, err := exec.Command("sh", "-c", script, "sh", image, fmt.Sprint(size>>10), dir).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	t.Cleanup(func() { _ = syscall.Unmount(dir, syscall.MNT_DETACH) })
 }

@@ -1,7 +1,15 @@
 package transcript
 
 import (
+	"bytes"
+	"cmp"
+	"reflect"
+	"slices"
 	"testing"
+
+	"encoding/json"
+
+	"pgregory.net/rapid"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
 )
@@ -28,4 +36,22 @@ func TestOutputIsExactUpToTheLimit(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestTheStreamedResultIsTheResult(t *testing.T) {
+	runs := rapid.Custom(func(t *rapid.T) []byte {
+		unit := rapid.SampledFrom([]string{"a", "\x00", `"\`, "<", "é", "😀", "\u2028", "\uFFFD", "\xff", "\xf0\x9f"}).Draw(t, "unit")
+		return bytes.Repeat([]byte(unit), rapid.SampledFrom([]int{1, 3, pieceSize - 1, pieceSize + 1}).Draw(t, "count"))
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		record := New(v1.Command{ID: "c"}, rapid.IntRange(1, 8*pieceSize).Draw(t, "limit"))
+		for _, stream := range []string{v1.EventStdout, v1.EventStderr} {
+			record.Add(v1.CommandEvent{Type: stream, Base64: slices.Concat(rapid.SliceOfN(runs, 0, 4).Draw(t, stream)...)})
+		}
+		var written bytes.Buffer
+		var got v1.ExecResult
+		if err := cmp.Or(record.WriteJSON(&written), json.Unmarshal(written.Bytes(), &got)); err != nil || !reflect.DeepEqual(&got, record.Result()) {
+			t.Fatalf("%v: got %.200s", err, &written)
+		}
+	})
 }

@@ -25,6 +25,8 @@ VALUES ('i1', 'default', 'work', 'suspended', 'local', 't1', 'sha256:a', 2, 512,
 "lifecycle":{"on_timeout":"end","idle_timeout":60000000000,"auto_wake":true},"snapshot_id":"s1"}');
 INSERT INTO sandboxes (id, team, state, node, template_id, image, cpus, memory_mib, created_at, record)
 VALUES ('i2', 'default', 'running', 'local', 't1', 'sha256:a', 2, 512, 2, '{"id":"i2","team":"default","state":"running","placement":{"root":"in use"}}');
+INSERT INTO sandboxes (id, team, state, node, template_id, image, cpus, memory_mib, created_at, record)
+VALUES ('i3', 'default', 'ended', 'local', 't1', 'sha256:a', 2, 512, 3, '{"id":"i3","team":"default","name":"over","state":"ended"}');
 INSERT INTO snapshots (id, team, sandbox_id, kind, object, image, root, build, created_at, record)
 VALUES ('s1', 'default', 'i1', 'suspend', 'o1', 'sha256:a', 'r', 'b', 1, '{"id":"s1","team":"default","sandbox_id":"i1","kind":"suspend",
 "object":"o1","stamp":{"runtime":"gvisor","format":1,"build":"b","cpu":"c"}}');`
@@ -58,6 +60,7 @@ func migrateFromEach(
 		if keys := must(c.Keys(ctx, "default", sandbox.PageRequest{})).Items; len(keys) != 1 || !keys[0].Admin {
 			t.Errorf("from version %d the keys are %+v", version+1, keys)
 		}
+		same(t, must(c.EndedSandboxByName(ctx, "default", "over")).ID, "i3")
 		same(t, must(c.RootsInUse(ctx)), set("r", "in use"))
 		must(c.UpdateSandbox(ctx, sb, func(*sandbox.Sandbox) {}, Change{}))
 		check(c.Close())
