@@ -19,13 +19,14 @@ import (
 	"github.com/brig-sandbox/brig/internal/testenv"
 )
 
+// export leaves once the archive has begun, by when the changed files have been read.
 func (a abuser) export(id string) error {
 	archive, err := a.ExportSandbox(a.t.Context(), id, client.ExportOptions{})
 	if err != nil {
 		return err
 	}
 	defer archive.Close()
-	return second(io.Copy(io.Discard, archive))
+	return second(io.CopyN(io.Discard, archive, 1))
 }
 
 func (a abuser) copyHoles() {

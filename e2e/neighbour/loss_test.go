@@ -87,7 +87,7 @@ func (a abuser) damagePack() {
 		a.Close()
 		a.good.Close()
 	})
-	if a.server.Metric("brig_node_damaged_chunks") == 0 {
+	if must(a.server.Client().Nodes(ctx))[0].Disk.DamagedChunks == 0 {
 		a.t.Error("the restart forgot the damage")
 	}
 	a.check(a.good.round(ctx, content))

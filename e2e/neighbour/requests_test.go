@@ -72,7 +72,7 @@ func (a abuser) leaveAnswersUnread() {
 	answers := make(chan *http.Response, 4)
 	for range cap(answers) {
 		conn := a.dial()
-		push(conn, append([]byte(post("/v1/sandboxes/"+sb.ID+"/exec", sb.Token, "", len(body))), body...))
+		push(conn, append([]byte(post("/api/v1/sandboxes/"+sb.ID+"/exec", sb.Token, "", len(body))), body...))
 		go func() {
 			answer, _ := http.ReadResponse(bufio.NewReader(conn), nil) // It is nil once the test has closed conn.
 			answers <- answer
@@ -95,7 +95,7 @@ func (a abuser) leaveBodiesUnfinished() {
 	const size = 8_000_000
 	body := append([]byte(`{"command":"`), bytes.Repeat([]byte("x"), size-100)...)
 	edges := []string{
-		post("/v1/sandboxes/"+sb.ID+"/exec", sb.Token, "", size),
+		post("/api/v1/sandboxes/"+sb.ID+"/exec", sb.Token, "", size),
 		post("/process.Process/List", sb.Token, sb.ID, size),
 		post("/sandboxes", a.key, "", size),
 		post("/mcp", a.key, "", size),
@@ -115,7 +115,7 @@ func (a abuser) leaveBodiesUnfinished() {
 }
 
 func (a abuser) leaveHeadersUnfinished() {
-	header := []byte("GET /v1/sandboxes HTTP/1.1\r\nHost: localhost\r\nPadding: " + strings.Repeat("x", 250_000))
+	header := []byte("GET /api/v1/sandboxes HTTP/1.1\r\nHost: localhost\r\nPadding: " + strings.Repeat("x", 250_000))
 	for range 3000 {
 		push(a.dial(), header)
 	}

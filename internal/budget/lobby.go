@@ -117,7 +117,9 @@ func (l *Lobby) victimLocked() *lobbyConn {
 func (c *lobbyConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	c.update(func() {
-		if c.admitted == 0 {
+		if c.closed { // Its buffers must not grow while the close is under way.
+			n, err = 0, net.ErrClosed
+		} else if c.admitted == 0 {
 			c.bytes += int64(n)
 			c.lines += int64(bytes.Count(p[:n], []byte{'\n'}))
 		}

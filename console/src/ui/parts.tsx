@@ -56,8 +56,8 @@ export function Await<T>({ loaded, children }: { loaded: Loaded<T>; children: (v
 const tones: Record<string, string> = {
   running: 'good', ready: 'good', allow: 'good', added: 'good', open: 'good',
   frozen: 'info', suspended: 'info', checkpoint: 'info',
-  building: 'warn', waiting: 'warn', modified: 'warn', rewound: 'warn', draining: 'warn',
-  failed: 'bad', snapshot_failed: 'bad', deny: 'bad', deleted: 'bad',
+  building: 'warn', waiting: 'warn', modified: 'warn', rewound: 'warn', volume_rewound: 'warn', draining: 'warn',
+  failed: 'bad', snapshot_failed: 'bad', snapshot_damaged: 'bad', deny: 'bad', deleted: 'bad',
 }
 
 export const Badge = ({ of }: { of: string }): VNode => <span class={`badge ${tones[of] ?? ''}`}>{words(of)}</span>
