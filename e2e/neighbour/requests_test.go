@@ -4,21 +4,18 @@ package neighbour
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
-	"time"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/client"
+	"github.com/brig-sandbox/brig/e2e/harness"
 )
 
 const maxServerMiB = 400
@@ -36,43 +33,19 @@ func (a abuser) wantServerSmall() {
 	a.check(os.WriteFile(proc+"clear_refs", []byte("5"), 0))
 }
 
-// dial returns a connection that stays open until the test ends.
-func (a abuser) dial() net.Conn {
-	conn := must(net.Dial("tcp", strings.TrimPrefix(a.server.URL, "http://")))
-	a.t.Cleanup(func() { _ = conn.Close() })
-	return conn
-}
-
-// push writes data for as long as the server takes it.
-func push(conn net.Conn, data []byte) {
-	for len(data) > 0 {
-		_ = conn.SetWriteDeadline(time.Now().Add(time.Second))
-		n, _ := conn.Write(data) // The server may refuse, or stop reading.
-		if data = data[n:]; n == 0 {
-			return
-		}
-	}
-}
-
-func post(path, credential, sandboxID string, length int) string {
-	inside := ""
-	if sandboxID != "" {
-		inside = "E2b-Sandbox-Id: " + sandboxID + "\r\n"
-	}
-	return fmt.Sprintf("POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nAccept: application/json, text/event-stream\r\n"+
-		"Authorization: Bearer %[2]s\r\nX-API-Key: %[2]s\r\nX-Access-Token: %[2]s\r\n%sContent-Length: %d\r\n\r\n", path, credential, inside, length)
+// flood returns one whose connections stay open until the test ends.
+func (a abuser) flood() *harness.Flood {
+	flood := &harness.Flood{Server: a.server}
+	a.t.Cleanup(flood.Close)
+	return flood
 }
 
 func (a abuser) leaveAnswersUnread() {
 	const size = 16 << 20
-	sb := a.create(v1.CreateSandboxRequest{})
-	body := must(json.Marshal(v1.ExecRequest{
-		CommandRequest: posix(fmt.Sprintf("head -c %d /dev/zero; head -c %[1]d /dev/zero >&2", size)), MaxOutputBytes: size,
-	}))
-	answers := make(chan *http.Response, 4)
-	for range cap(answers) {
-		conn := a.dial()
-		push(conn, append([]byte(post("/api/v1/sandboxes/"+sb.ID+"/exec", sb.Token, "", len(body))), body...))
+	flood := a.flood()
+	a.check(flood.Answers(a.create(v1.CreateSandboxRequest{}), 4, size))
+	answers := make(chan *http.Response, len(flood.Conns))
+	for _, conn := range flood.Conns {
 		go func() {
 			answer, _ := http.ReadResponse(bufio.NewReader(conn), nil) // It is nil once the test has closed conn.
 			answers <- answer
@@ -91,34 +64,12 @@ func (a abuser) leaveAnswersUnread() {
 }
 
 func (a abuser) leaveBodiesUnfinished() {
-	sb := a.create(v1.CreateSandboxRequest{})
-	const size = 8_000_000
-	body := append([]byte(`{"command":"`), bytes.Repeat([]byte("x"), size-100)...)
-	edges := []string{
-		post("/api/v1/sandboxes/"+sb.ID+"/exec", sb.Token, "", size),
-		post("/process.Process/List", sb.Token, sb.ID, size),
-		post("/sandboxes", a.key, "", size),
-		post("/mcp", a.key, "", size),
-	}
-	var sending sync.WaitGroup
-	for i := range 100 * len(edges) {
-		conn := a.dial()
-		// The kernel's buffers are not the server's, and need not be filled.
-		a.check(conn.(*net.TCPConn).SetWriteBuffer(64 << 10))
-		sending.Go(func() {
-			push(conn, []byte(edges[i%len(edges)]))
-			push(conn, body)
-		})
-	}
-	sending.Wait()
+	a.check(a.flood().Bodies(a.create(v1.CreateSandboxRequest{}), a.key, 100))
 	a.wantServerSmall()
 }
 
 func (a abuser) leaveHeadersUnfinished() {
-	header := []byte("GET /api/v1/sandboxes HTTP/1.1\r\nHost: localhost\r\nPadding: " + strings.Repeat("x", 250_000))
-	for range 3000 {
-		push(a.dial(), header)
-	}
+	a.check(a.flood().Headers(3000))
 	a.wantServerSmall()
 }
 

@@ -4,32 +4,51 @@ package soak
 
 import (
 	"context"
+	"errors"
+	"io"
 	"maps"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
-	"testing"
 	"time"
 
+	"github.com/brig-sandbox/brig/client"
+	"github.com/brig-sandbox/brig/internal/store/catalog"
 	"github.com/brig-sandbox/brig/internal/testenv"
 )
 
-// fullFor is how long the disk stays full.
-const fullFor = time.Second
+// outage is how long the disk stays full, or the bucket down.
+const outage = time.Second
 
 type fault struct {
 	name string
-	// server, runtimes and disk say what fails, all at once.
-	server, runtimes, disk bool
+	// These say what fails, all at once.
+	server, disk, bucket, packs, abuse bool
+	// runtimes is the signal that some machines get.
+	runtimes syscall.Signal
 }
 
 var faults = []fault{
-	{name: "runtimes killed", runtimes: true},
+	{name: "runtimes killed", runtimes: syscall.SIGKILL},
+	{name: "runtime stopped", runtimes: syscall.SIGSTOP},
 	{name: "server killed", server: true},
 	{name: "disk filled", disk: true},
-	{name: "server and runtimes killed", server: true, runtimes: true},
-	{name: "runtimes killed on a full disk", runtimes: true, disk: true},
+	{name: "abuse", abuse: true},
+	{name: "server and runtimes killed", server: true, runtimes: syscall.SIGKILL},
+	{name: "runtimes killed on a full disk", runtimes: syscall.SIGKILL, disk: true},
 	{name: "server killed on a full disk", server: true, disk: true},
+	{name: "server killed during abuse", server: true, abuse: true},
+	{name: "bucket down", bucket: true},
+	{name: "packs damaged, and runtimes killed", packs: true, runtimes: syscall.SIGKILL},
+	{name: "packs damaged, and server killed", packs: true, server: true},
+	{name: "packs damaged while the bucket is down", packs: true, bucket: true},
+}
+
+// possible leaves out damage that nothing could heal, and a full disk beneath a microVM's pool, which docs/runtimes.md forbids.
+func (f fault) possible() bool {
+	return (*withBucket || !f.bucket && !f.packs) && (*runtime == "gvisor" || !f.disk)
 }
 
 // injectFaults runs until the clients are done. It deals the faults in shuffled rounds, so each
@@ -48,62 +67,103 @@ func (s *soak) injectFaults(ctx context.Context) (memory memoryReadings) {
 			continue
 		}
 		if len(round) == 0 {
-			round = slices.Clone(faults)
+			round = slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return !f.possible() })
 			random.Shuffle(len(round), func(i, j int) { round[i], round[j] = round[j], round[i] })
 		}
 		if !round[0].server || done < *total/2 {
-			s.inject(round[0], random)
+			s.inject(ctx, round[0], random)
 		}
 		round, next = round[1:], next+*faultEvery/2+random.Int64N(*faultEvery)
 	}
 	return memory
 }
 
-func (s *soak) inject(f fault, random *rand.Rand) {
+func (s *soak) inject(ctx context.Context, f fault, random *rand.Rand) {
 	s.count("fault: " + f.name)
+	if f.abuse {
+		defer s.abuser.begin(ctx).Close()
+	}
+	if f.bucket {
+		s.bucket.Kill()
+		defer s.bucket.Restart()
+	}
 	if f.disk {
 		defer testenv.FillDisk(s.t, s.disk)()
-		defer time.Sleep(fullFor)
+	}
+	if f.bucket || f.disk {
+		defer time.Sleep(outage)
+	}
+	if f.packs {
+		s.damagePacks(random)
 	}
 	if f.server {
 		s.server.Kill()
 		defer s.server.Restart()
 	}
-	if !f.runtimes {
-		return
+	switch f.runtimes {
+	case syscall.SIGKILL:
+		s.killMachines(random)
+	case syscall.SIGSTOP:
+		s.stopMachine(ctx, random)
 	}
-	// The victims may be warm machines, or be starting, saving or stopping.
+}
+
+func signal(pids []int, signal syscall.Signal) {
+	for _, pid := range pids {
+		_ = syscall.Kill(pid, signal) // It may just have gone.
+	}
+}
+
+// killMachines picks three, which may be warm, or be starting, saving or stopping.
+func (s *soak) killMachines(random *rand.Rand) {
 	machines := s.server.Machines()
 	names := slices.Sorted(maps.Keys(machines))
 	for _, i := range random.Perm(len(names))[:min(len(names), 3)] {
-		for _, pid := range machines[names[i]] {
-			_ = syscall.Kill(pid, syscall.SIGKILL) // It may just have gone.
-		}
+		signal(machines[names[i]], syscall.SIGKILL)
 		s.count("machines killed")
 	}
 }
 
-// memoryReadings are those of one server process, in bytes, oldest first.
-type memoryReadings struct{ resident, heapGoal []float64 }
-
-func (m *memoryReadings) read(s *soak) {
-	m.resident = append(m.resident, s.server.Metric("process_resident_memory_bytes"))
-	// The collector's goal follows the live heap, without the garbage of the moment.
-	m.heapGoal = append(m.heapGoal, s.server.Metric("go_memstats_next_gc_bytes"))
+// stopMachine stops one sandbox's runtime for good.
+func (s *soak) stopMachine(ctx context.Context, random *rand.Rand) {
+	records, err := catalog.Open(ctx, filepath.Join(s.server.DataDir, "catalog.db"))
+	s.check(err)
+	defer records.Close()
+	sandboxes, err := client.Collect(s.c.Sandboxes(ctx, client.SandboxFilter{}))
+	s.check(err)
+	for _, i := range random.Perm(len(sandboxes)) {
+		if sb, err := records.Sandbox(ctx, sandboxes[i].ID); err == nil && sb.Placement != nil {
+			s.mu.Lock()
+			s.stopped[sb.ID] = true
+			s.mu.Unlock()
+			signal(s.server.Machines()[sb.Placement.MachineID], syscall.SIGSTOP)
+			return
+		}
+	}
 }
 
-// judge compares the medians of the first and last quarter of the readings.
-func (m *memoryReadings) judge(t *testing.T) {
-	median := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] / (1 << 20) }
-	for name, values := range map[string][]float64{"resident memory": m.resident, "heap goal": m.heapGoal} {
-		if len(values) == 0 {
-			t.Fatal("the run was too short to read the server's memory")
+// wasStopped reports each stop once.
+func (s *soak) wasStopped(id string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer delete(s.stopped, id)
+	return s.stopped[id]
+}
+
+// damagePacks changes one byte in each of a quarter of the host's packs.
+func (s *soak) damagePacks(random *rand.Rand) {
+	paths, err := filepath.Glob(filepath.Join(s.server.DataDir, "snapshots", "packs", "*"))
+	s.check(err)
+	for _, i := range random.Perm(len(paths))[:(len(paths)+3)/4] {
+		pack, err := os.OpenFile(paths[i], os.O_RDWR, 0)
+		if err != nil {
+			continue // It has just been collected.
 		}
-		quarter := (len(values) + 3) / 4
-		early, late := median(values[:quarter]), median(values[len(values)-quarter:])
-		t.Logf("the server's %s: %.0f MiB early, %.0f MiB late, %.2f times", name, early, late, late/early)
-		if *memoryGrowth > 0 && late/early > *memoryGrowth {
-			t.Errorf("the server's %s grew more than %.2f times", name, *memoryGrowth)
-		}
+		data, err := io.ReadAll(pack)
+		s.check(err)
+		at := random.IntN(len(data))
+		_, err = pack.WriteAt([]byte{^data[at]}, int64(at))
+		s.check(errors.Join(err, pack.Close()))
+		s.count("packs damaged")
 	}
 }

@@ -32,6 +32,8 @@ type box struct {
 	suspended bool
 	// mortal is set for a fork that may have no snapshot yet, which a death ends.
 	mortal bool
+	// doomed is set while it may have a deadline that ends it, and ended from its end until a rollback.
+	doomed, ended bool
 }
 
 type checkpoint struct {
@@ -51,6 +53,8 @@ func (u *user) observe(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
+	case sb.Ending != nil:
+		return &v1.Error{Code: v1.CodeSandboxGone, Cause: sb.Ending.Cause, Message: "it has ended: " + sb.Ending.Detail}
 	case sb.Labels["note"] != b.label:
 		return fmt.Errorf("its label is %q, not the acknowledged %q", sb.Labels["note"], b.label)
 	case b.suspended && sb.State != v1.StateSuspended:

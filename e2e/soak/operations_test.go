@@ -3,10 +3,13 @@
 package soak
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/client"
@@ -20,14 +23,16 @@ type operation struct {
 }
 
 var operations = []operation{
-	{"write", 16, (*user).write},
+	{"write", 14, (*user).write},
 	{"command", 12, (*user).command},
-	{"verify", 16, (*user).verify},
+	{"verify", 14, (*user).verify},
 	{"label", 8, (*user).relabel},
 	{"volume write", 4, (*user).writeVolume},
 	{"freeze", 10, (*user).freeze},
 	{"resume", 10, (*user).resume},
 	{"suspend", 7, (*user).suspend},
+	{"deadline that suspends", 3, (*user).suspendAtDeadline},
+	{"deadline that ends", 1, (*user).endAtDeadline},
 	{"checkpoint", 5, (*user).checkpoint},
 	{"rollback", 4, (*user).rollback},
 	{"fork", 3, (*user).fork},
@@ -105,6 +110,45 @@ func (u *user) relabel(ctx context.Context) error {
 	})
 }
 
+// reachDeadline gives the sandbox a short while to run, and returns once it has been suspended. An ending is its error.
+func (u *user) reachDeadline(ctx context.Context, action string) error {
+	if err := u.verify(ctx); err != nil {
+		return err
+	}
+	timeout := v1.Seconds(0.05 + u.random.Float64()/2)
+	return u.waking(ctx, func(ctx context.Context) error {
+		// An unanswered try may have set a deadline, which may have passed.
+		sb, err := u.c.UpdateSandbox(ctx, u.box.id, v1.UpdateSandboxRequest{Timeout: new(v1.Seconds)})
+		if err == nil {
+			_, err = u.c.ResumeSandbox(ctx, sb.ID, v1.ResumeRequest{})
+		}
+		if err == nil {
+			sb, err = u.c.UpdateSandbox(ctx, sb.ID, v1.UpdateSandboxRequest{Timeout: &timeout, Lifecycle: v1.LifecycleSettings{OnTimeout: action}})
+		}
+		for err == nil && sb.Ending == nil && (sb.State != v1.StateSuspended || !sb.Deadline.IsZero()) {
+			time.Sleep(100 * time.Millisecond)
+			sb, err = u.c.Sandbox(ctx, sb.ID)
+		}
+		if err != nil {
+			return err
+		}
+		return u.observe(ctx)
+	})
+}
+
+func (u *user) suspendAtDeadline(ctx context.Context) error {
+	if err := u.reachDeadline(ctx, "suspend"); err != nil {
+		return err
+	}
+	u.box.suspended = true
+	return u.secure(ctx)
+}
+
+func (u *user) endAtDeadline(ctx context.Context) error {
+	u.box.doomed = true
+	return cmp.Or(u.reachDeadline(ctx, "end"), errors.New("it outlived its deadline"))
+}
+
 func (u *user) writeVolume(ctx context.Context) error {
 	u.onVolume = append(u.onVolume, u.step)
 	return u.retry(ctx, func(ctx context.Context) error {
@@ -170,7 +214,11 @@ func (u *user) rollback(ctx context.Context) error {
 	if err := u.verify(ctx); err != nil {
 		return err
 	}
-	to := b.checkpoints[int(pick)%len(b.checkpoints)]
+	return u.rollBackTo(ctx, b.checkpoints[int(pick)%len(b.checkpoints)])
+}
+
+func (u *user) rollBackTo(ctx context.Context, to checkpoint) error {
+	b := &u.box
 	err := u.waking(ctx, func(ctx context.Context) error {
 		sb, err := u.c.Rollback(ctx, b.id, to.id)
 		if err != nil {
@@ -180,6 +228,9 @@ func (u *user) rollback(ctx context.Context) error {
 			return fmt.Errorf("generation %d became %d, with the rewind %+v", b.generation, sb.Generation, sb.Rewind)
 		}
 		b.generation, b.files, b.durable = sb.Generation, to.clone(), slices.Clone(to.must)
+		if b.ended { // Its end may have cut a change of label short.
+			b.label, b.ended, b.doomed = sb.Labels["note"], false, false
+		}
 		return nil
 	})
 	if err != nil {

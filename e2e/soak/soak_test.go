@@ -1,7 +1,7 @@
 //go:build e2e
 
-// Package soak runs clients against a server that is killed, loses its runtimes
-// and runs out of disk. Its defaults are the short form; `make soak` is the long one.
+// Package soak runs clients against a server that is killed and abused, and whose
+// runtimes, disk and bucket fail. Its defaults are the short form; `make soak` is the long one.
 package soak
 
 import (
@@ -21,6 +21,7 @@ import (
 	"github.com/brig-sandbox/brig/client"
 	"github.com/brig-sandbox/brig/e2e/harness"
 	"github.com/brig-sandbox/brig/internal/testenv"
+	"github.com/brig-sandbox/brig/internal/testenv/s3test"
 )
 
 var (
@@ -28,6 +29,10 @@ var (
 	total        = flag.Int64("soak-operations", 360, "how many operations the clients make in all")
 	clients      = flag.Int64("soak-clients", 6, "how many clients work at once, each on a sandbox")
 	faultEvery   = flag.Int64("soak-fault-every", 20, "the mean number of operations between faults")
+	runtime      = flag.String("soak-runtime", "gvisor", "the runtime of the server")
+	withBucket   = flag.Bool("soak-bucket", false, "keep snapshots in an S3 service too, which fails, and damage the host's copies")
+	hangTimeout  = flag.Duration("soak-hang-timeout", 8*time.Second, "the server's --hang-timeout")
+	waitTimeout  = flag.Duration("soak-wait", 2*time.Minute, "how long a request may go unacknowledged before its sandbox counts as stuck")
 	timeLimit    = flag.Duration("soak-time", 10*time.Minute, "the time after which the run fails")
 	memoryGrowth = flag.Float64("soak-memory-growth", 0, "the most that the server's memory may grow by, as a ratio; 0 only reports it")
 )
@@ -42,11 +47,17 @@ type soak struct {
 	c      *client.Client
 	disk   string
 	volume string
+	// bucket is nil without -soak-bucket.
+	bucket *s3test.Service
+	abuser abuser
 	// The clients share one count of operations, so all are at work until the end.
 	begun, done atomic.Int64
 
+	// mu guards the rest.
 	mu    sync.Mutex
-	tally map[string]int // guarded by mu
+	tally map[string]int
+	// stopped has the sandboxes whose runtimes were stopped, which alone may hang.
+	stopped map[string]bool
 }
 
 func (s *soak) count(what string) {
@@ -63,12 +74,22 @@ func (s *soak) check(err error) {
 }
 
 func start(t *testing.T) *soak {
-	s := &soak{t: t, disk: t.TempDir(), tally: map[string]int{}}
-	testenv.SmallDisk(t, s.disk, 1<<30)
-	s.server = harness.Prepare(t, s.disk,
+	s := &soak{t: t, disk: t.TempDir(), tally: map[string]int{}, stopped: map[string]bool{}}
+	if *runtime == "gvisor" {
+		testenv.SmallDisk(t, s.disk, 1<<30)
+	} else {
+		testenv.SmallExt4(t, s.disk, 8<<30)
+	}
+	s.server = harness.Prepare(t, s.disk, "--runtime", *runtime, "--vm-pool-gib=4", "--disk-reserve=128MiB", "--hang-timeout", hangTimeout.String(),
 		"--default-cpus=1", "--default-memory=128MiB", "--default-disk=64MiB", "--snapshot-cache=128MiB", "--snapshot-interval=10s")
+	if *withBucket {
+		s.bucket = s3test.Start(t)
+		s.server.Flags = append(s.server.Flags, "--snapshot-store", s.bucket.URL("soak"), "--scrub-interval=2m")
+		s.server.Env = []string{"AWS_ACCESS_KEY_ID=" + s3test.AccessKey, "AWS_SECRET_ACCESS_KEY=" + s3test.SecretKey}
+	}
 	s.server.Restart()
 	s.c = s.server.Client(client.WithRetryWindow(0))
+	s.abuser = newAbuser(s)
 	return s
 }
 
@@ -104,6 +125,11 @@ func TestSoak(t *testing.T) {
 	}
 	t.Logf("seed %d: %d operations from %d clients in %v", *seed, s.done.Load(), *clients, time.Since(began).Round(time.Second))
 	memory.judge(t)
+	if s.bucket != nil {
+		if s.tally["damaged chunks found"] = strings.Count(s.server.Log(), "a chunk is damaged"); s.tally["damaged chunks found"] == 0 {
+			t.Error("the server met no damage")
+		}
+	}
 
 	for _, u := range users {
 		if err := u.finish(ctx); err != nil {
@@ -111,6 +137,8 @@ func TestSoak(t *testing.T) {
 			return
 		}
 	}
+	s.check(s.abuser.retry(ctx, s.abuser.cleanUp))
+	s.abuser.c.Close()
 	s.check(s.c.DeleteVolume(ctx, s.volume))
 	sandboxes, err := client.Collect(s.c.Sandboxes(ctx, client.SandboxFilter{}))
 	s.check(err)

@@ -14,9 +14,6 @@ import (
 	"github.com/brig-sandbox/brig/client"
 )
 
-// waitTimeout is how long a request may go unacknowledged before its sandbox counts as stuck.
-const waitTimeout = 2 * time.Minute
-
 // user is one client. It has one sandbox at a time, which no other client touches.
 type user struct {
 	*soak
@@ -33,8 +30,8 @@ type user struct {
 var excused = []v1.Code{v1.CodeUnavailable, v1.CodeDiskFull, v1.CodeNoCapacity, v1.CodeRewound}
 
 // retry repeats request until it is acknowledged, or fails in a way that no fault excuses.
-func (u *user) retry(ctx context.Context, request func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
+func (s *soak) retry(ctx context.Context, request func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, *waitTimeout)
 	defer cancel()
 	var last error
 	for delay := 50 * time.Millisecond; ; delay = min(2*delay, time.Second) {
@@ -46,9 +43,9 @@ func (u *user) retry(ctx context.Context, request func(context.Context) error) e
 		case ctx.Err() != nil:
 			return fmt.Errorf("stuck: %w", errors.Join(err, last))
 		case broken:
-			u.count("repeated: no connection")
+			s.count("repeated: no connection")
 		case slices.Contains(excused, code):
-			u.count("repeated: " + string(code))
+			s.count("repeated: " + string(code))
 		default:
 			return err
 		}
@@ -84,16 +81,36 @@ func (u *user) work(ctx context.Context) error {
 	return nil
 }
 
-// outlive replaces a fork that failure shows to have died before it had a snapshot. It returns any other failure.
+// outlive carries on after a failure which shows that the sandbox has ended, if something explains that. It returns any other failure.
 func (u *user) outlive(ctx context.Context, failure error) error {
-	if gone, ok := errors.AsType[*v1.Error](failure); !ok || !u.box.mortal || gone.Code != v1.CodeSandboxGone || gone.Cause != "runtime_died" {
-		return failure
+	for {
+		gone, ok := errors.AsType[*v1.Error](failure)
+		switch {
+		case !ok || gone.Code != v1.CodeSandboxGone:
+			return failure
+		case gone.Cause == "runtime_died" && u.box.mortal:
+			u.count("ended: a fork, before its first snapshot")
+		case gone.Cause == "guest_hung" && u.wasStopped(u.box.id):
+			u.count("ended: its runtime was stopped")
+		case gone.Cause == "timeout" && u.box.doomed:
+			u.count("ended: at its deadline")
+		default:
+			return failure
+		}
+		failure = u.revive(ctx)
 	}
-	u.count("forks that died before their first snapshot")
+}
+
+// revive rolls an ended sandbox back to its last checkpoint, or else replaces it.
+func (u *user) revive(ctx context.Context) error {
+	u.step += "-again"
+	if n := len(u.box.checkpoints); n > 0 {
+		u.box.ended = true
+		return u.rollBackTo(ctx, u.box.checkpoints[n-1])
+	}
 	if err := u.delete(ctx, u.box.id); err != nil {
 		return err
 	}
-	u.step += "-again"
 	return u.create(ctx)
 }
 
