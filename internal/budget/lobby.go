@@ -15,6 +15,8 @@ import (
 const (
 	// lobbySize bounds the weight of all connections that nobody answers for.
 	lobbySize = 16 << 20
+	// maxLeaving bounds the weight of those that were closed to make room, and whose goroutines have yet to notice.
+	maxLeaving = 1 << 20
 	// connWeight is that of a connection that has sent nothing, and heavyWeight that of one which has sent too much for an ordinary request.
 	connWeight  = 8 << 10
 	heavyWeight = 48 << 10
@@ -33,10 +35,16 @@ type Lobby struct {
 	mu      sync.Mutex
 	waiting list.List
 	weight  int64
+	leaving int64
+	// left wakes the heavy connections, which wait while too much is leaving.
+	left sync.Cond
 }
 
 // Listener returns a listener whose connections are in l. TLS goes above it.
-func (l *Lobby) Listener(inner net.Listener) net.Listener { return lobbyListener{inner, l} }
+func (l *Lobby) Listener(inner net.Listener) net.Listener {
+	l.left.L = &l.mu
+	return lobbyListener{inner, l}
+}
 
 type lobbyListener struct {
 	net.Listener
@@ -64,6 +72,8 @@ type lobbyConn struct {
 	closed               bool
 	weight               int64
 	place                *list.Element
+	// leaving is the weight that it had when the lobby closed it, until its server closes it too.
+	leaving int64
 }
 
 // update makes a change to c, and then room in the lobby. c may be nil.
@@ -78,8 +88,10 @@ func (c *lobbyConn) update(change func()) {
 	c.weighLocked()
 	for l.weight > lobbySize {
 		victim := l.victimLocked()
-		victim.closed = true
+		victim.closed, victim.leaving = true, victim.weight
+		l.leaving += victim.leaving
 		victim.weighLocked()
+		l.left.Broadcast()
 		go relay.Abort(victim.Conn) // A close waits for the reads in progress.
 	}
 }
@@ -117,6 +129,9 @@ func (l *Lobby) victimLocked() *lobbyConn {
 func (c *lobbyConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	c.update(func() {
+		for l := c.lobby; c.admitted == 0 && c.weight > heavyWeight && l.leaving > maxLeaving; {
+			l.left.Wait()
+		}
 		if c.closed { // Its buffers must not grow while the close is under way.
 			n, err = 0, net.ErrClosed
 		} else if c.admitted == 0 {
@@ -128,7 +143,11 @@ func (c *lobbyConn) Read(p []byte) (int, error) {
 }
 
 func (c *lobbyConn) Close() error {
-	c.update(func() { c.closed = true })
+	c.update(func() {
+		c.lobby.leaving -= c.leaving
+		c.closed, c.leaving = true, 0
+		c.lobby.left.Broadcast()
+	})
 	return c.Conn.Close()
 }
 
@@ -164,7 +183,10 @@ func (m *Memory) Govern(web *http.Server) {
 		weight := connWeight + header
 		c.update(func() { c.unadmitted += weight })
 		a := &account{memory: m, base: requestCost + header, admitted: func() {
-			c.update(func() { c.unadmitted, c.admitted = c.unadmitted-weight, c.admitted+1 })
+			c.update(func() {
+				c.unadmitted, c.admitted = c.unadmitted-weight, c.admitted+1
+				c.lobby.left.Broadcast()
+			})
 		}}
 		defer func() {
 			if a.close() {

@@ -96,6 +96,43 @@ func TestAFullLobbyClosesTheHeaviestAndThenTheOldest(t *testing.T) {
 	})
 }
 
+func TestHeavyConnectionsWaitForTheClosedOnesToGo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		queue := make(pipes, 1)
+		listener := new(Lobby).Listener(queue)
+		var accepted []net.Conn
+		// receive returns a channel that is closed once the server has read size bytes, or failed to.
+		receive := func(size int) <-chan struct{} {
+			near, far := net.Pipe()
+			queue <- far
+			conn, _ := listener.Accept()
+			accepted = append(accepted, conn)
+			done := make(chan struct{})
+			go func() { _, _ = near.Write(make([]byte, size)) }()
+			go func() {
+				defer close(done)
+				_, _ = io.CopyN(io.Discard, conn, int64(size))
+			}()
+			synctest.Wait()
+			return done
+		}
+		for range (lobbySize + 2*maxLeaving) / 200_000 {
+			receive(200_000)
+		}
+		heavy, closed := receive(200_000), accepted[:lobbySize/200_000]
+		<-receive(1000)
+		select {
+		case <-heavy:
+			t.Error("a heavy header was read while the closed connections still held theirs")
+		default:
+		}
+		for _, conn := range closed {
+			_ = conn.Close()
+		}
+		<-heavy
+	})
+}
+
 func TestATeamWithTooManyOpenRequestsIsRefusedAlone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := NewMemory(10 * requestCost)

@@ -28,6 +28,9 @@ func TestDamageIsRememberedAcrossARestart(t *testing.T) {
 	wantError(t, s.Get(t.Context(), "old", t.TempDir()), sandbox.CodeSnapshotDamaged, "chunk")
 
 	s = open(t, s.cfg)
+	if count := s.DamagedChunks(); count != 1 {
+		t.Errorf("after a restart %d chunks count as damaged", count)
+	}
 	wantVerified(t, s, "old", sandbox.Verification{Lost: 1})
 	s = open(t, s.cfg)
 	put(t, s, "new", data)

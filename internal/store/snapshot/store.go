@@ -134,6 +134,14 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 	if err := s.local.checkFormat(ctx); err != nil {
 		return nil, err
 	}
+	// Known damage is counted from the start, and that takes the index.
+	marks, err := dir.list(ctx, damagedDir)
+	if err == nil && len(marks) > 0 {
+		err = s.loadLocal(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
 	return s, nil
 }
 
