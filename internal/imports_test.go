@@ -32,10 +32,10 @@ var mayImport = map[string][]string{
 	"budget":  {"sandbox", "lib/..."},
 
 	// An edge reaches the catalog, a node or the cluster only through control.
-	"edge/httpx":      {"sandbox", "budget", "budget", "guest/agent"},
+	"edge/httpx":      {"sandbox", "budget", "guest/agent"},
 	"edge/transcript": {"api/v1"},
 	"edge/console":    {},
-	"edge/mcp":        {"api/v1", "client", "lib/...", "budget", "edge/httpx"},
+	"edge/mcp":        {"api/v1", "client", "sandbox", "lib/...", "budget", "edge/httpx"},
 	"edge/ingress":    {"api/v1", "sandbox", "lib/...", "budget", "control", "edge/httpx"},
 	"edge/e2b": {
 		"api/envd/...", "sandbox", "lib/...", "budget", "control", "control/secrets", "edge/httpx",

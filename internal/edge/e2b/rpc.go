@@ -3,6 +3,7 @@ package e2b
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"strconv"
 	"time"
@@ -69,8 +70,20 @@ func (e *edge) serveRPC(w http.ResponseWriter, r *request) error {
 		}
 	}
 	httpx.BufferBody(r.Request)
+	r.Body = rpcBody{r.Body}
 	e.rpc.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), rpcCallKey{}, call)))
 	return nil
+}
+
+// rpcBody gives a refusal of memory its Connect code. No interceptor sees a unary request that could not be read.
+type rpcBody struct{ io.ReadCloser }
+
+func (b rpcBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if err != nil && sandbox.CodeOf(err) == sandbox.CodeRateLimited {
+		err = connectError(context.Background(), "", err)
+	}
+	return n, err
 }
 
 // awaitEvent returns the next event of a stream that has begun, and calls

@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/brig-sandbox/brig/client"
 	"github.com/brig-sandbox/brig/internal/edge/httpx"
+	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
 // Path is where a server serves MCP.
@@ -31,7 +33,17 @@ func New(api http.Handler) http.Handler {
 		DisableLocalhostProtection: true,
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		httpx.BufferBody(r)
+		// The SDK would call any failure to read a bad request.
+		body, err := io.ReadAll(io.LimitReader(httpx.BufferBody(r), sdk.DefaultMaxRequestBodyBytes+1))
+		if err != nil {
+			status := http.StatusBadRequest
+			if sandbox.CodeOf(err) == sandbox.CodeRateLimited {
+				status = http.StatusTooManyRequests
+			}
+			http.Error(w, err.Error(), status)
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
 		handler.ServeHTTP(w, r)
 	})
 }
