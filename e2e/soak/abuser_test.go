@@ -4,6 +4,9 @@ package soak
 
 import (
 	"context"
+	"errors"
+	"sync"
+	"time"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/client"
@@ -15,44 +18,75 @@ type abuser struct {
 	*soak
 	c   *client.Client
 	key string
+	// busy is held during an abuse.
+	busy sync.Mutex
 }
 
-func newAbuser(s *soak) abuser {
+func newAbuser(s *soak) *abuser {
 	_, err := s.c.CreateTeam(s.t.Context(), v1.CreateTeamRequest{Name: "abuser", Quota: v1.Quota{StorageMiB: 32}})
 	s.check(err)
 	key, err := s.c.CreateKey(s.t.Context(), v1.CreateKeyRequest{Team: "abuser"})
 	s.check(err)
 	c, err := client.New(s.server.URL, key.Secret, client.WithRetryWindow(0))
 	s.check(err)
-	return abuser{s, c, key.Secret}
+	return &abuser{soak: s, c: c, key: key.Secret}
 }
 
-// begin floods the server, and has a guest spend its memory and then its disk. The caller closes the flood. The guest stays until the next abuse.
-func (a abuser) begin(ctx context.Context) *harness.Flood {
-	flood := &harness.Flood{Server: a.server}
+// begin starts an abuse, unless one is under way. Other faults happen meanwhile, and may cut it short.
+func (a *abuser) begin(ctx context.Context) {
+	if !a.busy.TryLock() {
+		return
+	}
+	go func() {
+		defer a.busy.Unlock()
+		if a.abuse(ctx) == nil {
+			a.count(abusesCompleted)
+		}
+	}()
+}
+
+const abusesCompleted = "abuses completed"
+
+// abuse has a guest spend its memory and its disk, and floods the server. The guest stays until the next abuse.
+func (a *abuser) abuse(ctx context.Context) error {
 	var sb *v1.Sandbox
-	a.check(a.retry(ctx, a.cleanUp))
-	a.check(a.retry(ctx, func(ctx context.Context) (err error) {
+	err := a.retry(ctx, func(ctx context.Context) (err error) {
+		if err := a.cleanUp(ctx); err != nil {
+			return err
+		}
 		if sb, err = a.c.CreateSandbox(ctx, v1.CreateSandboxRequest{}); v1.CodeOf(err) == v1.CodeQuotaExceeded {
 			return &v1.Error{Code: v1.CodeNoCapacity, Message: err.Error()} // Its last disk still counts for a moment.
 		}
 		return err
-	}))
-	a.check(flood.Answers(sb, 4, 4<<20))
-	a.check(flood.Bodies(sb, a.key, 5))
-	a.check(flood.Headers(300))
-	for _, script := range []string{"truncate -s 900G holes", "for i in 1 2 3 4; do tail /dev/zero & done; wait", "yes >fill"} {
-		result, err := a.c.Exec(ctx, sb.ID, v1.ExecRequest{CommandRequest: v1.CommandRequest{Args: []string{"sh", "-c", script}}})
-		if err != nil {
-			a.count("abuser refused: " + string(v1.CodeOf(err)))
-		} else if result.Cause == v1.CauseOutOfMemory {
-			a.count("abuser's commands killed")
-		}
+	})
+	if err != nil {
+		return err
 	}
-	return flood
+	hogs := posix("truncate -s 900G holes; for i in 1 2 3 4; do tail /dev/zero & done; wait")
+	if _, err := a.c.Exec(ctx, sb.ID, v1.ExecRequest{CommandRequest: hogs}); err != nil {
+		return err
+	}
+	// The team's own requests would wait behind the flood, so this begins before it.
+	if _, err := a.c.StartCommand(ctx, sb.ID, posix("sleep 1; yes >fill")); err != nil {
+		return err
+	}
+	flood := &harness.Flood{Server: a.server}
+	defer flood.Close()
+	defer time.Sleep(outage)
+	return errors.Join(flood.Answers(sb, 4, 4<<20), flood.Bodies(sb, a.key, 5), flood.Headers(300))
 }
 
-func (a abuser) cleanUp(ctx context.Context) error {
+func posix(script string) v1.CommandRequest {
+	return v1.CommandRequest{Args: []string{"sh", "-c", script}}
+}
+
+// wait returns once no abuse is under way.
+func (a *abuser) wait() {
+	a.busy.Lock()
+	defer a.busy.Unlock()
+}
+
+func (a *abuser) cleanUp(ctx context.Context) error {
 	sandboxes, err := client.Collect(a.c.Sandboxes(ctx, client.SandboxFilter{}))
 	for i := 0; err == nil && i < len(sandboxes); i++ {
 		err = a.c.DeleteSandbox(ctx, sandboxes[i].ID)

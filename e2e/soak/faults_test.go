@@ -19,7 +19,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/testenv"
 )
 
-// outage is how long the disk stays full, or the bucket down.
+// outage is how long the disk stays full, the bucket down, or a flood open.
 const outage = time.Second
 
 type fault struct {
@@ -39,7 +39,6 @@ var faults = []fault{
 	{name: "server and runtimes killed", server: true, runtimes: syscall.SIGKILL},
 	{name: "runtimes killed on a full disk", runtimes: syscall.SIGKILL, disk: true},
 	{name: "server killed on a full disk", server: true, disk: true},
-	{name: "server killed during abuse", server: true, abuse: true},
 	{name: "bucket down", bucket: true},
 	{name: "packs damaged, and runtimes killed", packs: true, runtimes: syscall.SIGKILL},
 	{name: "packs damaged, and server killed", packs: true, server: true},
@@ -81,7 +80,7 @@ func (s *soak) injectFaults(ctx context.Context) (memory memoryReadings) {
 func (s *soak) inject(ctx context.Context, f fault, random *rand.Rand) {
 	s.count("fault: " + f.name)
 	if f.abuse {
-		defer s.abuser.begin(ctx).Close()
+		s.abuser.begin(ctx)
 	}
 	if f.bucket {
 		s.bucket.Kill()

@@ -125,7 +125,8 @@ func (u *user) reachDeadline(ctx context.Context, action string) error {
 		if err == nil {
 			sb, err = u.c.UpdateSandbox(ctx, sb.ID, v1.UpdateSandboxRequest{Timeout: &timeout, Lifecycle: v1.LifecycleSettings{OnTimeout: action}})
 		}
-		for err == nil && sb.Ending == nil && (sb.State != v1.StateSuspended || !sb.Deadline.IsZero()) {
+		// One that died while it was frozen for another try at its suspend stays suspended, with the deadline that has passed.
+		for err == nil && sb.Ending == nil && (action == "end" || sb.State != v1.StateSuspended || sb.StateSince.Before(sb.Deadline)) {
 			time.Sleep(100 * time.Millisecond)
 			sb, err = u.c.Sandbox(ctx, sb.ID)
 		}

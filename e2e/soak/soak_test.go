@@ -49,7 +49,7 @@ type soak struct {
 	volume string
 	// bucket is nil without -soak-bucket.
 	bucket *s3test.Service
-	abuser abuser
+	abuser *abuser
 	// The clients share one count of operations, so all are at work until the end.
 	begun, done atomic.Int64
 
@@ -119,6 +119,7 @@ func TestSoak(t *testing.T) {
 	}
 	memory := s.injectFaults(ctx)
 	working.Wait()
+	s.abuser.wait()
 	defer s.report()
 	if t.Failed() {
 		return
@@ -126,6 +127,9 @@ func TestSoak(t *testing.T) {
 	t.Logf("seed %d: %d operations from %d clients in %v", *seed, s.done.Load(), *clients, time.Since(began).Round(time.Second))
 	memory.judge(t)
 	if s.bucket != nil {
+		if s.tally[abusesCompleted] == 0 {
+			t.Error("every abuse was cut short")
+		}
 		if s.tally["damaged chunks found"] = strings.Count(s.server.Log(), "a chunk is damaged"); s.tally["damaged chunks found"] == 0 {
 			t.Error("the server met no damage")
 		}
