@@ -141,11 +141,9 @@ func (s *soak) stopMachine(ctx context.Context, random *rand.Rand) {
 	}
 }
 
-// wasStopped reports each stop once.
 func (s *soak) wasStopped(id string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	defer delete(s.stopped, id)
 	return s.stopped[id]
 }
 

@@ -54,6 +54,18 @@ func (s *soak) retry(ctx context.Context, request func(context.Context) error) e
 	}
 }
 
+// retry also excuses the silence of a sandbox whose runtime was stopped.
+func (u *user) retry(ctx context.Context, request func(context.Context) error) error {
+	return u.soak.retry(ctx, func(ctx context.Context) error {
+		err := request(ctx)
+		if v1.CodeOf(err) == v1.CodeTimeout && u.wasStopped(u.box.id) {
+			u.count("timeouts of a stopped runtime")
+			return &v1.Error{Code: v1.CodeUnavailable, Message: err.Error()}
+		}
+		return err
+	})
+}
+
 // waking is retry for a request that wakes the sandbox.
 func (u *user) waking(ctx context.Context, request func(context.Context) error) error {
 	u.box.suspended = false
