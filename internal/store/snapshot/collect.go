@@ -191,7 +191,36 @@ func (r *repository) sweep(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if err := r.removeUnindexed(ctx, &used); err != nil {
+		return err
+	}
 	return r.removeSpentMarks(ctx)
+}
+
+// removeUnindexed removes the packs whose index is damaged, once no object lacks a chunk that could be in them.
+func (r *repository) removeUnindexed(ctx context.Context, used *usage) error {
+	var names []string
+	for name := range r.unindexed.Range {
+		names = append(names, name.(string))
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	// Another store may have read the index while it was sound, and still rely on it.
+	err := each(ctx, names, func(ctx context.Context, name string) error { return r.backend.write(ctx, condemnedDir+name, nil) })
+	if err != nil {
+		return err
+	}
+	if err := used.update(ctx, r); err != nil {
+		return err
+	}
+	if lacking, err := r.atRisk(ctx, slices.Collect(maps.Keys(used.chunks))); err != nil || len(lacking) > 0 {
+		return err
+	}
+	return each(ctx, names, func(ctx context.Context, name string) error {
+		r.unindexed.Delete(name)
+		return r.backend.remove(ctx, packsDir+name)
+	})
 }
 
 // retire removes packs, after copying out the chunks that are in use.

@@ -1,6 +1,8 @@
 package snapshot
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -87,4 +89,21 @@ func TestAScrubReadsEverythingOnceInItsPeriod(t *testing.T) {
 	if len(lost) != 2 || lost["damaged"] != 1 || lost["sound"] != 0 {
 		t.Errorf("the lost chunks are %v", lost)
 	}
+}
+
+func TestAPackWithADamagedIndexGoesOnceNoObjectCouldNeedIt(t *testing.T) {
+	s, data := open(t, Config{}), noise(1, mib)
+	put(t, s, "old", data)
+	path := filepath.Join(s.cfg.Dir, packsDir, s.local.allPacks()[0].name)
+	must(t, os.Truncate(path, 10))
+	for _, healed := range []bool{false, true} {
+		if s = open(t, s.cfg); healed {
+			put(t, s, "new", data)
+		}
+		must(t, s.Collect(t.Context(), only("old")))
+		if _, err := os.Stat(path); os.IsNotExist(err) != healed {
+			t.Errorf("with the object healed (%t), the pack: %v", healed, err)
+		}
+	}
+	wantObject(t, s, "old", data)
 }

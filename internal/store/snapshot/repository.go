@@ -54,6 +54,8 @@ type repository struct {
 	copies map[chunkID][]location // guarded by mu
 	// damaged has the copies that are, and whether the backend has their marks.
 	damaged map[location]bool // guarded by mu
+	// unindexed has the names of the packs whose index could not be read.
+	unindexed sync.Map
 	// newDamage is set when damage is found, until a scrub has looked for the objects that it affects.
 	newDamage atomic.Bool
 }
@@ -165,9 +167,12 @@ func (r *repository) refresh(ctx context.Context) error {
 		}
 		p, err := readPack(ctx, r.backend, name, present[name])
 		if errors.Is(err, errPackDamaged) {
-			r.log.Error("a pack's index is damaged, so its chunks are lost", "store", r.backend.String(), "pack", name)
+			if _, known := r.unindexed.Swap(name, true); !known {
+				r.log.Error("a pack's index is damaged, so its chunks are lost", "store", r.backend.String(), "pack", name)
+			}
 			return nil
 		}
+		r.unindexed.Delete(name)
 		if err == nil {
 			r.insert(p)
 		}
