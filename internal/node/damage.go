@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -58,7 +59,18 @@ func (n *Node) scrubDue(ctx context.Context, period, interval time.Duration) (er
 		}
 	}
 	found, err := n.config.Store.Scrub(ctx, period, bucket)
+	objectsInUse := sync.OnceValues(func() (map[string]bool, error) { return n.catalog.ObjectsInUse(ctx) })
 	for object, verification := range found {
+		// The scrub may have met the object half stored or half deleted, so a loss is confirmed first.
+		if verification.Lost > 0 {
+			inUse, failure := objectsInUse()
+			if inUse[object] {
+				verification, failure = n.config.Store.Verify(ctx, object)
+			}
+			if err = errors.Join(err, failure); failure != nil || !inUse[object] {
+				continue
+			}
+		}
 		err = errors.Join(err, n.recordVerification(ctx, object, verification))
 	}
 	return err
