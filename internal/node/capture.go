@@ -130,6 +130,7 @@ func (op *operation) capture(ctx context.Context, kind sandbox.SnapshotKind, fil
 			err = errors.Join(err, syscall.ENOSPC)
 		}
 		c.release()
+		op.endFrozenIfHung(err)
 		return nil, op.machines.explain(op.resident.machine, err)
 	}
 	failpoint.Reach("snapshot-captured")

@@ -32,6 +32,14 @@ func (op *operation) endIfHung(ctx context.Context) error {
 	return nil
 }
 
+// endFrozenIfHung follows a failed call that was to leave a frozen sandbox's machine thawed.
+// Only then can its agent be asked, so the supervisor never does.
+func (op *operation) endFrozenIfHung(failure error) {
+	if op.sb.State == sandbox.Frozen && errors.Is(failure, errNoAnswer) {
+		_ = op.endIfHung(op.ctx) // It fails only if the operation is aborted.
+	}
+}
+
 // handleDeath saves the disk of the sandbox's dead machine, and records what
 // [sandbox.Sandbox.PlanDeath] decides. After a failure the machine stays, and
 // its disk with it, for another try.

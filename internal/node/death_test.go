@@ -166,6 +166,29 @@ func TestARuntimeThatStopsInASnapshot(t *testing.T) {
 	})
 }
 
+func TestAFrozenSandboxWhoseRuntimeStopsEnds(t *testing.T) {
+	for name, need := range map[string]func(r rig, id string){
+		"at its deadline": func(r rig, id string) { r.setTimeout(id, time.Second) },
+		"in a drain":      func(r rig, _ string) { check(r.t, r.Drain(r.t.Context())) },
+		"at a resume": func(r rig, id string) {
+			r.Machine(id).Hang(fakedriver.Thaw)
+			_, _, err := r.Resume(r.t.Context(), id, sandbox.Resume{})
+			wantCode(r.t, err, sandbox.CodeUnavailable)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(t *testing.T, r rig) {
+				id := r.create(func(l *sandbox.Launch) { l.Sandbox.Lifecycle.OnTimeout = sandbox.TimeoutSuspend })
+				r.pause(id, sandbox.Pause{Freeze: true})
+				r.Machine(id).Stop()
+				need(r, id)
+				wait(5 * time.Minute)
+				r.wantEnding(id, sandbox.CauseGuestHung)
+			})
+		})
+	}
+}
+
 func TestASlowSnapshotThatMakesProgressIsNotEnded(t *testing.T) {
 	simulate(t, func(t *testing.T, r rig) {
 		id := r.create()

@@ -89,6 +89,7 @@ func (op *operation) thaw(ctx context.Context, timeout time.Duration, cause sand
 		return err
 	}
 	if err := r.machine.thaw(ctx); err != nil {
+		op.endFrozenIfHung(err)
 		return errors.Join(op.machines.explain(r.machine, err), op.syncMachine())
 	}
 	op.syncClock(ctx)
