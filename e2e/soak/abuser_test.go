@@ -45,8 +45,6 @@ func (a *abuser) begin(ctx context.Context) {
 	}()
 }
 
-const abusesCompleted = "abuses completed"
-
 // abuse has a guest spend its memory and its disk, and floods the server. The guest stays until the next abuse.
 func (a *abuser) abuse(ctx context.Context) error {
 	var sb *v1.Sandbox

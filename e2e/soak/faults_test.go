@@ -32,7 +32,7 @@ type fault struct {
 
 var faults = []fault{
 	{name: "runtimes killed", runtimes: syscall.SIGKILL},
-	{name: "runtime stopped", runtimes: syscall.SIGSTOP},
+	{name: "runtimes stopped", runtimes: syscall.SIGSTOP},
 	{name: "server killed", server: true},
 	{name: "disk filled", disk: true},
 	{name: "abuse", abuse: true},
@@ -103,7 +103,7 @@ func (s *soak) inject(ctx context.Context, f fault, random *rand.Rand) {
 	case syscall.SIGKILL:
 		s.killMachines(random)
 	case syscall.SIGSTOP:
-		s.stopMachine(ctx, random)
+		s.stopMachines(ctx, random)
 	}
 }
 
@@ -113,30 +113,31 @@ func signal(pids []int, signal syscall.Signal) {
 	}
 }
 
-// killMachines picks three, which may be warm, or be starting, saving or stopping.
+// killMachines picks three, which may be warm, or be starting, saving or stopping. It leaves the stopped ones to the server.
 func (s *soak) killMachines(random *rand.Rand) {
 	machines := s.server.Machines()
-	names := slices.Sorted(maps.Keys(machines))
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(machines)), s.wasStopped)
 	for _, i := range random.Perm(len(names))[:min(len(names), 3)] {
 		signal(machines[names[i]], syscall.SIGKILL)
 		s.count("machines killed")
 	}
 }
 
-// stopMachine stops one sandbox's runtime for good.
-func (s *soak) stopMachine(ctx context.Context, random *rand.Rand) {
+// stopMachines stops the runtimes of some sandboxes for good. Many are already on their way out.
+func (s *soak) stopMachines(ctx context.Context, random *rand.Rand) {
 	records, err := catalog.Open(ctx, filepath.Join(s.server.DataDir, "catalog.db"))
 	s.check(err)
 	defer records.Close()
 	sandboxes, err := client.Collect(s.c.Sandboxes(ctx, client.SandboxFilter{}))
 	s.check(err)
+	left := *clients/16 + 1
 	for _, i := range random.Perm(len(sandboxes)) {
-		if sb, err := records.Sandbox(ctx, sandboxes[i].ID); err == nil && sb.Placement != nil {
+		if sb, err := records.Sandbox(ctx, sandboxes[i].ID); err == nil && sb.Placement != nil && left > 0 {
 			s.mu.Lock()
-			s.stopped[sb.ID] = true
+			s.stopped[sb.ID], s.stopped[sb.Placement.MachineID] = true, true
 			s.mu.Unlock()
 			signal(s.server.Machines()[sb.Placement.MachineID], syscall.SIGSTOP)
-			return
+			left--
 		}
 	}
 }

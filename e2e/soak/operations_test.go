@@ -50,7 +50,18 @@ func (u *user) create(ctx context.Context) error {
 	})
 }
 
+// delete first checks that no snapshot of the sandbox was ever beyond healing.
 func (u *user) delete(ctx context.Context, id string) error {
+	err := u.retry(ctx, func(ctx context.Context) error {
+		events, err := client.Collect(u.c.Events(ctx, id))
+		if i := slices.IndexFunc(events, func(e v1.Event) bool { return e.Type == "snapshot_damaged" }); i >= 0 {
+			return fmt.Errorf("a snapshot was reported damaged: %+v", events[i])
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
 	repeat := false
 	return u.retry(ctx, func(ctx context.Context) error {
 		err := u.c.DeleteSandbox(ctx, id)

@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -32,9 +34,16 @@ var (
 	runtime      = flag.String("soak-runtime", "gvisor", "the runtime of the server")
 	withBucket   = flag.Bool("soak-bucket", false, "keep snapshots in an S3 service too, which fails, and damage the host's copies")
 	hangTimeout  = flag.Duration("soak-hang-timeout", 8*time.Second, "the server's --hang-timeout")
-	waitTimeout  = flag.Duration("soak-wait", 2*time.Minute, "how long a request may go unacknowledged before its sandbox counts as stuck")
+	waitTimeout  = flag.Duration("soak-wait", 2*time.Minute, "how long one server process may leave a request unacknowledged before its sandbox counts as stuck")
 	timeLimit    = flag.Duration("soak-time", 10*time.Minute, "the time after which the run fails")
 	memoryGrowth = flag.Float64("soak-memory-growth", 0, "the most that the server's memory may grow by, as a ratio; 0 only reports it")
+)
+
+// A long run must count some of each.
+const (
+	abusesCompleted = "abuses completed"
+	damageFound     = "damaged chunks found"
+	hangsEnded      = "ended: its runtime was stopped"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
@@ -56,7 +65,7 @@ type soak struct {
 	// mu guards the rest.
 	mu    sync.Mutex
 	tally map[string]int
-	// stopped has the sandboxes whose runtimes were stopped, which alone may hang.
+	// stopped has the machines that were stopped and their sandboxes, which alone may hang.
 	stopped map[string]bool
 }
 
@@ -88,6 +97,13 @@ func start(t *testing.T) *soak {
 		s.server.Env = []string{"AWS_ACCESS_KEY_ID=" + s3test.AccessKey, "AWS_SECRET_ACCESS_KEY=" + s3test.SecretKey}
 	}
 	s.server.Restart()
+	if *withBucket {
+		// The scrub's first round leaves a file, which is no leak.
+		harness.Eventually(t, func() error {
+			_, err := os.Stat(filepath.Join(s.server.DataDir, "snapshots", "scrub.json"))
+			return err
+		})
+	}
 	s.c = s.server.Client(client.WithRetryWindow(0))
 	s.abuser = newAbuser(s)
 	return s
@@ -127,11 +143,11 @@ func TestSoak(t *testing.T) {
 	t.Logf("seed %d: %d operations from %d clients in %v", *seed, s.done.Load(), *clients, time.Since(began).Round(time.Second))
 	memory.judge(t)
 	if s.bucket != nil {
-		if s.tally[abusesCompleted] == 0 {
-			t.Error("every abuse was cut short")
-		}
-		if s.tally["damaged chunks found"] = strings.Count(s.server.Log(), "a chunk is damaged"); s.tally["damaged chunks found"] == 0 {
-			t.Error("the server met no damage")
+		s.tally[damageFound] = strings.Count(s.server.Log(), "a chunk is damaged")
+		for _, effect := range []string{abusesCompleted, damageFound, hangsEnded} {
+			if s.tally[effect] == 0 {
+				t.Errorf("a fault had no effect: the run has no %q", effect)
+			}
 		}
 	}
 

@@ -30,9 +30,12 @@ type user struct {
 var excused = []v1.Code{v1.CodeUnavailable, v1.CodeDiskFull, v1.CodeNoCapacity, v1.CodeRewound}
 
 // retry repeats request until it is acknowledged, or fails in a way that no fault excuses.
+// Its patience starts again with the server, whose own wait for a silent guest does too.
 func (s *soak) retry(ctx context.Context, request func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, *waitTimeout)
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	patience := time.AfterFunc(*waitTimeout, cancel)
+	defer patience.Stop()
 	var last error
 	for delay := 50 * time.Millisecond; ; delay = min(2*delay, time.Second) {
 		err := request(ctx)
@@ -44,6 +47,7 @@ func (s *soak) retry(ctx context.Context, request func(context.Context) error) e
 			return fmt.Errorf("stuck: %w", errors.Join(err, last))
 		case broken:
 			s.count("repeated: no connection")
+			patience.Reset(*waitTimeout)
 		case slices.Contains(excused, code):
 			s.count("repeated: " + string(code))
 		default:
@@ -103,7 +107,7 @@ func (u *user) outlive(ctx context.Context, failure error) error {
 		case gone.Cause == "runtime_died" && u.box.mortal:
 			u.count("ended: a fork, before its first snapshot")
 		case gone.Cause == "guest_hung" && u.wasStopped(u.box.id):
-			u.count("ended: its runtime was stopped")
+			u.count(hangsEnded)
 		case gone.Cause == "timeout" && u.box.doomed:
 			u.count("ended: at its deadline")
 		default:
