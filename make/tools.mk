@@ -2,7 +2,7 @@
 
 # $(call conda,PROGRAM,PACKAGE,VERSION) installs a package from conda-forge unless its program is there.
 conda = @command -v $1 >/dev/null || test -x '$(TOOLS)/$2/bin/$1' || { \
-	command -v micromamba >/dev/null || { echo "The tests need $2: put $1 or micromamba on PATH."; exit 1; }; \
+	command -v micromamba >/dev/null || { echo "This needs $2: put $1 or micromamba on PATH."; exit 1; }; \
 	micromamba create --quiet --yes --prefix '$(TOOLS)/$2' --override-channels --channel conda-forge $2=$3; }
 
 .PHONY: seaweedfs postgresql
