@@ -75,10 +75,19 @@ func (s *Server) ExpectFootprint(limit Footprint) {
 	s.t.Helper()
 	Eventually(s.t, func() error {
 		if got := s.RestingFootprint(); !got.Within(limit) {
-			return fmt.Errorf("the server holds %+v, and held %+v before", got, limit)
+			return fmt.Errorf("the server holds %+v, and held %+v before. Its files are:\n%s", got, limit, strings.Join(s.files(), "\n"))
 		}
 		return nil
 	})
+}
+
+// files lists all that is in the data directory.
+func (s *Server) files() (paths []string) {
+	_ = fs.WalkDir(os.DirFS(s.DataDir), ".", func(path string, _ fs.DirEntry, _ error) error {
+		paths = append(paths, path)
+		return nil
+	})
+	return paths
 }
 
 // Footprint measures the server now. Clients' idle connections count, so close them first.
@@ -90,10 +99,7 @@ func (s *Server) Footprint() (f Footprint) {
 	}
 	f.Cgroups = len(glob("/sys/fs/cgroup/"+parent+"/*/cgroup.procs")) + len(glob("/sys/fs/cgroup/*/"+parent+"/*/cgroup.procs"))
 	f.Mounts = strings.Count(read(fmt.Sprintf("/proc/%d/mountinfo", s.PID())), "\n")
-	_ = filepath.WalkDir(s.DataDir, func(path string, _ fs.DirEntry, _ error) error {
-		f.Files++
-		return nil
-	})
+	f.Files = len(s.files())
 	for _, path := range glob(fmt.Sprintf("/proc/%d/fd/*", s.PID())) {
 		// The catalog opens connections as it needs them, up to a fixed number.
 		if target, err := os.Readlink(path); err == nil && !strings.Contains(target, "catalog.db") {
