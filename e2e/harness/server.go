@@ -138,7 +138,7 @@ func (s *Server) logOnFailure(t testing.TB) {
 	from := len(s.Log())
 	t.Cleanup(func() {
 		if log := s.Log()[from:]; t.Failed() && log != "" {
-			t.Logf("the server's log:\n%s", log[max(len(log)-2000, 0):])
+			t.Logf("the server's log:\n%s", log[max(len(log)-10_000, 0):])
 		}
 	})
 }

@@ -59,7 +59,7 @@ func boot(t *testing.T, image, arch string, nested bool) *machine {
 	}
 	proxyHost, proxyPort, _ := net.SplitHostPort(mirrorProxy(t))
 	args = append(args, "-snapshot", "-serial", "file:"+m.console,
-		"-append", "root=/dev/nvme0n1 rootwait console=ttyS0 console=ttyAMA0 net.ifnames=0 no_timer_check mitigations=off",
+		"-append", "root=/dev/nvme0n1 rootwait console=ttyS0 console=ttyAMA0 net.ifnames=0 no_timer_check mitigations=off clearcpuid=cx16",
 		"-device", "virtio-net-pci,netdev=net,romfile=",
 		"-netdev", fmt.Sprintf("user,id=net,restrict=on,ipv6=off,hostfwd=tcp:%s-:22,guestfwd=tcp:%s-cmd:busybox nc %s %s", m.address, guestProxy, proxyHost, proxyPort))
 	qemu := exec.CommandContext(t.Context(), args[0], args[1:]...)

@@ -18,6 +18,8 @@ const (
 	consoleInterval = 20 * time.Millisecond
 	// maxQuoteBytes bounds the text that is quoted from a console.
 	maxQuoteBytes = 1000
+	// maxLoggedBytes bounds what is logged of a dead machine's console. It holds a kernel's whole oops.
+	maxLoggedBytes = 8 << 10
 )
 
 // console is the end of all that a guest's serial port and its monitor print.
@@ -83,10 +85,10 @@ func (c *console) lineAfter(marker string) (rest string, found bool) {
 	return printable(line[:min(len(line), maxQuoteBytes)]), true
 }
 
-func (c *console) lastOutput() string {
+func (c *console) lastOutput(limit int) string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return printable(c.tail[max(0, len(c.tail)-maxQuoteBytes):])
+	return printable(c.tail[max(0, len(c.tail)-limit):])
 }
 
 func printable(text []byte) string {

@@ -166,7 +166,7 @@ func (m *machine) stopWatching() {
 func (m *machine) die(ended exit) {
 	m.ending = m.explain(ended)
 	if !m.destroyed.Load() {
-		m.driver.log.Warn("a microVM has died", "machine", m.handle.ID, "ending", m.ending.String(), "console", m.console.lastOutput())
+		m.driver.log.Warn("a microVM has died", "machine", m.handle.ID, "ending", m.ending.String(), "console", m.console.lastOutput(maxLoggedBytes))
 	}
 	m.end()
 }

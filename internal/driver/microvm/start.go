@@ -110,7 +110,7 @@ func (m *machine) launch(ctx context.Context, vm *VM) error {
 		return err
 	}
 	err = errors.Join(err, m.Destroy(ctx))
-	return fmt.Errorf("launch %s: %w; its last output: %q", m.driver.traits.Name, err, m.console.lastOutput())
+	return fmt.Errorf("launch %s: %w; its last output: %q", m.driver.traits.Name, err, m.console.lastOutput(maxQuoteBytes))
 }
 
 func validate(spec driver.Spec) error {

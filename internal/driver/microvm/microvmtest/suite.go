@@ -36,6 +36,9 @@ func Run(t *testing.T, monitor microvm.Monitor) {
 		if release := g.Sh(t, "uname -r"); !strings.HasSuffix(release, "-cloud-amd64") {
 			t.Errorf("the guest runs the kernel %s", release)
 		}
+		if monitor.Traits().Emulated {
+			g.Expect(t, "grep -cw cx16 /proc/cpuinfo; /lib64/ld-linux-x86-64.so.2 --help | grep -c 'x86-64-v2 (supported'", "0\n1")
+		}
 		_, err := g.Snapshot(s.Context(t), s.template)
 		check(t, err)
 	})

@@ -104,6 +104,9 @@ func emulator(feature string) (*Monitor, error) {
 	m.traits.OverheadMiB += codeCacheMiB
 	// On a busy host an emulated guest can hang while it measures its own clock.
 	m.traits.KernelArgs += fmt.Sprintf(" tsc_early_khz=%d tsc=reliable mitigations=off", timeStampKHz())
+	// Before QEMU 8.0, an interrupt just after cmpxchg16b finds random flags, and Linux dies of a double fault.
+	// Programs built for x86-64-v2 need the instruction, so it is hidden from the kernel alone.
+	m.traits.KernelArgs += " clearcpuid=cx16"
 	return m, nil
 }
 
