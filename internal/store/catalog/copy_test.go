@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -40,6 +41,8 @@ func servedHost(t *testing.T) *Catalog {
 		c.InsertWebhook(ctx, sandbox.Webhook{ID: "hook", Team: ours}, 1), c.CacheLayers(ctx, ours, "source", nil, dawn),
 		c.InsertBuild(ctx, sandbox.Build{ID: "build", TemplateID: template.ID}),
 		c.AppendBuildLog(ctx, "build", 0, make([]sandbox.BuildLogEntry, 2*moveBatchRows+1)),
+		c.InsertVolumeSnapshot(ctx, v, sandbox.VolumeSnapshot{ID: "kept", Team: ours, VolumeID: v.ID, CreatedAt: dawn}),
+		c.PutHoldings(ctx, "node", map[string]budget.Holding{"machine": {Team: ours, Bytes: 1}}),
 	))
 	sb := insert(t, c, "a", mounting(v), func(sb *sandbox.Sandbox) { sb.Lease, sb.Labels = "lease", map[string]string{"odd": "a\x00\xff"} })
 	with := Change{Events: []sandbox.Event{{At: at(5)}, {At: dawn}}}
