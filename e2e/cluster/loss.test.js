@@ -24,7 +24,7 @@ test("a lost node's sandboxes and volumes come back from what was safe off their
 
   await volume.writeFile('/file', 'kept')
   await native('POST', `/volumes/${volume.volumeId}/snapshots`)
-  await volume.writeFile('/file', 'too late')
+  await volume.writeFile('/file', 'too late', { force: true })
 
   await lab('power-off', lost)
   t.after(() => lab('mend', lost).then(() => lab('start', lost)))

@@ -61,7 +61,7 @@ func (r release) seedBase() {
 	for _, layer := range layers {
 		file, err := seed.Read(r.t.Context(), layer)
 		r.check(err)
-		_, err = own.Write(func(w io.Writer) error {
+		_, err = own.Write(r.t.Context(), func(w io.Writer) error {
 			defer file.Close()
 			_, err := io.Copy(w, file)
 			return err
