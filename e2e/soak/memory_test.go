@@ -18,7 +18,9 @@ func (m *memoryReadings) read(s *soak) {
 
 // judge compares the first and last quarter of the readings by their lowest tenth, which a leak raises and a flood does not.
 func (m *memoryReadings) judge(t *testing.T) {
-	floor := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/10] / (1 << 20) }
+	floor := func(values []float64) float64 {
+		return slices.Sorted(slices.Values(values))[len(values)/10] / (1 << 20)
+	}
 	for name, values := range map[string][]float64{"resident memory": m.resident, "heap goal": m.heapGoal} {
 		if len(values) == 0 {
 			t.Fatal("the run was too short to read the server's memory")
