@@ -106,6 +106,7 @@ func (s *Server) Restart() {
 		case <-exited:
 			s.t.Fatalf("the server exited:\n%s", s.Log())
 		case <-limit:
+			s.signal(syscall.SIGQUIT) // It logs its goroutines.
 			s.t.Fatalf("the server did not answer:\n%s", s.Log())
 		case <-time.After(10 * time.Millisecond):
 		}

@@ -244,6 +244,35 @@ func TestAMachineThatWasNotAdopted(t *testing.T) {
 	})
 }
 
+func TestStoppedRuntimesDoNotHoldUpAStart(t *testing.T) {
+	simulate(t, func(t *testing.T, r rig) {
+		healthy, slow := r.create(), r.create()
+		r.write(healthy, "served")
+		r.write(slow, "late")
+		r.Machine(slow).Hang(fakedriver.Thaw)
+		var stopped []string
+		for range 3 {
+			id := r.create()
+			r.Machine(id).Stop()
+			r.Machine(id).Hang(fakedriver.Thaw)
+			stopped = append(stopped, id)
+		}
+		began := time.Now()
+		r.Restart()
+		if took := time.Since(began); took > 3*time.Second {
+			t.Errorf("the start took %v", took)
+		}
+		r.wantNote(healthy, "served")
+
+		r.Machine(slow).Heal()
+		wait(5 * time.Minute)
+		r.wantNote(slow, "late")
+		for _, id := range stopped {
+			r.wantEnding(id, sandbox.CauseGuestHung)
+		}
+	})
+}
+
 func TestARecordWithNoHandleRecovers(t *testing.T) {
 	simulate(t, func(t *testing.T, r rig) {
 		id := r.create()

@@ -37,6 +37,8 @@ type machine struct {
 	// agent reaches this machine alone, and is not activity.
 	agent *agent.Client
 
+	// adoptedOutOfSync is set if the adoption could not freeze or thaw the machine as its record says.
+	adoptedOutOfSync bool
 	// unanswered counts the requests for its status in a row that the agent has missed.
 	unanswered atomic.Int32
 	// hung is set once the node has given the machine up, though its runtime may live.

@@ -35,7 +35,7 @@ type resident struct {
 
 func newResident(ctx context.Context, sb sandbox.Sandbox, m *machine) *resident {
 	now := time.Now()
-	r := &resident{id: sb.ID, machine: m, lastActive: now, readings: readings{snapshotAt: now}}
+	r := &resident{id: sb.ID, machine: m, outOfSync: m.adoptedOutOfSync, lastActive: now, readings: readings{snapshotAt: now}}
 	r.ctx, r.cancel = context.WithCancel(ctx)
 	r.setRecord(sb)
 	return r

@@ -190,7 +190,7 @@ func (r *machineRunner) adopt(ctx context.Context, sb sandbox.Sandbox) (*machine
 	m := r.newMachine(sb.Placement.MachineID, d, sb.Placement.Root, sb.Resources)
 	m.instance = lostMachine{}
 	if sb.Placement.Handle != nil {
-		limited, cancel := context.WithTimeout(ctx, d.scale(controlTimeout))
+		limited, cancel := context.WithTimeout(ctx, adoptTimeout)
 		defer cancel()
 		if m.instance, err = d.Adopt(limited, sb.Placement.Handle); err != nil {
 			return nil, err
@@ -217,9 +217,9 @@ func (r *machineRunner) reconnect(ctx context.Context, m *machine, sb sandbox.Sa
 		return nil
 	}
 	// The server may have died between a change to the machine and its commit.
-	if err := m.setFrozen(ctx, sb.State == sandbox.Frozen); err != nil {
-		return err
-	}
+	limited, cancel := context.WithTimeout(ctx, adoptTimeout)
+	defer cancel()
+	m.adoptedOutOfSync = m.setFrozen(limited, sb.State == sandbox.Frozen) != nil
 	return r.attach(ctx, m, sb, true)
 }
 

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/brig-sandbox/brig/internal/lib/keyed"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
@@ -175,6 +177,9 @@ func (t *sandboxTable) forget(r *resident) {
 	r.open = false
 }
 
+// maxAdopting is how many machines are adopted at once, so that silent ones share their wait.
+const maxAdopting = 32
+
 // adoptAll takes over the machines that the catalog names, and sweeps the rest.
 // A sandbox that can't be adopted is left to its supervisor.
 func (t *sandboxTable) adoptAll(ctx context.Context) error {
@@ -187,25 +192,31 @@ func (t *sandboxTable) adoptAll(ctx context.Context) error {
 		return err
 	}
 	keep := map[string]bool{}
-	adopted := map[string]*machine{}
-	for _, sb := range page.Items {
+	adopted := make([]*machine, len(page.Items))
+	var adopting errgroup.Group
+	adopting.SetLimit(maxAdopting)
+	for i, sb := range page.Items {
 		keep[sb.Placement.MachineID] = true
-		if adopted[sb.ID], err = t.machines.adopt(ctx, sb); err != nil {
-			t.log.Error("adopt a sandbox", "sandbox", sb.ID, "error", err)
-		}
+		adopting.Go(func() (err error) {
+			if adopted[i], err = t.machines.adopt(ctx, sb); err != nil {
+				t.log.Error("adopt a sandbox", "sandbox", sb.ID, "error", err)
+			}
+			return nil
+		})
 	}
+	_ = adopting.Wait() // None fails.
 	if err := t.machines.sweep(ctx, keep, builds); err != nil {
 		t.log.Error("sweep what an earlier server left", "error", err)
 	}
 
 	// Only now: a supervisor may start a machine, and none may start during a sweep.
-	for _, sb := range page.Items {
+	for i, sb := range page.Items {
 		op, err := t.acquire(context.WithoutCancel(ctx), sb.ID)
 		if err != nil {
 			return err
 		}
 		op.sb = sb
-		if m := adopted[sb.ID]; m != nil {
+		if m := adopted[i]; m != nil {
 			op.setMachine(m)
 		}
 		op.end()

@@ -17,7 +17,9 @@ const (
 	pingTimeout = time.Second
 	// dialTimeout bounds a connection to an agent.
 	dialTimeout = 20 * time.Second
-	// controlTimeout bounds a driver's Adopt, Freeze, Thaw, Destroy and Remove.
+	// adoptTimeout is how long an adoption waits for a runtime's answer. It is not multiplied: the supervisor does what is left.
+	adoptTimeout = 2 * time.Second
+	// controlTimeout bounds a driver's Freeze, Thaw, Destroy and Remove.
 	controlTimeout = 30 * time.Second
 	sweepTimeout   = 10 * time.Minute
 	// flushTimeout bounds the wait for a VM to write its cached changes. One

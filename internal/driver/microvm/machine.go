@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -18,7 +17,6 @@ import (
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/driver/cgroup"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/guestboot"
-	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -68,6 +66,9 @@ type machine struct {
 
 	// isChild is set if this process started the monitor, and so must reap it.
 	isChild bool
+
+	// lastRequest is closed when the newest request of inOrder has ended.
+	lastRequest atomic.Pointer[chan struct{}]
 
 	destroyed atomic.Bool
 	released  atomic.Bool
@@ -123,7 +124,7 @@ func (d *Driver) Adopt(ctx context.Context, record []byte) (driver.Machine, erro
 	m.watch(proc)
 	if exists(m.file(savingFile)) {
 		// A monitor that does not answer is adopted too, and later handled like any hung one.
-		if err := m.resume(ctx); err != nil {
+		if err := m.Thaw(ctx); err != nil {
 			d.log.Warn("could not resume a machine that was caught in a snapshot", "machine", h.ID, "error", err)
 		}
 	}
@@ -229,40 +230,10 @@ func (m *machine) control(ctx context.Context, timeout time.Duration, call func(
 	return err
 }
 
-// pause leaves marker on disk first, so that a later server knows why the guest
-// stands still. Like resume it outlasts ctx, because a request that was given
-// up on would leave the guest's state unknown.
-func (m *machine) pause(ctx context.Context, marker string) error {
-	if err := os.WriteFile(m.file(marker), nil, 0o600); err != nil {
-		return err
-	}
-	return m.control(context.WithoutCancel(ctx), controlTimeout, m.driver.monitor.Pause)
-}
-
-// resume has a long timeout: the monitor answers only once it has finished any abandoned save.
-func (m *machine) resume(ctx context.Context) error {
-	if m.alive.Err() == nil && !exists(m.file(frozenFile)) && !exists(m.file(savingFile)) {
-		return nil
-	}
-	if err := m.control(context.WithoutCancel(ctx), saveTimeout, m.driver.monitor.Resume); err != nil {
-		return fmt.Errorf("resume the guest: %w", err)
-	}
-	return errors.Join(hostfs.RemoveAll(m.file(frozenFile)), hostfs.RemoveAll(m.file(savingFile)))
-}
-
 func (m *machine) Handle() []byte {
 	record, _ := json.Marshal(m.handle) // It holds only numbers and strings.
 	return record
 }
-
-func (m *machine) Freeze(ctx context.Context) error {
-	if err := m.pause(ctx, frozenFile); err != nil {
-		return err
-	}
-	return hostfs.RemoveAll(m.file(savingFile))
-}
-
-func (m *machine) Thaw(ctx context.Context) error { return m.resume(ctx) }
 
 func (m *machine) Usage() (driver.Usage, error) {
 	usage, err := m.group.Usage()

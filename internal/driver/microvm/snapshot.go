@@ -151,14 +151,14 @@ func (m *machine) writeManifest(dir string) error {
 // save is the part of a snapshot for which the guest stands still.
 func (m *machine) save(ctx context.Context, to SaveTarget, disk string) (stall time.Duration, err error) {
 	began := time.Now()
-	err = m.pause(ctx, savingFile)
+	err = m.inOrder(ctx, func(ctx context.Context) error { return m.pause(ctx, savingFile) })
 	if err == nil {
 		err = m.control(ctx, saveTimeout, func(ctx context.Context, vm *VM) error { return m.driver.monitor.Save(ctx, vm, to) })
 	}
 	if err == nil {
 		err = hostfile.Clone(m.file(diskFile), disk)
 	}
-	err = errors.Join(err, m.resume(ctx))
+	err = errors.Join(err, m.Thaw(ctx))
 	return time.Since(began), err
 }
 

@@ -19,6 +19,11 @@ import (
 // proc returns the path of a file in the /proc directory of the guest's monitor.
 func (s *suite) proc(t *testing.T, g *drivertest.Guest, name string) string {
 	t.Helper()
+	return fmt.Sprintf("/proc/%d/%s", s.monitorPID(t, g), name)
+}
+
+func (s *suite) monitorPID(t *testing.T, g *drivertest.Guest) int {
+	t.Helper()
 	pids, err := s.Group(t, g.ID).Processes()
 	check(t, err)
 	// KVM may put a kernel thread in the cgroup too.
@@ -29,7 +34,7 @@ func (s *suite) proc(t *testing.T, g *drivertest.Guest, name string) string {
 	if len(pids) != 1 {
 		t.Fatalf("the machine has the processes %v", pids)
 	}
-	return fmt.Sprintf("/proc/%d/%s", pids[0], name)
+	return pids[0]
 }
 
 func (s *suite) procField(t *testing.T, g *drivertest.Guest, file, key string) int64 {

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -49,6 +50,7 @@ func Run(t *testing.T, monitor microvm.Monitor) {
 	t.Run("Confinement", s.confinement)
 	t.Run("Storage", s.storage)
 	t.Run("FullMemory", s.fullMemory)
+	t.Run("StoppedMonitor", s.stoppedMonitor)
 	t.Run("Endings", s.endings)
 	t.Run("Upgrade", s.upgrade)
 }
@@ -151,6 +153,26 @@ func (s *suite) fullMemory(t *testing.T) {
 	want, dir := g.Sh(t, sums), g.Save(t)
 	check(t, g.Destroy(s.Context(t)))
 	s.Ready(t, s.Spec(t, dir)).Expect(t, sums, want)
+}
+
+// stoppedMonitor gives up on requests, which the monitor must later take in their order.
+func (s *suite) stoppedMonitor(t *testing.T) {
+	g := s.clone(t)
+	pid := s.monitorPID(t, g)
+	check(t, syscall.Kill(pid, syscall.SIGSTOP))
+	snapshot := func(ctx context.Context) error {
+		_, err := g.Snapshot(ctx, s.SnapshotDir(t))
+		return err
+	}
+	for i, call := range []func(context.Context) error{snapshot, g.Freeze, g.Thaw} {
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(10*time.Millisecond, cancel)
+		if err := call(ctx); !errors.Is(err, context.Canceled) {
+			t.Fatalf("call %d gave %v", i, err)
+		}
+	}
+	check(t, syscall.Kill(pid, syscall.SIGCONT))
+	g.Expect(t, "sleep 1; echo running", "running")
 }
 
 // starved is a monitor whose cgroup is too small for its guest.
