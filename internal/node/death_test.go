@@ -57,6 +57,23 @@ func TestAVMBootsFromItsDiskAfterAHostRestart(t *testing.T) {
 	}, onVMs)
 }
 
+func TestTheDeathOfAFrozenVMIsOneRewind(t *testing.T) {
+	simulate(t, func(t *testing.T, r rig) {
+		id := r.create()
+		r.write(id, "synced")
+		r.pause(id, sandbox.Pause{Freeze: true})
+		r.Machine(id).Kill(sandbox.CauseRuntimeDied)
+		wait(0)
+		sb := r.resume(id, sandbox.Resume{})
+		equal(t, "the generation", sb.Generation, 2)
+		equal(t, "the cause", sb.Rewind.Cause, sandbox.CauseRuntimeDied)
+		r.wantNote(id, "synced")
+
+		r.pause(id, sandbox.Pause{})
+		equal(t, "the generation after a reboot", r.resume(id, sandbox.Resume{Reboot: true}).Generation, 3)
+	}, onVMs)
+}
+
 func TestARecoveryGivesUpUntilARequest(t *testing.T) {
 	simulate(t, func(t *testing.T, r rig) {
 		id := r.create()

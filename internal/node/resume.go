@@ -171,11 +171,12 @@ func (op *operation) restore(ctx context.Context, req restoreRequest) error {
 
 	// Say what was lost.
 	change := withEvent(sandbox.EventResumed, req.cause, snap.ID)
+	lossReported := op.sb.Rewind != nil && op.sb.Rewind.ProcessesLost && op.sb.Rewind.SnapshotID == snap.ID
 	switch {
 	case req.rollback:
 		next.Rewind = rewindTo(snap, req.cause, cold != "")
 		change = withEvent(sandbox.EventRewound, req.cause, snap.ID)
-	case cold != "" && op.sb.Phase() == sandbox.PhaseRecovering:
+	case cold != "" && (lossReported || op.sb.Phase() == sandbox.PhaseRecovering):
 		next.Rewind = rewindTo(snap, op.sb.Rewind.Cause, true)
 	case cold != "":
 		next.Generation++
