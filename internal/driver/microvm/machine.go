@@ -223,7 +223,7 @@ func (m *machine) control(ctx context.Context, timeout time.Duration, call func(
 	}
 	switch {
 	case err != nil && m.alive.Err() != nil:
-		return fmt.Errorf("the machine has ended: %s", m.ending)
+		return fmt.Errorf("%w: %s", driver.ErrDied, m.ending)
 	case err != nil && ctx.Err() != nil:
 		return fmt.Errorf("wait for %s: %w", m.driver.traits.Name, context.Cause(ctx))
 	}

@@ -193,6 +193,9 @@ func (s *suite) endings(t *testing.T) {
 		if got := g.Ending().Detail; !strings.Contains(got, detail) {
 			t.Errorf("the detail is %q, without %q", got, detail)
 		}
+		if err := g.Freeze(s.Context(t)); !errors.Is(err, driver.ErrDied) {
+			t.Errorf("a freeze after the death gave %v", err)
+		}
 	}
 	t.Run("Panic", func(t *testing.T) {
 		expect(t, "head -c 40k /dev/zero >/dev/console; echo c >/proc/sysrq-trigger", sandbox.CauseGuestPanic, "sysrq triggered crash")
