@@ -32,8 +32,8 @@ func (op *operation) endIfHung(ctx context.Context) error {
 	return nil
 }
 
-// endFrozenIfHung follows a failed call that was to leave a frozen sandbox's machine thawed.
-// Only then can its agent be asked, so the supervisor never does.
+// endFrozenIfHung follows a failed call that was to thaw or replace a frozen sandbox's machine.
+// The supervisor never asks a frozen sandbox's agent.
 func (op *operation) endFrozenIfHung(failure error) {
 	if op.sb.State == sandbox.Frozen && errors.Is(failure, errNoAnswer) {
 		_ = op.endIfHung(op.ctx) // It fails only if the operation is aborted.

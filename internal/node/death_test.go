@@ -192,6 +192,11 @@ func TestAFrozenSandboxWhoseRuntimeStopsEnds(t *testing.T) {
 			_, _, err := r.Resume(r.t.Context(), id, sandbox.Resume{})
 			wantCode(r.t, err, sandbox.CodeUnavailable)
 		},
+		"at a rollback": func(r rig, id string) {
+			r.Machine(id).Hang(fakedriver.Freeze)
+			_, err := r.Rollback(r.t.Context(), id, sandbox.Snapshot{})
+			wantCode(r.t, err, sandbox.CodeUnavailable)
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(t *testing.T, r rig) {

@@ -49,10 +49,18 @@ type machine struct {
 	destroyed sync.Once
 }
 
-// call makes one call to the driver. If that runs out of time, the guest is checked for a hang.
-func (m *machine) call(ctx context.Context, timeout time.Duration, call func(context.Context) error) error {
+// call makes one call to the driver, which may fill dir. If that runs out of time, or makes no
+// progress for as long as makes a guest hung, it is ended and the guest is checked for a hang.
+func (m *machine) call(ctx context.Context, timeout time.Duration, dir string, call func(context.Context) error) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, m.runtime.scale(timeout), errNoAnswer)
 	defer cancel()
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	go func() {
+		if m.awaitStall(ctx, dir) {
+			end(errNoAnswer)
+		}
+	}()
 	err := call(ctx)
 	if err != nil && errors.Is(context.Cause(ctx), errNoAnswer) {
 		m.unanswered.Store(sandbox.HungAfter)
@@ -62,11 +70,11 @@ func (m *machine) call(ctx context.Context, timeout time.Duration, call func(con
 }
 
 func (m *machine) freeze(ctx context.Context) error {
-	return m.call(ctx, controlTimeout, m.instance.Freeze)
+	return m.call(ctx, controlTimeout, "", m.instance.Freeze)
 }
 
 func (m *machine) thaw(ctx context.Context) error {
-	return m.call(ctx, controlTimeout, m.instance.Thaw)
+	return m.call(ctx, controlTimeout, "", m.instance.Thaw)
 }
 
 func (m *machine) setFrozen(ctx context.Context, frozen bool) error {
@@ -99,17 +107,9 @@ func (m *machine) salvage(ctx context.Context, dir string) error {
 	return m.write(ctx, dir, func(ctx context.Context) error { return m.instance.Salvage(ctx, dir) })
 }
 
-// write is call for work that fills dir. Its deadline has to allow for the
-// machine's whole size, so it is also ended as soon as it makes no progress.
+// write is call for work that fills dir. Its deadline allows for the machine's whole size.
 func (m *machine) write(ctx context.Context, dir string, work func(context.Context) error) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	go func() {
-		if m.awaitStall(ctx, dir) {
-			cancel(errNoAnswer)
-		}
-	}()
-	return m.call(ctx, copyTimeout(int64(m.resources.MemoryMiB+m.resources.DiskMiB)<<20), work)
+	return m.call(ctx, copyTimeout(int64(m.resources.MemoryMiB+m.resources.DiskMiB)<<20), dir, work)
 }
 
 // awaitStall reports true once the machine has used no CPU and dir has not

@@ -131,6 +131,7 @@ func (op *operation) rollBack(ctx context.Context, to sandbox.Snapshot) error {
 	if r := op.resident; r != nil {
 		r.closeToCalls(ctx)
 		if err := r.machine.freeze(ctx); err != nil {
+			op.endFrozenIfHung(err)
 			return op.machines.explain(r.machine, err)
 		}
 		op.stopsGuest.Store(true)
