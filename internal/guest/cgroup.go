@@ -127,6 +127,15 @@ func (g cgroup) processes() []int {
 	return pids
 }
 
+// number reads a file that holds one number.
+func (g cgroup) number(file string) (int64, error) {
+	data, err := os.ReadFile(string(g) + "/" + file)
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseInt(strings.TrimSpace(string(data)), 10, 64)
+}
+
 func (g cgroup) counter(file, name string) int64 { return readCounters(string(g) + "/" + file)[name] }
 
 // readCounters reads a file with a name and a number on each line.

@@ -59,6 +59,8 @@ func newCommands(k kernel) (*commands, error) {
 	go t.sweep()
 	if k == gvisor {
 		go t.guardMemory(runtime.NumCPU())
+	} else {
+		go t.guardThrashing()
 	}
 	return t, nil
 }

@@ -52,7 +52,7 @@ func (t *commands) guardMemory(processors int) {
 		spare := spareMemory()
 		var victims []int
 		if spare < 0 {
-			victims = t.killLargest()
+			victims = t.killLargest(readMeminfo()["MemTotal"])
 		}
 		// Memory comes back as they end. Kill again before that only if something else eats it.
 		for deadline := time.Now().Add(5 * time.Second); ; {
@@ -65,8 +65,9 @@ func (t *commands) guardMemory(processors int) {
 	}
 }
 
-// killLargest kills the command whose processes hold the most memory, and returns the processes that it killed.
-func (t *commands) killLargest() (killed []int) {
+// killLargest kills the command whose processes hold the most memory, if all together hold
+// nearly limit bytes. It returns the processes that it killed.
+func (t *commands) killLargest(limit int64) (killed []int) {
 	var victim *command
 	var victimSize int64
 	var victimPID int
@@ -85,8 +86,7 @@ func (t *commands) killLargest() (killed []int) {
 		}
 	}
 	// The pages of a process that has just ended are still counted as used. No other process may be killed for them.
-	memory := readMeminfo()
-	if victim == nil || resident*int64(os.Getpagesize())+memory["Shmem"] < memory["MemTotal"]/8*7 {
+	if victim == nil || resident*int64(os.Getpagesize())+readMeminfo()["Shmem"] < limit/8*7 {
 		return nil
 	}
 	var err error
