@@ -4,6 +4,7 @@ package neighbour
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -95,7 +96,16 @@ func (a abuser) writeUntilStopped(cause string, code v1.Code) (id string) {
 	if events := must(client.Collect(a.Events(ctx, id))); !slices.ContainsFunc(events, func(e v1.Event) bool { return e.Type == "frozen" && e.Cause == cause }) {
 		a.t.Errorf("no event says so: %+v", events)
 	}
-	a.wantError(second(a.ResumeSandbox(ctx, id, v1.ResumeRequest{})), code, "stopped as its disk grew")
+	// What the neighbour frees may let it write a little more.
+	a.alone(func() {
+		harness.Eventually(a.t, func() error {
+			if _, err = a.ResumeSandbox(ctx, id, v1.ResumeRequest{}); err == nil {
+				return errors.New("the sandbox is let run")
+			}
+			return nil
+		})
+	})
+	a.wantError(err, code, "stopped as its disk grew")
 	return id
 }
 

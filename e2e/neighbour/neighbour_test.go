@@ -24,8 +24,12 @@ func TestMain(m *testing.M) { harness.Main(m) }
 
 func TestNeighbour(t *testing.T) {
 	disk := t.TempDir()
-	testenv.SmallExt4(t, disk, 2<<30)
-	s := harness.Prepare(t, disk, "--runtime", *runtime, "--vm-pool-gib=2",
+	size, reserve := int64(2<<30), "512MiB"
+	if *runtime != "gvisor" {
+		size, reserve = 5<<30, "2GiB" // A microVM's snapshots hold its kernel and its cache.
+	}
+	testenv.SmallExt4(t, disk, size)
+	s := harness.Prepare(t, disk, "--runtime", *runtime, "--vm-pool-gib=5", "--disk-reserve", reserve,
 		"--default-cpus=1", "--default-memory=256MiB", "--default-disk=64MiB", "--snapshot-cache=0", "--snapshot-interval=0")
 	s.Restart()
 	good := &neighbour{Client: newTeam(t, s, "good").Client}
