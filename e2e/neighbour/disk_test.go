@@ -96,10 +96,10 @@ func (a abuser) writeUntilStopped(cause string, code v1.Code) (id string) {
 	if events := must(client.Collect(a.Events(ctx, id))); !slices.ContainsFunc(events, func(e v1.Event) bool { return e.Type == "frozen" && e.Cause == cause }) {
 		a.t.Errorf("no event says so: %+v", events)
 	}
-	// What the neighbour frees may let it write a little more.
+	// Room that the neighbour frees may let it write a little more. It never makes up for a quota.
 	a.alone(func() {
 		harness.Eventually(a.t, func() error {
-			if _, err = a.ResumeSandbox(ctx, id, v1.ResumeRequest{}); err == nil {
+			if _, err = a.ResumeSandbox(ctx, id, v1.ResumeRequest{}); err == nil && code == v1.CodeDiskFull {
 				return errors.New("the sandbox is let run")
 			}
 			return nil

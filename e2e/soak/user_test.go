@@ -30,12 +30,12 @@ type user struct {
 var excused = []v1.Code{v1.CodeUnavailable, v1.CodeDiskFull, v1.CodeNoCapacity, v1.CodeRewound}
 
 // retry repeats request until it is acknowledged, or fails in a way that no fault excuses.
-// Its patience starts again with the server, whose own wait for a silent guest does too.
+// Its timeout starts again when the server does, as the server's hang timeout does.
 func (s *soak) retry(ctx context.Context, request func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	patience := time.AfterFunc(*waitTimeout, cancel)
-	defer patience.Stop()
+	timeout := time.AfterFunc(*waitTimeout, cancel)
+	defer timeout.Stop()
 	var last error
 	for delay := 50 * time.Millisecond; ; delay = min(2*delay, time.Second) {
 		err := request(ctx)
@@ -47,7 +47,7 @@ func (s *soak) retry(ctx context.Context, request func(context.Context) error) e
 			return fmt.Errorf("stuck: %w", errors.Join(err, last))
 		case broken:
 			s.count("repeated: no connection")
-			patience.Reset(*waitTimeout)
+			timeout.Reset(*waitTimeout)
 		case slices.Contains(excused, code):
 			s.count("repeated: " + string(code))
 		default:
