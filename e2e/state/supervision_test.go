@@ -4,6 +4,7 @@ package state
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -161,5 +162,25 @@ func TestDeletingASandboxThatWasNotAdoptedEndsItsMachine(t *testing.T) {
 	check(t, s.Client().DeleteSandbox(t.Context(), b.ID))
 	if left := processesOf(sb.Placement.MachineID); len(left) > 0 {
 		t.Errorf("these processes are left: %v", left)
+	}
+}
+
+func TestAnEndedSandboxTellsItsCauseByName(t *testing.T) {
+	s := harness.Start(t, "--pool-size=0")
+	b := create(t, s, v1.CreateSandboxRequest{Name: "over"})
+	timeout := v1.Seconds(0.05)
+	_, err := b.c.UpdateSandbox(t.Context(), b.ID, v1.UpdateSandboxRequest{Timeout: &timeout, Lifecycle: v1.LifecycleSettings{OnTimeout: v1.OnTimeoutEnd}})
+	check(t, err)
+	eventually(t, "the sandbox has ended", func() bool { return b.get().Ending != nil })
+
+	_, err = b.c.Shell(t.Context(), "over", "true")
+	if gone, ok := errors.AsType[*v1.Error](err); !ok || gone.Code != v1.CodeSandboxGone || gone.Cause != "timeout" {
+		t.Errorf("a command by name gave %#v", err)
+	}
+	next := create(t, s, v1.CreateSandboxRequest{Name: "over"})
+	found, err := b.c.Sandbox(t.Context(), "over")
+	check(t, err)
+	if found.ID != next.ID {
+		t.Errorf("the name finds %s, not the new %s", found.ID, next.ID)
 	}
 }
