@@ -89,6 +89,19 @@ func TestAShortDiskStopsTheOneThatGrows(t *testing.T) {
 	})
 }
 
+func TestACallThatMayNotWakeLearnsOfAStopOnceThereIsRoom(t *testing.T) {
+	simulate(t, func(t *testing.T, r rig) {
+		id := r.create()
+		r.grow(r.Machine(id), nodetest.HostMiB-r.Info().Disk.Reserve>>20+10)
+		r.Host.UsedDiskMiB.Store(0)
+		wait(2 * time.Second)
+		_, err := r.readNote(r.Agent(id))
+		wantCode(t, err, sandbox.CodeDiskFull)
+		_, _, err = r.Resume(t.Context(), id, sandbox.Resume{})
+		check(t, err)
+	})
+}
+
 func TestAWarmPoolCountsAgainstItsTeam(t *testing.T) {
 	simulate(t, func(t *testing.T, r rig) {
 		r.addTeam("small", sandbox.Quota{Sandboxes: 2, StorageMiB: 50})

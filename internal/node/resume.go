@@ -38,7 +38,7 @@ func (op *operation) ensureRunning(ctx context.Context, mayWake bool) error {
 		if err := op.checkStopped(ctx, false); err != nil {
 			return err
 		}
-		return sandbox.Errorf(sandbox.CodeSandboxPaused, "sandbox %s is %s", op.id, op.sb.State).WithHint("Resume it first.")
+		return op.pausedError()
 	case op.sb.Phase() == sandbox.PhaseRecovering:
 		return op.resume(ctx, sandbox.Resume{}, op.sb.Rewind.Cause)
 	default:

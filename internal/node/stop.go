@@ -68,6 +68,18 @@ func (op *operation) checkStopped(ctx context.Context, dropsProcesses bool) erro
 	return stoppedError(op.id, refusal)
 }
 
+// pausedError is for a call that may not wake the sandbox. One that the stop broke learns of it, though there is room by now.
+func (op *operation) pausedError() error {
+	code := sandbox.CodeDiskFull
+	switch op.sb.StoppedFor {
+	case "":
+		return sandbox.Errorf(sandbox.CodeSandboxPaused, "sandbox %s is %s", op.id, op.sb.State).WithHint("Resume it first.")
+	case sandbox.CauseStorageQuota:
+		code = sandbox.CodeQuotaExceeded
+	}
+	return sandbox.Errorf(code, "sandbox %s was stopped as its disk grew", op.id).WithHint("Nothing is lost, and there is room again. Resume it.")
+}
+
 func stoppedError(id string, refusal error) error {
 	return sandbox.Errorf(sandbox.CodeOf(refusal), "sandbox %s was stopped as its disk grew: %s", id, userMessage(refusal)).
 		WithHint("Nothing is lost. Make room, and any request runs it again. `brig resume --reboot` ends its processes, so that you can delete its files.")
