@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/hex"
@@ -18,6 +19,7 @@ import (
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/client"
 	"github.com/brig-sandbox/brig/internal/cli/bench"
+	"github.com/brig-sandbox/brig/internal/lib/diskpool"
 	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/testenv"
 )
@@ -66,14 +68,33 @@ func (h *host) open(ctx context.Context) (err error) {
 	for _, path := range finished {
 		err = errors.Join(err, os.Link(path, filepath.Join(layers, filepath.Base(path))))
 	}
-	return err
+	qemu := filepath.Join(h.dataDir, "runtimes", "qemu")
+	return errors.Join(err, os.MkdirAll(qemu, 0o700), os.Symlink(filepath.Join(seed, "runtimes", "qemu", "assets"), filepath.Join(qemu, "assets")))
 }
 
 func (h *host) close() error {
 	if h.dir == "" {
 		return nil
 	}
-	return hostfs.RemoveAll(h.dir)
+	return errors.Join(diskpool.In(h.dataDir).Detach(), hostfs.RemoveAll(h.dir))
+}
+
+// roots lists the server's root images.
+func (h *host) roots() []string {
+	plain, _ := filepath.Glob(filepath.Join(h.dataDir, "roots", "*.erofs")) // The patterns are valid.
+	pooled, _ := filepath.Glob(filepath.Join(h.dataDir, "pool", "roots", "*.erofs"))
+	return append(plain, pooled...)
+}
+
+// usedMiB returns how much of the host's disk is used, once all is written and the server has had time to give back what it has freed.
+func (h *host) usedMiB(ctx context.Context) (float64, error) {
+	for range 2 {
+		syscall.Sync()
+		bench.Sleep(ctx, 3*time.Second)
+	}
+	var disk syscall.Statfs_t
+	err := syscall.Statfs(h.dir, &disk)
+	return float64(int64(disk.Blocks-disk.Bfree)*disk.Bsize) / (1 << 20), err
 }
 
 // environment is that of the server, and of the programs that call it.
@@ -135,10 +156,12 @@ func (h *host) serve(ctx context.Context, pool int, flags ...string) error {
 		defer c.Close()
 		return target.Clean(ctx)
 	})
-	if h.report, err = target.NewReport(ctx); err != nil {
+	report, err := target.NewReport(ctx)
+	if err != nil {
 		return err
 	}
-	roots, _ := filepath.Glob(filepath.Join(h.dataDir, "roots", "*.erofs"))
+	h.report = cmp.Or(h.report, report)
+	roots := h.roots()
 	if len(roots) != 1 {
 		return fmt.Errorf("the server has the roots %q, not one", roots)
 	}

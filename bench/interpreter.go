@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -38,7 +37,7 @@ func pandasResult(ctx context.Context, h *host, trial *bench.Trial) error {
 	if _, err := create(); err != nil { // Makes the template's root and snapshot.
 		return err
 	}
-	roots, _ := filepath.Glob(filepath.Join(h.dataDir, "roots", "*.erofs"))
+	roots := h.roots()
 	h.root = roots[slices.IndexFunc(roots, func(root string) bool { return root != h.root })]
 	// Other rows expect the data directory to hold base's root alone.
 	root := h.root

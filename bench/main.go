@@ -41,6 +41,8 @@ func rows() []row {
 		commandRows,
 		resumeRows,
 		snapshotRows,
+		largeRows,
+		imageRows,
 		transferRows,
 		idleRows,
 		interpreterRows,

@@ -9,23 +9,6 @@ import (
 	v1 "github.com/brig-sandbox/brig/api/v1"
 )
 
-// DiffSandbox returns the files that a sandbox has changed since the snapshot
-// from, or since its template if from is empty.
-func (c *Client) DiffSandbox(ctx context.Context, sandbox, from string) ([]v1.FileChange, error) {
-	return c.diff(ctx, route("sandboxes", sandbox, "diff"), from)
-}
-
-// DiffSnapshot is [Client.DiffSandbox] of the state that a snapshot holds.
-func (c *Client) DiffSnapshot(ctx context.Context, snapshot, from string) ([]v1.FileChange, error) {
-	return c.diff(ctx, route("snapshots", snapshot, "diff"), from)
-}
-
-func (c *Client) diff(ctx context.Context, path, from string) ([]v1.FileChange, error) {
-	var diff v1.Diff
-	err := c.do(ctx, request{method: http.MethodGet, path: path, query: queryOf("from", from)}, &diff)
-	return diff.Changes, err
-}
-
 // ExportOptions says what an archive holds beside files.
 type ExportOptions struct {
 	// Memory adds memory and processes. It needs an admin key.

@@ -20,9 +20,13 @@
 #runtime: auto
 # Refuse to start unless sandboxes get hardware virtual machines.
 #require-vm: false
-# Example: the pool for microVMs' disks, made once if the file system has no reflinks.
-# The default is 80% of the free space.
-#vm-pool-gib: 100
+
+# Where the file system can't clone files, brig makes one that can, in a file.
+#disk-pool: true
+# Example: its size. The default is 80% of the free space.
+#disk-pool-gib: 100
+# Example: disk for what can be made again, such as roots. The default is a quarter of the disk.
+#cache-size: 50GiB
 
 # Warm sandboxes kept ready, and the most in memory at once.
 #pool-size: 4
@@ -43,6 +47,8 @@
 # Examples: a proxy for all outside connections, and a mirror for the built-in templates and the guest kernel.
 #egress-proxy: http://proxy.example.com:3128
 #debian-mirror: http://mirror.example.com/debian
+# Example: registries to ask first, for Docker Hub's images and for another registry's.
+#registry-mirror: [https://mirror.example.com, registry.example.com=https://mirror.example.com/example]
 
 # Example: private ranges that sandboxes' policies may reach. The default is none.
 #egress-allow-private: [10.20.0.0/16]

@@ -56,7 +56,7 @@ var mayImport = map[string][]string{
 	},
 	"node": {
 		"sandbox", "lib/...", "budget", "driver", "network", "guest/agent", "guest/layer", "guest/wire",
-		"store/archive", "store/catalog", "store/filestore", "store/snapshot", "template",
+		"store/archive", "store/cache", "store/catalog", "store/filestore", "store/snapshot", "template",
 	},
 	// local gives control one host, so it alone of the node knows control.
 	"node/local": {
@@ -69,13 +69,13 @@ var mayImport = map[string][]string{
 	"guest/wire":        {},
 	"guest":             {"guest/wire/...", "lib/sparse", "network/linkaddr"},
 	"guest/agent":       {"sandbox", "budget", "guest/wire"},
-	"guest/layer":       {"sandbox", "guest/agent", "template/fstree"},
+	"guest/layer":       {"sandbox", "guest/agent", "guest/wire", "template/fstree"},
 	"guest/interpreter": {"sandbox", "budget", "guest/agent", "guest/wire", "template/builtin"},
 
 	"store":        {"sandbox", "lib/...", "budget"},
 	"store/volume": {"sandbox", "lib/...", "budget", "guest/agent", "guest/wire/volumewire", "store/catalog", "store/filestore", "store/snapshot"},
 	"template": {
-		"sandbox", "lib/...", "budget", "guest/agent", "guest/layer", "guest/wire", "network/linkaddr", "store/catalog", "store/filestore",
+		"sandbox", "lib/...", "budget", "guest/agent", "guest/layer", "guest/wire", "network/linkaddr", "store/cache", "store/catalog", "store/filestore",
 	},
 
 	"cli": {"api/v1", "client", "sandbox", "lib/...", "edge/mcp", "edge/transcript", "network/egress/policy"},

@@ -1,8 +1,8 @@
 # `make bench` runs every row but those of `make scale`. `make bench BENCH='-n 20 hit miss'` passes flags and names rows.
 .PHONY: bench scale
 bench:
-	scripts/install-packages test
-	$(MAKE) seed node-modules gvisor-stock
+	scripts/install-packages test-all
+	$(MAKE) seed-vm node-modules gvisor-stock
 	$(GO_BUILD) -o bin/bench ./bench
 	$(SUDO) bin/bench $(BENCH)
 

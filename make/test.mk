@@ -37,15 +37,14 @@ test-race: test-packages seed-vm seaweedfs postgresql
 	CGO_ENABLED=1 go build -trimpath -race -o bin/brig-race ./cmd/brig
 	CGO_ENABLED=0 BRIG_TEST_RUNTIMES=gvisor BRIG_TEST_RACE=1 $(GO_TEST) -tags e2e ./e2e/lifecycle
 
-# A data directory that is set up once, and copied for every test server.
+# A data directory that is set up once, and copied for every test server. Its roots are in no pool, so that they can be linked.
 SEED = $(TOOLS)/seed
 seed: build
 	mkdir -p '$(TOOLS)'
 	$(SUDO) scripts/copy-built-ins '$(or $(BRIG_DATA_DIR),/var/lib/brig)' '$(SEED)'
-	$(SUDO) bin/brig setup --data-dir '$(SEED)' --runtime gvisor --template code-interpreter-v1
+	$(SUDO) bin/brig setup --data-dir '$(SEED)' --disk-pool=false --runtime gvisor --template code-interpreter-v1
 
-# The namespace ends the mount of the pool, which set-up leaves for the server.
 seed-vm: seed
 	for runtime in qemu $(REAL_FIRECRACKER); do \
-		$(SUDO) unshare --mount bin/brig setup --data-dir '$(SEED)' --runtime $$runtime --vm-pool-gib 16 || exit; \
+		$(SUDO) bin/brig setup --data-dir '$(SEED)' --disk-pool=false --runtime $$runtime || exit; \
 	done

@@ -4,12 +4,14 @@ import "time"
 
 // Template is a named series of images that sandboxes start from.
 type Template struct {
-	ID        string        `json:"id"`
-	Name      string        `json:"name"`
-	BuiltIn   bool          `json:"built_in" doc:"brig makes it, on first use, and every team sees it."`
-	Tags      []TemplateTag `json:"tags" nullable:"false"`
-	Pools     []WarmPool    `json:"pools" nullable:"false"`
-	CreatedAt time.Time     `json:"created_at"`
+	ID          string        `json:"id"`
+	Name        string        `json:"name"`
+	BuiltIn     bool          `json:"built_in" doc:"brig makes it, on first use, and every team sees it."`
+	Tags        []TemplateTag `json:"tags" nullable:"false"`
+	Pools       []WarmPool    `json:"pools" nullable:"false"`
+	CreatedAt   time.Time     `json:"created_at"`
+	OwnBytes    int64         `json:"own_bytes" doc:"The size of the layers of its tags that no other template of the team has, nor a built-in one."`
+	SharedBytes int64         `json:"shared_bytes" doc:"The size of its other layers."`
 }
 
 // TemplateTag names the result of one build. A reference with no tag means the tag default.

@@ -3,6 +3,9 @@ package v1
 // MediaTypeArchive is the type of an exported sandbox: a tar, compressed with zstd.
 const MediaTypeArchive = "application/zstd"
 
+// MediaTypePatch is the type of a unified diff, as git writes it.
+const MediaTypePatch = "text/x-diff"
+
 // The kinds of [FileChange].
 const (
 	ChangeAdded    = "added"

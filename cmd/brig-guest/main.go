@@ -13,7 +13,7 @@ import (
 )
 
 func main() {
-	guestboot.Run()
+	upper := guestboot.Run()
 	if len(os.Args) == 2 && os.Args[1] == volumefs.Command {
 		if err := volumefs.Main(); err != nil {
 			fmt.Fprintln(os.Stderr, "brig-guest: volume:", err)
@@ -21,6 +21,6 @@ func main() {
 		}
 		return
 	}
-	fmt.Fprintln(os.Stderr, "brig-guest:", guest.Main())
+	fmt.Fprintln(os.Stderr, "brig-guest:", guest.Main(upper))
 	os.Exit(1)
 }

@@ -18,7 +18,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/driver/drivertest"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/hostfile"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/microvmtest"
@@ -42,7 +41,7 @@ var (
 var size = sandbox.Resources{CPUs: 1, MemoryMiB: 4096, DiskMiB: 24 << 10}
 
 // packages are what the machine needs beyond the base template, which is its root.
-const packages = "qemu-system-x86,btrfs-progs,e2fsprogs"
+const packages = "qemu-system-x86,xfsprogs,e2fsprogs"
 
 // onMicroVMs has the tests to run of a program whose others are for gVisor.
 var onMicroVMs = map[string]string{"network.test": "^TestContainment$"}
@@ -93,9 +92,7 @@ func TestNested(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	options := microvmtest.Options
-	options.PoolGiB = 32
-	rig := drivertest.NewRig(t, func(cfg driver.Config) (driver.Driver, error) { return microvmtest.Open(t, cfg, options, monitor) })
+	rig := drivertest.NewRig(t, microvmtest.Opener(t, monitor))
 	spec := rig.Spec(t, rig.SnapshotDir(t))
 	spec.Cold, spec.Resources = true, size
 

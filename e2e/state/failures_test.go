@@ -55,12 +55,11 @@ func bytesUnder(dir string) (total int64) {
 }
 
 func TestFullDisk(t *testing.T) {
-	s := harness.Prepare(t, "")
-	store, work := filepath.Join(s.DataDir, "snapshots"), filepath.Join(s.DataDir, "runtimes", "gvisor", "snapshots", "work")
+	s := harness.Prepare(t, "", "--disk-pool-gib=1", "--disk-reserve=64MiB")
+	store, work := filepath.Join(s.DataDir, "snapshots"), filepath.Join(s.DataDir, "pool")
 	testenv.SmallDisk(t, store, 64<<20)
 	s.Restart()
 	b := create(t, s, noRolling)
-	testenv.SmallDisk(t, work, 384<<20)
 	b.remember("alive")
 	b.write("first")
 	first := b.checkpoint("")
@@ -76,7 +75,10 @@ func TestFullDisk(t *testing.T) {
 	b.wantNote("first")
 
 	check(t, b.c.DeleteSandbox(t.Context(), b.ID))
-	eventually(t, "the deleted sandbox's history is gone", func() bool { return bytesUnder(store)+bytesUnder(work) < 100 })
+	eventually(t, "the deleted sandbox's history is gone", func() bool {
+		left, _ := filepath.Glob(filepath.Join(work, "gvisor", "snapshots", "[^t]*", "*")) // All but the templates.
+		return bytesUnder(store) < 100 && len(left) == 0
+	})
 }
 
 func TestDamagedChunkIsNamedAndNeverRestored(t *testing.T) {

@@ -37,7 +37,7 @@ func archiveOf(t *testing.T, template, changes []byte, env map[string]string) []
 func createTiny(t *testing.T, s *harness.Server, req v1.CreateSandboxRequest) box {
 	t.Helper()
 	donor := create(t, harness.Shared(t), noRolling)
-	donor.sh(`mkdir /tmp/tiny; cd /usr/bin; set -- sh cat mkfifo mkdir rm touch ln chmod chown stat
+	donor.sh(`mkdir /tmp/tiny; cd /usr/bin; set -- sh cat mkfifo mkdir rm mv touch ln chmod chown stat
 		cp -rL --parents $(printf '/usr/bin/%%s ' "$@") $(ldd "$@" | grep -o '/[^ ]*' | sort -u) \
 			/etc/passwd /etc/group /etc/issue /etc/motd /usr/share/doc/dash /tmp/tiny`)
 	files, err := donor.c.Files(donor.ID).As("root").OpenArchive(t.Context(), "/tmp/tiny")

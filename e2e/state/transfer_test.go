@@ -10,7 +10,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -21,39 +20,6 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/archive"
 )
-
-func wantChanges(t *testing.T, want ...string) func([]v1.FileChange, error) {
-	return func(changes []v1.FileChange, err error) {
-		t.Helper()
-		check(t, err)
-		var got []string
-		for _, change := range changes {
-			got = append(got, change.Change+" "+change.Path)
-		}
-		if !slices.Equal(got, want) {
-			t.Errorf("got %.2000q, want %q", got, want)
-		}
-	}
-}
-
-func TestDiff(t *testing.T) {
-	harness.EachRuntime(t, func(t *testing.T, s *harness.Server) {
-		ctx, b := t.Context(), createTiny(t, s, noRolling)
-		b.sh("cd /tmp; echo a > same; ln same linked; echo a > edited; echo a > gone; echo a > sly; touch -d 2020-01-01 sly; rm /etc/issue")
-		first := b.checkpoint("")
-		b.sh("cd /tmp; echo b >> edited; rm gone; mkdir new; echo b > sly; touch -d 2020-01-01 sly; chmod 600 /etc/motd")
-		wantChanges(t, "modified /etc/motd", "modified /tmp/edited", "deleted /tmp/gone", "added /tmp/new", "modified /tmp/sly")(
-			b.c.DiffSandbox(ctx, b.ID, first.ID))
-		if s.Runtime != "gvisor" {
-			return // The rest is the same on every runtime, and each boot of an emulated VM takes seconds.
-		}
-		b.pause(v1.PauseRequest{})
-		const want = "deleted /etc/issue modified /etc/motd added /tmp/edited added /tmp/linked added /tmp/new/ added /tmp/same added /tmp/sly"
-		if got := strings.Join(strings.Fields(cli(t, s, "diff", b.ID)), " "); got != want || b.get().State != v1.StateSuspended {
-			t.Errorf("brig diff printed %q, and left the sandbox %s", got, b.get().State)
-		}
-	})
-}
 
 func TestExportAndImport(t *testing.T) {
 	source, other := harness.Shared(t), harness.Prepare(t, "")

@@ -4,12 +4,19 @@ package templates
 
 import (
 	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/client"
 	"github.com/brig-sandbox/brig/e2e/harness"
+	"github.com/brig-sandbox/brig/internal/lib/diskpool"
+	"github.com/brig-sandbox/brig/internal/lib/reflink"
 )
 
 func version(t *testing.T, s *harness.Server, ref, text string) (digestRef string) {
@@ -49,17 +56,63 @@ func TestSandboxesOutliveTheirTemplate(t *testing.T) {
 	brig(t, s, "pause", "survivor")
 	brig(t, s, "template", "rm", "doomed")
 
-	// A restart forgets what was used lately, so only the records keep the image from the prune.
-	s.Restart()
 	brig(t, s, "template", "prune")
 	expect(t, shell(t, s, "survivor", "cat /text"), "still here")
 	brig(t, s, "rm", "survivor")
 	expect(t, brig(t, s, "run", "--snapshot", "before", "--", "cat", "/text").stdout, "still here")
 
 	brig(t, s, "snapshot", "rm", "before")
-	s.Restart()
 	if freed := must(s.Client().PruneTemplates(t.Context())).FreedBytes; freed == 0 {
 		t.Error("nothing was freed once nothing used the image")
+	}
+}
+
+func TestImagesShareTheirLayersAndOutliveTheCache(t *testing.T) {
+	s := harness.Start(t, serverFlags...)
+	roots := filepath.Join(s.DataDir, "pool", "roots")
+	snapshots := func() int {
+		return len(must(filepath.Glob(filepath.Join(s.DataDir, "pool/gvisor/snapshots/templates/*/snapshot.json"))))
+	}
+	version(t, s, "one", "1")
+	first := reflink.Measure(roots).Bytes()
+	version(t, s, "two", "2")
+	if added := reflink.Measure(roots).Bytes() - first; added > first/4 {
+		t.Errorf("one image's root takes %d bytes, and another adds %d", first, added)
+	}
+	if two := must(s.Client().Template(t.Context(), "two")); two.OwnBytes == 0 || two.OwnBytes > 64<<10 || two.SharedBytes < 1<<20 {
+		t.Errorf("the second has %d bytes of its own, and shares %d", two.OwnBytes, two.SharedBytes)
+	}
+	brig(t, s, "create", "--template", "one", "--name", "sleeper")
+	brig(t, s, "pause", "sleeper")
+	if expect(t, run(t, s, "two", "cat /text"), "2"); snapshots() != 0 {
+		t.Error("an image that was used once has a snapshot")
+	}
+	if expect(t, run(t, s, "two", "cat /text"), "2"); snapshots() != 1 {
+		t.Error("an image that was used twice has no snapshot")
+	}
+
+	s.Stop()
+	s.Flags = append(slices.Clone(serverFlags), "--cache-size=1MiB")
+	// The server that has stopped has unmounted the pool.
+	pool := diskpool.In(s.DataDir)
+	check(pool.Open(t.Context(), 0))
+	for _, entry := range must(filepath.Glob(filepath.Join(roots, "*"))) {
+		check(os.Chtimes(entry, time.Time{}, time.Now().Add(-time.Hour)))
+	}
+	s.Restart()
+	harness.Eventually(t, func() error {
+		if left := must(os.ReadDir(roots)); len(left) > 0 {
+			return fmt.Errorf("the cache still has %v", left)
+		}
+		return nil
+	})
+	if expect(t, shell(t, s, "sleeper", "cat /text"), "1"); must(s.Client().Sandbox(t.Context(), "sleeper")).Generation != 1 {
+		t.Error("the sandbox lost its memory with its root")
+	}
+
+	brig(t, s, "template", "rm", "two")
+	if brig(t, s, "template", "prune"); snapshots() != 0 {
+		t.Error("a pruned image still has a snapshot")
 	}
 }
 

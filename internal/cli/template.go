@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
@@ -40,7 +41,7 @@ func templateListCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "ls",
 		Aliases: []string{"list"},
-		Short:   "List templates and their tags",
+		Short:   "List templates, their tags, and the size of their own and their shared layers",
 		Example: "  brig template ls",
 		Args:    cobra.NoArgs,
 		RunE: withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
@@ -49,13 +50,16 @@ func templateListCommand() *cobra.Command {
 				return err
 			}
 			return Print(cmd, templates, func(w io.Writer) {
-				Row(w, "NAME", "TAG", "DIGEST", "UPDATED")
+				Row(w, "NAME", "TAG", "DIGEST", "UPDATED", "OWN", "SHARED")
 				for _, t := range templates {
 					if len(t.Tags) == 0 {
-						Row(w, t.Name, "", "", "")
+						Row(w, t.Name, "", "", "", "", "")
 					}
+					// The sizes are of all its tags together.
+					own, shared := humanize.IBytes(uint64(t.OwnBytes)), humanize.IBytes(uint64(t.SharedBytes))
 					for _, tag := range t.Tags {
-						Row(w, t.Name, tag.Name, shortDigest(tag.Digest), ago(tag.CreatedAt))
+						Row(w, t.Name, tag.Name, shortDigest(tag.Digest), ago(tag.CreatedAt), own, shared)
+						own, shared = "", ""
 					}
 				}
 			})

@@ -25,39 +25,6 @@ func sandboxOrSnapshot(flag string) cobra.PositionalArgs {
 	}
 }
 
-func diffCommand() *cobra.Command {
-	var from, to string
-	cmd := &cobra.Command{
-		Use:   "diff [SANDBOX]",
-		Short: "List the files that changed since the template or a snapshot",
-		Example: `  brig diff work
-  brig diff work --from before-upgrade
-  brig diff --from before-upgrade --to after-upgrade`,
-		Args: sandboxOrSnapshot("to"),
-		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			diff := c.DiffSnapshot
-			if len(args) == 1 {
-				diff, to = c.DiffSandbox, args[0]
-			}
-			changes, err := diff(cmd.Context(), to, from)
-			if err != nil {
-				return err
-			}
-			return Print(cmd, v1.Diff{Changes: changes}, func(w io.Writer) {
-				for _, change := range changes {
-					if change.Type == v1.TypeDirectory {
-						change.Path += "/"
-					}
-					Row(w, change.Change, change.Path)
-				}
-			})
-		}),
-	}
-	cmd.Flags().StringVar(&from, "from", "", "the snapshot to compare with (default: the template)")
-	cmd.Flags().StringVar(&to, "to", "", "the snapshot to look at, in place of a sandbox")
-	return cmd
-}
-
 func exportCommand() *cobra.Command {
 	var source, output string
 	var options client.ExportOptions

@@ -56,8 +56,9 @@ type teamFile struct {
 }
 
 type diffRequest[T any] struct {
-	From *sandbox.Snapshot
-	To   T
+	From   *sandbox.Snapshot
+	To     T
+	Filter layer.Filter
 }
 
 type exportRequest struct {
@@ -105,6 +106,7 @@ const (
 
 	diffSandbox    peer.Call[diffRequest[sandbox.Sandbox], []layer.Change]  = "transfer/diff"
 	diffSnapshot   peer.Call[diffRequest[sandbox.Snapshot], []layer.Change] = "transfer/diff-snapshot"
+	writePatch     peer.Download[layer.Query]                               = "transfer/patch"
 	exportSnapshot peer.Download[exportRequest]                             = "transfer/export"
 	importSnapshot peer.Upload[teamFile, sandbox.Snapshot]                  = "transfer/import"
 

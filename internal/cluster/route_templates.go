@@ -104,17 +104,28 @@ func (b Builder) Collect(ctx context.Context) (int64, error) {
 type Transfer struct{ Router *Router }
 
 // Diff implements [control.Transfer].
-func (t Transfer) Diff(ctx context.Context, from *sandbox.Snapshot, sb sandbox.Sandbox) (changes []layer.Change, err error) {
-	err = t.Router.onOwner(ctx, sb.ID, t.Router.wakeIf(sandbox.Sandbox.WakesOnRequest), func(to peer.Target) error {
-		changes, err = diffSandbox.Do(ctx, to, diffRequest[sandbox.Sandbox]{from, sb})
+func (t Transfer) Diff(ctx context.Context, q layer.Query) (changes []layer.Change, err error) {
+	err = t.onLaterState(ctx, q, func(to peer.Target) error {
+		if q.Sandbox != nil {
+			changes, err = diffSandbox.Do(ctx, to, diffRequest[sandbox.Sandbox]{q.From, *q.Sandbox, q.Filter})
+		} else {
+			changes, err = diffSnapshot.Do(ctx, to, diffRequest[sandbox.Snapshot]{q.From, *q.Snapshot, q.Filter})
+		}
 		return err
 	})
 	return changes, err
 }
 
-// DiffSnapshot implements [control.Transfer].
-func (t Transfer) DiffSnapshot(ctx context.Context, from *sandbox.Snapshot, to sandbox.Snapshot) ([]layer.Change, error) {
-	return callAny(ctx, t.Router, diffSnapshot, Demand{Image: to.Image, From: &to}, diffRequest[sandbox.Snapshot]{from, to})
+// Patch implements [control.Transfer].
+func (t Transfer) Patch(ctx context.Context, q layer.Query, begin func() io.Writer) error {
+	return t.onLaterState(ctx, q, func(to peer.Target) error { return writePatch.Do(ctx, to, q, begin) })
+}
+
+func (t Transfer) onLaterState(ctx context.Context, q layer.Query, call func(peer.Target) error) error {
+	if q.Sandbox != nil {
+		return t.Router.onOwner(ctx, q.Sandbox.ID, t.Router.wakeIf(sandbox.Sandbox.WakesOnRequest), call)
+	}
+	return t.Router.onAny(ctx, Demand{Image: q.Snapshot.Image, From: q.Snapshot}, call)
 }
 
 // Export implements [control.Transfer].

@@ -33,10 +33,13 @@ func (m *Member) serveTemplates(routes peer.Routes, parts Parts) {
 	})
 
 	diffSandbox.Handle(routes, func(ctx context.Context, in diffRequest[sandbox.Sandbox]) ([]layer.Change, error) {
-		return transfer.Diff(ctx, in.From, in.To)
+		return transfer.Diff(ctx, layer.Query{From: in.From, Sandbox: &in.To, Filter: in.Filter})
 	})
 	diffSnapshot.Handle(routes, func(ctx context.Context, in diffRequest[sandbox.Snapshot]) ([]layer.Change, error) {
-		return transfer.DiffSnapshot(ctx, in.From, in.To)
+		return transfer.Diff(ctx, layer.Query{From: in.From, Snapshot: &in.To, Filter: in.Filter})
+	})
+	writePatch.Handle(routes, func(ctx context.Context, q layer.Query, begin func() io.Writer) error {
+		return transfer.Patch(ctx, q, begin)
 	})
 	exportSnapshot.Handle(routes, func(ctx context.Context, in exportRequest, begin func() io.Writer) error {
 		return transfer.Export(ctx, in.Snapshot, in.Memory, begin)

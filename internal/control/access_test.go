@@ -10,6 +10,7 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/control"
 	"github.com/brig-sandbox/brig/internal/control/secrets"
+	"github.com/brig-sandbox/brig/internal/guest/layer"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -74,14 +75,15 @@ func populate(f *fixture) (sandbox.Sandbox, []operation) {
 		"Network":       func(c caller) error { return errorOf(f.Network(ctx, c, id)) },
 		"UpdateNetwork": func(c caller) error { return errorOf(f.UpdateNetwork(ctx, c, id, control.NetworkUpdate{})) },
 		"Decisions":     func(c caller) error { return errorOf(f.Decisions(ctx, c, id, 0)) },
-		"Diff":          func(c caller) error { return errorOf(f.Diff(ctx, c, "", source)) },
+		"Diff":          func(c caller) error { return errorOf(f.Diff(ctx, c, "", source, layer.Filter{})) },
+		"Patch":         func(c caller) error { return f.Patch(ctx, c, "", source, layer.Filter{}, discard) },
 		"Export":        func(c caller) error { return f.Export(ctx, c, source, false, discard) },
 	})
 	add(sandbox.ScopeSandboxes, sandbox.CodeSnapshotNotFound, false, calls{
 		"Snapshot":          func(c caller) error { return errorOf(f.Snapshot(ctx, c, snap)) },
 		"DeleteSnapshot":    func(c caller) error { return f.DeleteSnapshot(ctx, c, snap) },
 		"Create from":       func(c caller) error { return errorOf(f.Create(ctx, c, control.CreateRequest{Snapshot: snap})) },
-		"Diff from":         func(c caller) error { return errorOf(f.Diff(ctx, c, snap, source)) },
+		"Diff from":         func(c caller) error { return errorOf(f.Diff(ctx, c, snap, source, layer.Filter{})) },
 		"Export a snapshot": func(c caller) error { return f.Export(ctx, c, control.Source{Snapshot: snap}, false, discard) },
 	})
 	add(sandbox.ScopeSandboxes, sandbox.CodeTemplateNotFound, false, calls{

@@ -56,11 +56,11 @@ type Builder interface {
 	Collect(ctx context.Context) (int64, error)
 }
 
-// Transfer looks at the files of sandboxes and snapshots. A nil from is the template.
+// Transfer looks at the files of sandboxes and snapshots.
 type Transfer interface {
-	Diff(ctx context.Context, from *sandbox.Snapshot, to sandbox.Sandbox) ([]layer.Change, error)
-	DiffSnapshot(ctx context.Context, from *sandbox.Snapshot, to sandbox.Snapshot) ([]layer.Change, error)
-	// Export calls begin once all is ready to be sent.
+	Diff(ctx context.Context, q layer.Query) ([]layer.Change, error)
+	// Patch and Export call begin once all is ready to be sent.
+	Patch(ctx context.Context, q layer.Query, begin func() io.Writer) error
 	Export(ctx context.Context, snap sandbox.Snapshot, memory bool, begin func() io.Writer) error
 	// Import stores an archive whose header passes [CheckArchive].
 	Import(ctx context.Context, content io.Reader, team, name string, memory bool) (sandbox.Snapshot, error)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/brig-sandbox/brig/internal/control"
+	"github.com/brig-sandbox/brig/internal/guest/layer"
 	"github.com/brig-sandbox/brig/internal/node/nodetest"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/archive"
@@ -86,7 +87,7 @@ func TestADiffWakesNothingAndLeavesNoSnapshot(t *testing.T) {
 		f.write(id, "/new", "x")
 		wantDiff := func(phase sandbox.Phase) {
 			t.Helper()
-			changes := must(f.Diff(f.ctx, f.us, "before", control.Source{Sandbox: id}))
+			changes := must(f.Diff(f.ctx, f.us, "before", control.Source{Sandbox: id}, layer.Filter{}))
 			if len(changes) != 1 || changes[0].Path != "/new" {
 				t.Errorf("the diff of a %s sandbox is %+v", phase, changes)
 			}

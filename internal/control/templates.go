@@ -65,6 +65,14 @@ func (s *Service) Templates(ctx context.Context, caller sandbox.Caller, p sandbo
 	return s.catalog.Templates(ctx, caller.Team, p)
 }
 
+// TemplateSizes returns what the layers of the caller's templates and the built-in ones take, by id.
+func (s *Service) TemplateSizes(ctx context.Context, caller sandbox.Caller) (map[string]sandbox.TemplateSize, error) {
+	if err := requireScope(caller, sandbox.ScopeTemplates); err != nil {
+		return nil, err
+	}
+	return s.catalog.TemplateSizes(ctx, caller.Team)
+}
+
 // Template returns the template that ref names. A tag or digest in ref must exist.
 func (s *Service) Template(ctx context.Context, caller sandbox.Caller, ref string) (sandbox.Template, error) {
 	if err := requireScope(caller, sandbox.ScopeTemplates); err != nil {
@@ -134,6 +142,7 @@ func (s *Service) TagTemplate(ctx context.Context, caller sandbox.Caller, ref st
 	if len(names) == 0 {
 		return nil, invalid("the request names no tag")
 	}
+	defer s.config.Templates.Hold()()
 	_, version, err := s.config.Templates.Version(ctx, caller.Team, ref)
 	if err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -49,37 +50,50 @@ func (s *Service) withSnapshot(ctx context.Context, caller sandbox.Caller, sourc
 
 // Diff returns how the files of to differ from those of the snapshot from or,
 // if that is empty, from its template's.
-func (s *Service) Diff(ctx context.Context, caller sandbox.Caller, from string, to Source) (changes []layer.Change, err error) {
-	if err := requireScope(caller, sandbox.ScopeSandboxes); err != nil {
-		return nil, err
+func (s *Service) Diff(ctx context.Context, caller sandbox.Caller, from string, to Source, filter layer.Filter) (changes []layer.Change, err error) {
+	err = s.withQuery(ctx, caller, from, to, filter, func(q layer.Query) error {
+		changes, err = s.config.Transfer.Diff(ctx, q)
+		return err
+	})
+	return changes, err
+}
+
+// Patch writes what [Service.Diff] lists as a unified diff. It calls begin once all is ready to be sent.
+func (s *Service) Patch(ctx context.Context, caller sandbox.Caller, from string, to Source, filter layer.Filter, begin func() io.Writer) error {
+	return s.withQuery(ctx, caller, from, to, filter, func(q layer.Query) error { return s.config.Transfer.Patch(ctx, q, begin) })
+}
+
+func (s *Service) withQuery(ctx context.Context, caller sandbox.Caller, from string, to Source, filter layer.Filter, ask func(layer.Query) error) error {
+	if err := cmp.Or(requireScope(caller, sandbox.ScopeSandboxes), filter.Check()); err != nil {
+		return err
 	}
 	leave, err := s.bulkJobs.Acquire(ctx, caller.Team)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer leave()
-	var base *sandbox.Snapshot
+	q := layer.Query{Filter: filter}
 	if from != "" {
 		snap, err := s.Snapshot(ctx, caller, from)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		base = &snap
+		q.From = &snap
 	}
 	if to.Sandbox != "" {
 		sb, err := s.getForKey(ctx, caller, to.Sandbox)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if sb.State == sandbox.Running {
-			return s.config.Transfer.Diff(ctx, base, sb)
+			q.Sandbox = &sb
+			return ask(q)
 		}
 	}
-	err = s.withSnapshot(ctx, caller, to, func(snap sandbox.Snapshot) error {
-		changes, err = s.config.Transfer.DiffSnapshot(ctx, base, snap)
-		return err
+	return s.withSnapshot(ctx, caller, to, func(snap sandbox.Snapshot) error {
+		q.Snapshot = &snap
+		return ask(q)
 	})
-	return changes, err
 }
 
 // requireTransferRights lets only admins export or import memory, since runtimes trust a memory image.

@@ -25,6 +25,8 @@ var (
 type Config struct {
 	// Dir is the driver's own directory.
 	Dir string
+	// Pool is empty, or a directory of the driver's own in which files can be cloned, as they can't in Dir.
+	Pool string
 	// Cgroup names the parent of the driver's cgroups. It is unique to Dir.
 	Cgroup string
 	// Helpers is the directory of the programs that ship with brig:
@@ -42,6 +44,9 @@ type Info struct {
 	// Storage is where callers keep snapshot directories, so that the driver
 	// can link or clone their files.
 	Storage string
+	// Cloned names the files of a snapshot that share blocks with the machine's snapshot
+	// before, and with the machines started from it. It is empty if Storage can't clone.
+	Cloned []string
 	// Builds has a directory for each build, named by its hash. A copy from another host works too.
 	Builds string
 	// Slowdown multiplies deadlines on the guest. It is 1 unless the CPU is emulated.

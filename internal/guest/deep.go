@@ -65,3 +65,10 @@ func readNames(dir string) (names []string, err error) {
 	slices.Sort(names)
 	return names, err
 }
+
+func checkDepth(path string) error {
+	if len(path) > wire.MaxDeepPath {
+		return wire.Errorf(wire.CodeTooLarge, "a path below %.200q has more than %d bytes", path, wire.MaxDeepPath)
+	}
+	return nil
+}

@@ -130,8 +130,8 @@ func walkExcept(dir string, skip pathSet, visit func(path string, info fs.FileIn
 		if strings.HasPrefix(name, tempPrefix) || skip[path] {
 			continue
 		}
-		if len(path) > wire.MaxDeepPath {
-			return wire.Errorf(wire.CodeTooLarge, "a path below %.200q has more than %d bytes", path, wire.MaxDeepPath)
+		if err := checkDepth(path); err != nil {
+			return err
 		}
 		info, err := lstat(path)
 		enter := false

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -44,34 +43,6 @@ func foreignPaths() (pathSet, error) {
 		}
 	}
 	return foreign, err
-}
-
-func (a *agent) scan(s *session, _ none) error {
-	foreign, err := foreignPaths()
-	if err != nil {
-		return err
-	}
-	return s.sendData(none{}, func(w *wire.DataWriter) error {
-		var record []byte
-		return walkExcept("/", foreign, func(path string, info fs.FileInfo) (_ bool, err error) {
-			if info.Mode()&fs.ModeSocket != 0 {
-				return false, nil
-			}
-			stat := info.Sys().(*syscall.Stat_t)
-			entry := wire.ScanEntry{
-				Path: path, Mode: info.Mode(), UID: stat.Uid, GID: stat.Gid, Links: uint32(stat.Nlink), Size: info.Size(),
-				ModTime: stat.Mtim.Nano(), ChangeTime: stat.Ctim.Nano(), Inode: stat.Ino,
-			}
-			if info.Mode()&fs.ModeSymlink != 0 {
-				if entry.LinkTarget, err = readlink(path); err != nil {
-					return false, err
-				}
-			}
-			record = entry.Append(record[:0])
-			_, err = w.Write(record)
-			return true, err
-		})
-	})
 }
 
 func (a *agent) pack(s *session, _ none) error {

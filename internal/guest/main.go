@@ -32,6 +32,7 @@ const (
 
 // agent is the state of a sandbox's PID 1.
 type agent struct {
+	upper    *os.File
 	kernel   kernel
 	commands *commands
 	watchers watchers
@@ -48,7 +49,8 @@ type agent struct {
 }
 
 // Main serves the host. It returns only if it can't.
-func Main() error {
+// upper is the upper layer of a microVM's root, and nil on gVisor.
+func Main(upper *os.File) error {
 	log.SetFlags(0)
 	log.SetPrefix("brig-guest: ")
 	kernel, err := detectKernel()
@@ -59,7 +61,7 @@ func Main() error {
 	if err := prepareSignals(kernel); err != nil {
 		return err
 	}
-	a := &agent{kernel: kernel}
+	a := &agent{kernel: kernel, upper: upper}
 	if a.commands, err = newCommands(kernel); err != nil {
 		return err
 	}

@@ -140,9 +140,10 @@ var handlers = map[wire.Op]handler{
 	wire.OpMount:      streaming(reads, (*agent).mount),
 	wire.OpKeepMounts: unary(reads, (*agent).keepMounts),
 
-	wire.OpScan:       streaming(reads, (*agent).scan),
-	wire.OpPack:       streaming(reads, (*agent).pack),
-	wire.OpApplyLayer: uploading((*agent).applyLayer),
+	wire.OpScanChanges: streaming(reads, (*agent).scanChanges),
+	wire.OpScan:        streaming(reads, (*agent).scan),
+	wire.OpPack:        streaming(reads, (*agent).pack),
+	wire.OpApplyLayer:  uploading((*agent).applyLayer),
 }
 
 // uploading makes the handler of a call that takes data and then replies. A

@@ -104,15 +104,16 @@ func (op *operation) newCapture(kind sandbox.SnapshotKind) (*captured, error) {
 	if err != nil {
 		return nil, err
 	}
-	releaseObject := op.config.Store.Hold(id)
+	releaseObject, before := op.config.Store.Hold(id), op.snapshots.bases.open(m.runtime, sb.ID)
 	return &captured{
 		Snapshot: sandbox.Snapshot{
 			ID: id, Object: id, Team: sb.Team, SandboxID: sb.ID, Kind: kind, CreatedAt: time.Now(), Generation: sb.Generation, Node: sb.Node,
 			Root: m.root, TemplateID: sb.TemplateID, TemplateName: sb.TemplateName, Image: sb.Image, Resources: sb.Resources, Env: sb.Env,
 			Egress: sandbox.Egress{Default: sb.Network.Egress.Default, Rules: sb.Network.Egress.Rules},
 		},
-		dir: dir,
+		dir: dir, runtime: m.runtime, before: before,
 		release: func() {
+			before.Close()
 			releaseObject()
 			_ = hostfs.RemoveAll(dir) // The work directory is emptied at the next start.
 		},

@@ -13,8 +13,13 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
-// folderInterval is the least time between two measurements of the host's folders.
-const folderInterval = time.Second
+const (
+	// folderInterval is the least time between two measurements of the host's folders.
+	folderInterval = time.Second
+	// idleWhenShort is how long a root or a template's snapshot must have been unused for a short disk to take it.
+	// Otherwise the team that made the disk short could take from another what that one is working with.
+	idleWhenShort = 10 * time.Minute
+)
 
 // measureDisk reads the fuller of the data directory's file system and the runtime's, which may be a pool of its own.
 func (b *base) measureDisk() (budget.Space, error) {
@@ -23,6 +28,9 @@ func (b *base) measureDisk() (budget.Space, error) {
 		return storage, err
 	}
 	data, err := b.config.Host.Disk(b.config.DataDir)
+	if b.config.Pool != nil {
+		data.Free = max(data.Free-max(b.config.Pool.Unwritten(), 0), 0)
+	}
 	if data.Free < storage.Free {
 		return data, err
 	}
@@ -31,10 +39,19 @@ func (b *base) measureDisk() (budget.Space, error) {
 
 // reclaimDisk frees what can be made again.
 func (n *Node) reclaimDisk() {
-	n.snapshots.cache.drop(func(*cacheEntry) bool { return true })
-	ctx, cancel := context.WithTimeout(n.tasks.ctx, judgeTimeout)
-	defer cancel()
-	_ = n.templates.prune(ctx, templatesWhenShort) // The housekeeper meets the same failure, and logs it.
+	n.snapshots.cache.drop(func(string) bool { return true })
+	n.snapshots.bases.drop(func(string, string, time.Duration) bool { return true })
+	_ = n.config.Cache.Drop("", func(_ string, idle time.Duration) bool { return idle > idleWhenShort }) // A trim meets the same failure, and logs it.
+	n.releasePool(n.tasks.ctx)
+}
+
+// releasePool gives the host back what the disk pool has freed.
+func (b *base) releasePool(ctx context.Context) {
+	if b.config.Pool != nil {
+		ctx, cancel := context.WithTimeout(ctx, judgeTimeout)
+		defer cancel()
+		b.config.Pool.Release(ctx)
+	}
 }
 
 func (n *Node) diskInfo() sandbox.DiskInfo {
@@ -59,24 +76,26 @@ func (f *folderSizes) run(ctx context.Context) {
 	if len(f.config.Folders) == 0 {
 		return
 	}
-	folders := maps.Clone(f.config.Folders)
-	folders["snapshot_cache"] = []string{f.primary.workDir(), f.primary.templatesDir()}
 	lastFree := int64(-growthStep)
-	for pause := time.Duration(0); sleep(ctx, pause); {
-		pause = folderInterval
-		space, _ := f.config.Host.Disk(f.config.DataDir)
-		if max(space.Free-lastFree, lastFree-space.Free) < growthStep {
+	var next time.Time
+	for pause := time.Duration(0); sleep(ctx, pause); pause = folderInterval {
+		f.releasePool(ctx)
+		space, _ := f.measureDisk()
+		if max(space.Free-lastFree, lastFree-space.Free) < growthStep || time.Now().Before(next) {
 			continue
 		}
-		began, sizes := time.Now(), map[string]int64{}
-		for name, paths := range folders {
+		began, sizes := time.Now(), f.config.Cache.Sizes()
+		sizes["snapshot_cache"] = sizes[SnapshotCacheKind] + sizes[templateCacheKind]
+		delete(sizes, SnapshotCacheKind)
+		delete(sizes, templateCacheKind)
+		for name, paths := range f.config.Folders {
 			for _, path := range paths {
 				sizes[name] += treeBytes(ctx, path)
 			}
 		}
 		f.sizes.Store(&sizes)
 		// Large trees are walked less often, for a hundredth of a CPU at most.
-		lastFree, pause = space.Free, max(pause, 100*time.Since(began))
+		lastFree, next = space.Free, time.Now().Add(100*time.Since(began))
 	}
 }
 

@@ -90,16 +90,17 @@ func (r *restorer) writeLayer(ctx context.Context, guest *agent.Client, sb sandb
 }
 
 func (r *restorer) exportChanges(ctx context.Context, guest *agent.Client, sb sandbox.Sandbox, w io.Writer) error {
-	before, err := r.config.Images.Listing(ctx, sb.Image)
+	template, err := r.config.Images.Files(ctx, sb.Image)
 	if err != nil {
 		return err
 	}
-	after, err := layer.Scan(ctx, guest)
+	defer template.Close()
+	changes, err := template.Changes(ctx, guest, layer.Scope{})
 	if err != nil {
 		return err
 	}
 	// What a volume hides is not deleted.
-	return layer.Export(ctx, guest, layer.Diff(before.Without(sb.VolumePaths()...), after), sb.Resources.DiskMiB, w)
+	return layer.Export(ctx, guest, layer.Without(changes, sb.VolumePaths()...), sb.Resources.DiskMiB, w)
 }
 
 // bootFiles starts sb on this node's own runtime, at any size, with a snapshot's files.

@@ -20,15 +20,12 @@ import (
 func (n *Node) Fork(ctx context.Context, id string, copies []sandbox.Launch) ([]sandbox.Forked, error) {
 	defer n.pools.deferRefills()()
 	n.sandboxes.cancelRolling(id)
-	var (
-		c *captured
-		d *runtimeDriver
-	)
+	defer n.config.Images.Hold()()
+	var c *captured
 	parent, err := n.sandboxes.run(ctx, id, func(ctx context.Context, op *operation) (err error) {
 		if err := op.ensureRunning(ctx, true); err != nil {
 			return err
 		}
-		d = op.resident.machine.runtime
 		if c, err = op.captureLive(op.disk.For(ctx, op.sb.Team, budget.Work), sandbox.SnapshotOrigin); err != nil {
 			return op.snapshotFailed(ctx, sandbox.CauseRequested, err)
 		}
@@ -37,8 +34,10 @@ func (n *Node) Fork(ctx context.Context, id string, copies []sandbox.Launch) ([]
 	if err != nil {
 		return nil, err
 	}
+	// The parent may be deleted from here on, so this use of its image is what keeps that.
+	_, imageErr := n.config.Images.Image(ctx, c.Image)
 	root, err := n.config.Images.FindRoot(ctx, c.Root)
-	if err != nil {
+	if err := cmp.Or(imageErr, err); err != nil {
 		c.release()
 		return nil, err
 	}
@@ -51,10 +50,11 @@ func (n *Node) Fork(ctx context.Context, id string, copies []sandbox.Launch) ([]
 		if err := cmp.Or(n.catalog.CheckQuota(ctx, *sb), n.disk.CheckQuota(ctx, sb.Team, 0)); err != nil {
 			return sandbox.Sandbox{}, err
 		}
-		m, err := n.restorer.startAs(ctx, d, driver.Spec{Root: root, Resources: c.Resources, From: c.dir}, *sb)
+		m, err := n.restorer.startAs(ctx, c.runtime, driver.Spec{Root: root, Resources: c.Resources, From: c.dir}, *sb)
 		if err != nil {
 			return sandbox.Sandbox{}, err
 		}
+		defer n.snapshots.bases.set(c.runtime, sb.ID, c.Object, c.dir)
 		return n.sandboxes.insert(ctx, launch, m, noChange)
 	}
 	forked := make([]sandbox.Forked, len(copies))

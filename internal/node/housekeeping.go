@@ -24,7 +24,7 @@ const (
 type housekeeper struct {
 	*base
 	snapshots *snapshotStorage
-	templates *templateCache
+	sandboxes *sandboxTable
 }
 
 func (h *housekeeper) run(ctx context.Context) {
@@ -57,6 +57,7 @@ func (h *housekeeper) run(ctx context.Context) {
 func (h *housekeeper) collect(ctx context.Context, bucket bool) error {
 	ctx, cancel := context.WithTimeout(ctx, collectTimeout)
 	defer cancel()
+	h.snapshots.bases.drop(func(sandboxID, _ string, _ time.Duration) bool { return h.sandboxes.resident(sandboxID) == nil })
 	if bucket {
 		return h.config.Store.Collect(ctx, h.snapshots.liveObjects)
 	}
@@ -69,7 +70,7 @@ func (n *Node) Tidy(ctx context.Context) error { return n.housekeeper.tidy(ctx) 
 
 // tidy does each part, whether or not the one before it failed.
 func (h *housekeeper) tidy(ctx context.Context) error {
-	errs := []error{h.templates.prune(ctx, maxTemplateSnapshots)}
+	errs := []error{h.config.Cache.Trim()}
 	if h.catalog.Shared() {
 		turn, err := h.catalog.TakeTurn(ctx, "tidy", tidyInterval)
 		if !turn {

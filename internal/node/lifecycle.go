@@ -27,6 +27,11 @@ func (n *Node) Create(ctx context.Context, launch sandbox.Launch) (_ sandbox.San
 	if err := n.catalog.CheckQuota(ctx, *sb); err != nil {
 		return sandbox.Sandbox{}, err
 	}
+	// This keeps the image from a prune until the sandbox is recorded.
+	defer n.config.Images.Hold()()
+	if _, err := n.config.Images.Image(ctx, sb.Image); err != nil {
+		return sandbox.Sandbox{}, err
+	}
 	ctx = n.disk.For(ctx, sb.Team, budget.Work)
 	if launch.From == nil {
 		m, err := n.restorer.fromTemplate(ctx, *sb)

@@ -76,7 +76,7 @@ func TestAFailedRequestLeavesTheSandboxAsItWas(t *testing.T) {
 				r.wantNote(id, "later")
 				equal(t, "the generation", r.Record(id).Generation, 1)
 				r.wantMachines(1)
-			}, func(c *node.Config) { c.Snapshots.CacheBytes = 0 })
+			}, nodetest.NoSnapshotCache)
 		})
 	}
 }
@@ -111,7 +111,7 @@ func TestRollbackAndCopies(t *testing.T) {
 		wantCode(t, err, sandbox.CodeSnapshotNotFound)
 		_, err = r.readNote(r.Agent(id))
 		wantCode(t, err, sandbox.CodeSandboxGone)
-	}, func(c *node.Config) { c.Snapshots.CacheBytes = 0 })
+	}, nodetest.NoSnapshotCache)
 }
 
 func TestAForksOriginIsStoredAfterAnOutage(t *testing.T) {

@@ -27,6 +27,8 @@ type machine struct {
 	runtime   *runtimeDriver
 	root      string
 	resources sandbox.Resources
+	// unpinRoot lets the cache have the root, which it could not free while the machine has it open.
+	unpinRoot func()
 	// statusTimeout is [Config.StatusTimeout], scaled for the runtime.
 	statusTimeout time.Duration
 
@@ -93,10 +95,10 @@ func (m *machine) snapshot(ctx context.Context, dir string) (taken driver.Snapsh
 	return taken, err
 }
 
-// snapshotBytes is about the most that a snapshot of the machine writes. A VM's disk is cloned.
+// snapshotBytes is about the most that a snapshot of the machine writes.
 func (m *machine) snapshotBytes() int64 {
 	bytes := min(m.usage().MemoryBytes, int64(m.resources.MemoryMiB)<<20)
-	if disk, err := m.instance.DiskBytes(); err == nil && !m.runtime.hasOwnKernel() {
+	if disk, err := m.instance.DiskBytes(); err == nil && !m.runtime.clones() {
 		bytes += disk
 	}
 	return bytes

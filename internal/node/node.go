@@ -10,6 +10,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -22,8 +23,10 @@ import (
 	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/guest/layer"
 	"github.com/brig-sandbox/brig/internal/guest/wire"
+	"github.com/brig-sandbox/brig/internal/lib/diskpool"
 	"github.com/brig-sandbox/brig/internal/network"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/store/cache"
 	"github.com/brig-sandbox/brig/internal/store/catalog"
 	"github.com/brig-sandbox/brig/internal/store/filestore"
 	"github.com/brig-sandbox/brig/internal/store/snapshot"
@@ -37,8 +40,6 @@ type SnapshotPolicy struct {
 	Retention time.Duration
 	// StallBudget is the share of its time that a sandbox may stand still for them.
 	StallBudget float64
-	// CacheBytes bounds the snapshots kept unpacked for a fast restore.
-	CacheBytes int64
 	// ScrubPeriod is the time in which all of the store is read to find damage. Zero is never.
 	ScrubPeriod time.Duration
 }
@@ -49,14 +50,17 @@ type Images interface {
 	Root(ctx context.Context, imageDigest string) (sandbox.Root, error)
 	FindRoot(ctx context.Context, rootDigest string) (sandbox.Root, error)
 	ShareRoot(ctx context.Context, rootDigest string) error
-	Listing(ctx context.Context, imageDigest string) (layer.Listing, error)
+	Files(ctx context.Context, imageDigest string) (*layer.Template, error)
+	StoredRoot(rootDigest string) (root sandbox.Root, found bool)
+	// Hold keeps what is asked for from being collected, until release is called.
+	Hold() (release func())
 }
 
 // Store is a [snapshot.Store].
 type Store interface {
 	Hold(key string) (release func())
-	Put(ctx context.Context, key, dir string) (snapshot.Stats, error)
-	Get(ctx context.Context, key, dir string) error
+	PutChanges(ctx context.Context, key, dir string, base *snapshot.Base) (snapshot.Stats, error)
+	GetChanges(ctx context.Context, key, dir string, base *snapshot.Base, expect func(bytes int64) error) error
 	Collect(ctx context.Context, live func(context.Context) (map[string]bool, error)) error
 	CollectCache(ctx context.Context, live func(context.Context) (map[string]bool, error)) error
 	Verify(ctx context.Context, key string) (sandbox.Verification, error)
@@ -108,6 +112,10 @@ type Config struct {
 	// DataDir has the host's data. Folders gives names to the paths in it whose size is reported.
 	DataDir string
 	Folders map[string][]string
+	// Pool is nil unless the host has a disk pool in DataDir.
+	Pool *diskpool.Pool
+	// Cache bounds what can be made again. The default has no limit.
+	Cache *cache.Cache
 	// Host defaults to the one that this process runs on.
 	Host Host
 	// Shared has the runtime builds of a cluster. Permit fails while the node is
@@ -187,6 +195,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	n.tasks.spawn(n.guard.run)
 	n.tasks.spawn(n.guard.publish)
 	n.tasks.spawn(n.folders.run)
+	n.tasks.spawn(n.trimCache)
 	n.tasks.spawn(n.scrub)
 	n.tasks.spawn(n.supervisors.scanForDue)
 	n.tasks.spawn(n.housekeeper.run)
@@ -203,13 +212,14 @@ func (c Config) withDefaults() Config {
 	if c.Host == nil {
 		c.Host = thisHost{}
 	}
+	c.Cache = cmp.Or(c.Cache, cache.New(cache.NoLimit, nil))
 	c.Images = imagesWithTimeout{c.Images}
 	return c
 }
 
 // assemble opens the primary driver and wires the parts together. It starts nothing.
 func assemble(ctx context.Context, config Config) (*Node, error) {
-	b := &base{config: config, catalog: config.Catalog, log: config.Log, disk: config.Disk, runtimes: &runtimeSet{open: config.OpenDriver}}
+	b := &base{config: config, catalog: config.Catalog, log: config.Log, disk: config.Disk, runtimes: &runtimeSet{open: config.OpenDriver, cache: config.Cache}}
 	n := &Node{base: b}
 	var err error
 	if b.primary, err = b.runtimes.get(config.Runtime); err != nil {
@@ -238,7 +248,7 @@ func assemble(ctx context.Context, config Config) (*Node, error) {
 	n.sandboxes = newSandboxTable(b, n.machines, n.restorer, n.snapshots)
 	n.supervisors = newSupervisorSet(b, n.sandboxes, n.ledger)
 	n.sandboxes.supervisors = n.supervisors
-	n.housekeeper = &housekeeper{base: b, snapshots: n.snapshots, templates: n.templates}
+	n.housekeeper = &housekeeper{base: b, snapshots: n.snapshots, sandboxes: n.sandboxes}
 	return n, nil
 }
 

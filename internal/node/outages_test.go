@@ -238,7 +238,7 @@ func TestEveryBackgroundActionThroughEveryOutage(t *testing.T) {
 			t.Run(actionName+"/"+outageName, func(t *testing.T) {
 				var logged atomic.Int64
 				configure := func(c *node.Config) {
-					c.Snapshots.CacheBytes = 0
+					nodetest.NoSnapshotCache(c)
 					c.Log = slog.New(errorCounter{c.Log.Handler(), &logged})
 				}
 				simulate(t, func(t *testing.T, r rig) {

@@ -105,6 +105,12 @@ func (s *poolSet) configure(team string, key shape, least, most int, configured 
 	signal(p.wake)
 }
 
+func (s *poolSet) isConfigured(key shape) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.pools[key] != nil && s.pools[key].configured
+}
+
 // deferRefills holds refills back until done is called.
 func (s *poolSet) deferRefills() (done func()) {
 	s.mu.Lock()

@@ -82,3 +82,19 @@ func TestAPoolFollowsDemand(t *testing.T) {
 		r.wantMachines(4)
 	}, func(c *node.Config) { c.PoolSize = 2 })
 }
+
+func TestAnImageThatIsUsedOnceGetsNoSnapshot(t *testing.T) {
+	simulate(t, func(t *testing.T, r rig) {
+		r.Images.Configure("serves", sandbox.ImageConfig{StartCommand: "sleep"})
+		for _, c := range []struct {
+			image     string
+			snapshots int
+		}{{"plain", 0}, {"plain", 1}, {"plain", 0}, {"serves", 1}} {
+			before := r.Driver.Count(fakedriver.Snapshot)
+			r.create(func(l *sandbox.Launch) { l.Sandbox.Image = c.image })
+			wait(time.Second)
+			equal(t, "the snapshots taken for "+c.image, r.Driver.Count(fakedriver.Snapshot)-before, c.snapshots)
+			r.Restart()
+		}
+	})
+}

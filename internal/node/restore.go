@@ -37,7 +37,7 @@ func (r *restorer) fromTemplate(ctx context.Context, sb sandbox.Sandbox) (*machi
 			return nil, err
 		}
 	}
-	spec, err := r.templates.spec(ctx, key)
+	spec, err := r.templates.specForCreate(ctx, key, r.pools.isConfigured(key))
 	if err != nil {
 		return nil, diskAsCapacity(err)
 	}
@@ -55,6 +55,11 @@ func (r *restorer) fromSnapshot(ctx context.Context, sb sandbox.Sandbox, snap sa
 		return nil, "", diskAsCapacity(err)
 	}
 	defer from.release()
+	defer func() {
+		if err == nil {
+			r.snapshots.bases.set(from.runtime, sb.ID, snap.Object, from.dir)
+		}
+	}()
 	spec := driver.Spec{Resources: sb.Resources, From: from.dir}
 	if !snap.FilesOnly {
 		if spec.Root, err = r.config.Images.FindRoot(ctx, snap.Root); err != nil {
@@ -85,7 +90,7 @@ func (r *restorer) fromSnapshot(ctx context.Context, sb sandbox.Sandbox, snap sa
 	return m, cold, snapshot.Explain(err)
 }
 
-// startAs starts a machine from a snapshot directory and activates it as sb.
+// startAs starts a machine from a snapshot directory, or boots one if there is none, and activates it as sb.
 func (r *restorer) startAs(ctx context.Context, d *runtimeDriver, spec driver.Spec, sb sandbox.Sandbox) (*machine, error) {
 	if err := d.checkIsolation(sb); err != nil {
 		return nil, err
@@ -94,7 +99,7 @@ func (r *restorer) startAs(ctx context.Context, d *runtimeDriver, spec driver.Sp
 	if err != nil {
 		return nil, err
 	}
-	if spec.Cold {
+	if spec.Cold || spec.From == "" {
 		err = r.activateCold(ctx, m, sb)
 	} else {
 		err = r.machines.activate(ctx, m, sb)

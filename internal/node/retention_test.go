@@ -38,7 +38,7 @@ func testAWeekOfRetention(t *testing.T) {
 	defer records.Close()
 	store, err := snapshot.Open(ctx, snapshot.Config{Dir: filepath.Join(dir, "store")})
 	must(err)
-	b := &base{catalog: records, config: Config{Store: store, Snapshots: SnapshotPolicy{Retention: week}}}
+	b := &base{catalog: records, runtimes: new(runtimeSet), config: Config{Store: store, Snapshots: SnapshotPolicy{Retention: week}}.withDefaults()}
 	h := &housekeeper{base: b, snapshots: newSnapshotStorage(b)}
 	must(records.EnsureTeam(ctx, sandbox.Team{ID: sandbox.DefaultTeam}))
 	must(records.InsertSandbox(ctx, sandbox.Sandbox{ID: "box", Team: sandbox.DefaultTeam, State: sandbox.Suspended, CreatedAt: now}, noChange))

@@ -29,17 +29,21 @@ type machineRunner struct {
 }
 
 func (r *machineRunner) newMachine(id string, d *runtimeDriver, root string, resources sandbox.Resources) *machine {
-	return &machine{id: id, runtime: d, root: root, resources: resources, statusTimeout: d.scale(r.config.StatusTimeout)}
+	return &machine{id: id, runtime: d, root: root, resources: resources, statusTimeout: d.scale(r.config.StatusTimeout), unpinRoot: func() {}}
 }
 
 // start boots or restores a machine, and waits for its agent. It fills in spec's id and link.
 func (r *machineRunner) start(ctx context.Context, d *runtimeDriver, spec driver.Spec) (*machine, error) {
+	defer r.config.Cache.Pin(spec.From)()
+	unpinRoot := r.config.Cache.Pin(spec.Root.Path)
 	started, err := r.admission.reserve(ctx, spec.Resources)
 	if err != nil {
+		unpinRoot()
 		return nil, err
 	}
 	defer started()
 	m := r.newMachine(sandbox.NewID("m"), d, spec.Root.Digest, spec.Resources)
+	m.unpinRoot = unpinRoot
 	if err := r.launch(ctx, m, spec); err != nil {
 		err = r.explain(m, err)
 		r.destroy(m)
@@ -50,9 +54,8 @@ func (r *machineRunner) start(ctx context.Context, d *runtimeDriver, spec driver
 }
 
 func (r *machineRunner) launch(ctx context.Context, m *machine, spec driver.Spec) error {
-	// A VM's disk is cloned, and any other is copied.
 	var copied int64
-	if spec.From != "" && !m.runtime.hasOwnKernel() {
+	if spec.From != "" && !m.runtime.clones() {
 		copied = dirBytes(spec.From)
 	}
 	claim := budget.OpenClaim(ctx)
@@ -200,6 +203,9 @@ func (r *machineRunner) adopt(ctx context.Context, sb sandbox.Sandbox) (*machine
 		m.disconnect()
 		return nil, err
 	}
+	if root, found := r.config.Images.StoredRoot(m.root); found {
+		m.unpinRoot = r.config.Cache.Pin(root.Path)
+	}
 	r.closeConnsOnExit(m)
 	r.ledger.count(m.resources)
 	return m, nil
@@ -243,6 +249,7 @@ func (r *machineRunner) destroy(m *machine) {
 			}
 			return m.instance.Destroy(ctx)
 		})
+		m.unpinRoot()
 		r.guard.forget(m)
 		r.ledger.release(m.resources)
 	})

@@ -19,19 +19,25 @@ import (
 // snapshotStorage moves snapshots between directories and the store, each call with a deadline.
 type snapshotStorage struct {
 	*base
-	cache snapshotCache
+	cache *snapshotCache
+	bases *baseSet
 	// collectSoon asks for a collection of the store.
 	collectSoon chan struct{}
 }
 
 func newSnapshotStorage(b *base) *snapshotStorage {
-	return &snapshotStorage{base: b, cache: snapshotCache{limit: b.config.Snapshots.CacheBytes}, collectSoon: make(chan struct{}, 1)}
+	bases := &baseSet{runtimes: b.runtimes}
+	return &snapshotStorage{base: b, cache: &snapshotCache{base: b, bases: bases}, bases: bases, collectSoon: make(chan struct{}, 1)}
 }
 
 // captured is a snapshot in a directory, on its way to the store and the catalog.
 type captured struct {
 	sandbox.Snapshot
-	dir string
+	// dir is in the storage of runtime.
+	dir     string
+	runtime *runtimeDriver
+	// before is what the sandbox's base was when it was captured.
+	before *snapshot.Base
 	// release gives up the directory and the hold on the store's object.
 	release func()
 }
@@ -57,14 +63,20 @@ func (s *snapshotStorage) store(ctx context.Context, c *captured) (err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, copyTimeout(dirBytes(c.dir)))
 	defer cancel()
-	stats, err := s.config.Store.Put(ctx, c.Object, c.dir)
+	stats, err := s.config.Store.PutChanges(ctx, c.Object, c.dir, c.before)
 	if err != nil {
 		return explainStoreTimeout(err)
 	}
 	failpoint.Reach("snapshot-stored")
 	c.SizeBytes, c.AddedBytes, c.OffHost = stats.Size, stats.Added, s.config.Store.OffHost()
-	if c.Kind != sandbox.SnapshotRolling {
-		s.cache.add(c.Object, c.dir)
+	s.log.Debug("stored a snapshot", "sandbox", c.SandboxID, "size", stats.Size, "read", stats.Read, "added", stats.Added)
+	if c.Kind == sandbox.SnapshotSuspend {
+		s.bases.remove(c.runtime, c.SandboxID)
+	} else {
+		s.bases.set(c.runtime, c.SandboxID, c.Object, c.dir)
+	}
+	if c.Kind != sandbox.SnapshotRolling && s.config.Cache.Keeps(SnapshotCacheKind) {
+		_ = s.cache.add(c.runtime, c.Object, c.dir) // The store has it.
 	}
 	return nil
 }
@@ -105,15 +117,14 @@ func (s *snapshotStorage) unpack(ctx context.Context, snap sandbox.Snapshot) (*u
 		return nil, err
 	}
 	defer release()
-	entry, err := s.cache.get(ctx, d, snap.Object, func(dir string) error {
+	dir, unpin, err := s.cache.get(ctx, d, snap.Object, func(dir string) error {
 		claim := budget.OpenClaim(ctx)
 		defer claim.Close()
-		if err := claim.Expect(snap.SizeBytes); err != nil {
-			return err
-		}
+		near := s.bases.open(d, snap.SandboxID)
+		defer near.Close()
 		ctx, cancel := context.WithTimeout(ctx, copyTimeout(snap.SizeBytes))
 		defer cancel()
-		return explainStoreTimeout(s.config.Store.Get(ctx, snap.Object, dir))
+		return explainStoreTimeout(s.config.Store.GetChanges(ctx, snap.Object, dir, near, claim.Expect))
 	})
 	if sandbox.CodeOf(err) == sandbox.CodeSnapshotDamaged {
 		_, markErr := s.catalog.SetDamaged(ctx, snap.Object, true, time.Now())
@@ -122,7 +133,7 @@ func (s *snapshotStorage) unpack(ctx context.Context, snap sandbox.Snapshot) (*u
 	if err != nil {
 		return nil, snapshot.Explain(err)
 	}
-	return &unpacked{Snapshot: snap, dir: entry.dir, runtime: d, release: func() { s.cache.put(entry) }}, nil
+	return &unpacked{Snapshot: snap, dir: dir, runtime: d, release: unpin}, nil
 }
 
 // shareDependencies gives other nodes what they need to restore a snapshot: its root and its runtime's build.
@@ -162,7 +173,7 @@ func (s *snapshotStorage) cleanUpAfter(err error) error {
 	signal(s.collectSoon)
 	err = snapshot.Explain(err)
 	if sandbox.CodeOf(err) == sandbox.CodeDiskFull {
-		s.cache.drop(func(*cacheEntry) bool { return true })
+		s.cache.drop(func(string) bool { return true })
 	}
 	return err
 }
@@ -173,6 +184,8 @@ func (s *snapshotStorage) liveObjects(ctx context.Context) (map[string]bool, err
 	if err != nil {
 		return nil, err
 	}
-	s.cache.drop(func(e *cacheEntry) bool { return !live[e.object] })
+	s.cache.drop(func(object string) bool { return !live[object] })
+	// A fork's origin is its copies' base before it is stored.
+	s.bases.drop(func(_, object string, age time.Duration) bool { return !live[object] && age > 10*time.Minute })
 	return live, nil
 }

@@ -5,12 +5,10 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/budget"
@@ -22,14 +20,12 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
-// A template's snapshot is a cache. One unused for templateMinAge may go: after
-// templateMaxAge, or while there are more than maxTemplateSnapshots.
 const (
-	templateMinAge       = 10 * time.Minute
-	templateMaxAge       = 7 * 24 * time.Hour
-	maxTemplateSnapshots = 32
-	// templatesWhenShort replaces maxTemplateSnapshots while the disk is short.
-	templatesWhenShort = 4
+	// templateGrace is time enough for whoever asked for a template's snapshot to start a machine from it.
+	templateGrace  = time.Minute
+	templateMaxAge = 7 * 24 * time.Hour
+	// usedSuffix ends the name of an empty file which says that a shape has been used, and has no snapshot yet.
+	usedSuffix = ".used"
 )
 
 // shape is an image at one size. Each has its own snapshot and warm pool.
@@ -38,11 +34,11 @@ type shape struct {
 	resources sandbox.Resources
 }
 
-// templateCache keeps a snapshot of each shape, freshly booted, to restore new sandboxes from.
+// templateCache keeps freshly booted snapshots of shapes, to restore new sandboxes from.
 type templateCache struct {
 	*base
 	machines *machineRunner
-	// preparing is keyed by the name of the snapshot.
+	// preparing is keyed by the path of the snapshot.
 	preparing keyed.Mutex
 }
 
@@ -53,25 +49,64 @@ func (n *Node) Prepare(ctx context.Context, image string, resources sandbox.Reso
 	return err
 }
 
-// spec returns how to restore s, taking its snapshot on first use.
-func (t *templateCache) spec(ctx context.Context, s shape) (driver.Spec, error) {
-	root, err := t.config.Images.Root(ctx, s.image)
-	if err != nil {
-		return driver.Spec{}, err
-	}
-	sum := sha256.Sum256(fmt.Appendln(nil, s, root.Digest, t.primary.info.Stamp))
-	key := hex.EncodeToString(sum[:16])
-	spec := driver.Spec{Root: root, Resources: s.resources, From: filepath.Join(t.primary.templatesDir(), key)}
+// imagePrefix begins the names of an image's snapshots.
+func imagePrefix(image string) string {
+	sum := sha256.Sum256([]byte(image))
+	return hex.EncodeToString(sum[:8]) + "-"
+}
 
-	unlock, err := t.preparing.Lock(ctx, key)
+// locate returns how to restore s, whether or not its snapshot exists.
+func (t *templateCache) locate(ctx context.Context, s shape) (driver.Spec, error) {
+	root, err := t.config.Images.Root(ctx, s.image)
+	sum := sha256.Sum256(fmt.Appendln(nil, s, root.Digest, t.primary.info.Stamp))
+	name := imagePrefix(s.image) + hex.EncodeToString(sum[:16])
+	return driver.Spec{Root: root, Resources: s.resources, From: filepath.Join(t.primary.templatesDir(), name)}, err
+}
+
+// spec returns how to restore s, taking its snapshot if there is none.
+func (t *templateCache) spec(ctx context.Context, s shape) (driver.Spec, error) {
+	spec, err := t.locate(ctx, s)
 	if err != nil {
 		return spec, err
 	}
-	defer unlock()
-	if err = os.Chtimes(spec.From, time.Time{}, time.Now()); errors.Is(err, fs.ErrNotExist) {
-		err = t.prepare(ctx, s.image, spec)
+	return spec, t.ensure(ctx, s.image, spec)
+}
+
+// specForCreate is spec, but for the first use of a shape that is not expected to have more and runs nothing
+// at boot. That one boots, and its From is empty: an evaluation uses most of its images once.
+func (t *templateCache) specForCreate(ctx context.Context, s shape, expected bool) (driver.Spec, error) {
+	image, err := t.config.Images.Image(ctx, s.image)
+	if err != nil {
+		return driver.Spec{}, err
 	}
-	return spec, err
+	spec, err := t.locate(ctx, s)
+	if err != nil {
+		return spec, err
+	}
+	if files := t.config.Cache; !expected && !image.Config.RunsAtBoot() && !files.Use(spec.From) {
+		if mark, err := os.OpenFile(spec.From+usedSuffix, os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+			files.Published(mark.Name())
+			spec.From = ""
+			return spec, mark.Close()
+		}
+	}
+	return spec, t.ensure(ctx, s.image, spec)
+}
+
+func (t *templateCache) ensure(ctx context.Context, image string, spec driver.Spec) error {
+	unlock, err := t.preparing.Lock(ctx, spec.From)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if t.config.Cache.Use(spec.From) {
+		return nil
+	}
+	// A ready check may outlast the root's grace.
+	defer t.config.Cache.Use(spec.Root.Path)
+	defer t.config.Cache.Pin(spec.From)()
+	defer t.config.Cache.Published(spec.From)
+	return t.prepare(ctx, image, spec)
 }
 
 // prepare publishes a snapshot of a freshly booted image at spec.From.
@@ -134,42 +169,17 @@ func syncFiles(dir string) error {
 	return durable.Sync(dir)
 }
 
-// prune removes the template snapshots that have gone unused, sooner if there are more than keep.
-func (t *templateCache) prune(ctx context.Context, keep int) error {
-	entries, err := os.ReadDir(t.primary.templatesDir())
-	if err != nil {
-		return err
+// PruneTemplates removes the snapshots of every image but the given ones, and returns the bytes freed.
+func (n *Node) PruneTemplates(keep []string) (freed int64, err error) {
+	prefixes := map[string]bool{}
+	for _, image := range keep {
+		prefixes[imagePrefix(image)] = true
 	}
-	var snapshots []fs.FileInfo
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil {
-			snapshots = append(snapshots, info)
-		}
-	}
-	slices.SortFunc(snapshots, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
-	for rank, info := range snapshots {
-		if unused := time.Since(info.ModTime()); unused > templateMaxAge || rank >= keep && unused > templateMinAge {
-			err = errors.Join(err, t.remove(ctx, info))
-		}
-	}
-	return err
-}
-
-// remove removes a snapshot, unless it has been used since seen was read.
-func (t *templateCache) remove(ctx context.Context, seen fs.FileInfo) error {
-	unlock, err := t.preparing.Lock(ctx, seen.Name())
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	path := filepath.Join(t.primary.templatesDir(), seen.Name())
-	if now, err := os.Stat(path); err != nil || !now.ModTime().Equal(seen.ModTime()) {
-		return err
-	}
-	// A crash must not leave half a snapshot under its name.
-	trash := filepath.Join(t.primary.workDir(), seen.Name())
-	if err := durable.Rename(path, trash); err != nil {
-		return err
-	}
-	return hostfs.RemoveAll(trash)
+	files := n.config.Cache
+	before := files.Sizes()[templateCacheKind]
+	err = files.Drop(templateCacheKind, func(name string, _ time.Duration) bool {
+		prefix, _, _ := strings.Cut(name, "-")
+		return !prefixes[prefix+"-"]
+	})
+	return max(before-files.Sizes()[templateCacheKind], 0), err
 }

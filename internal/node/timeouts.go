@@ -49,35 +49,35 @@ func copyTimeout(bytes int64) time.Duration {
 	return 5*time.Minute + time.Duration(bytes>>21)*time.Second
 }
 
-// imagesWithTimeout gives every call [imageTimeout].
-type imagesWithTimeout struct{ images Images }
+// imagesWithTimeout gives every call that can wait [imageTimeout].
+type imagesWithTimeout struct{ Images }
 
 func (i imagesWithTimeout) Image(ctx context.Context, digest string) (sandbox.Image, error) {
 	ctx, cancel := context.WithTimeout(ctx, imageTimeout)
 	defer cancel()
-	return i.images.Image(ctx, digest)
+	return i.Images.Image(ctx, digest)
 }
 
 func (i imagesWithTimeout) Root(ctx context.Context, imageDigest string) (sandbox.Root, error) {
 	ctx, cancel := context.WithTimeout(ctx, imageTimeout)
 	defer cancel()
-	return i.images.Root(ctx, imageDigest)
+	return i.Images.Root(ctx, imageDigest)
 }
 
 func (i imagesWithTimeout) FindRoot(ctx context.Context, rootDigest string) (sandbox.Root, error) {
 	ctx, cancel := context.WithTimeout(ctx, imageTimeout)
 	defer cancel()
-	return i.images.FindRoot(ctx, rootDigest)
+	return i.Images.FindRoot(ctx, rootDigest)
 }
 
 func (i imagesWithTimeout) ShareRoot(ctx context.Context, rootDigest string) error {
 	ctx, cancel := context.WithTimeout(ctx, imageTimeout)
 	defer cancel()
-	return i.images.ShareRoot(ctx, rootDigest)
+	return i.Images.ShareRoot(ctx, rootDigest)
 }
 
-func (i imagesWithTimeout) Listing(ctx context.Context, imageDigest string) (layer.Listing, error) {
+func (i imagesWithTimeout) Files(ctx context.Context, imageDigest string) (*layer.Template, error) {
 	ctx, cancel := context.WithTimeout(ctx, imageTimeout)
 	defer cancel()
-	return i.images.Listing(ctx, imageDigest)
+	return i.Images.Files(ctx, imageDigest)
 }

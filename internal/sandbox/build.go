@@ -17,6 +17,9 @@ type Template struct {
 	Tags []Tag `json:"-"`
 }
 
+// TemplateSize is the bytes of a template's layers: those that no other template has, and the rest.
+type TemplateSize struct{ Own, Shared int64 }
+
 // BuiltIn reports whether brig makes the template itself.
 func (t Template) BuiltIn() bool { return t.Team == "" }
 

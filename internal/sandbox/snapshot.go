@@ -87,7 +87,7 @@ func (s Snapshot) HasMemory() bool { return !s.FilesOnly && !s.DiskOnly }
 
 // Restores reports whether a node with the stamp s can run memory that was stamped taken, given its build.
 func (s Stamp) Restores(taken Stamp) bool {
-	return s.Runtime == taken.Runtime && s.Format == taken.Format && s.CPU == taken.CPU
+	return s.Runtime == taken.Runtime && s.Format >= taken.Format && s.CPU == taken.CPU
 }
 
 // SnapshotBefore returns the id of the newest snapshot in s's own past but gone, or "" if it has none. history

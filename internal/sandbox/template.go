@@ -21,6 +21,9 @@ type ImageConfig struct {
 	ReadyCommand string `json:"ready_command,omitempty"`
 }
 
+// RunsAtBoot reports whether the image has a start command or a ready check.
+func (c ImageConfig) RunsAtBoot() bool { return c.StartCommand != "" || c.ReadyCommand != "" }
+
 // Image is the immutable content of a template: the form that no runtime owns.
 type Image struct {
 	// Digest is the hash of Layers and Config.

@@ -20,7 +20,6 @@ import (
 	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/catalog"
-	"github.com/brig-sandbox/brig/internal/template/layerstore"
 )
 
 const (
@@ -97,12 +96,12 @@ func stage(ctx context.Context, config *Config, staging string) error {
 	}
 	data := os.DirFS(config.DataDir)
 	patterns := []string{adminKeyFile, secretsKeyFile, authorityDir, "layers", snapshotsDir, "runtimes/*/builds", "runtimes/*/assets"}
-	// Any other root is derived again from its layers.
+	// A root that has a recipe, or that nothing runs on, is derived again from its layers.
 	if err := os.Mkdir(filepath.Join(staging, "roots"), 0o755); err != nil {
 		return err
 	}
 	for digest := range roots {
-		patterns = append(patterns, "roots/"+layerstore.Hex(digest)+".*")
+		patterns = append(patterns, config.rootSource(digest))
 	}
 	for _, pattern := range patterns {
 		tops, _ := fs.Glob(data, pattern) // The patterns are valid.

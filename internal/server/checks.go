@@ -13,17 +13,20 @@ import (
 	"github.com/brig-sandbox/brig/internal/template/layerstore"
 )
 
-// checkDataDir looks at the file system that has the data directory, or will have it.
-func (c *Config) checkDataDir() driver.Check {
-	check := driver.Check{Name: "data directory", Required: true}
-	dir, _ := filepath.Abs(c.DataDir) // If it fails, so does what follows.
-	var fs unix.Statfs_t
-	err := unix.Statfs(dir, &fs)
+// dataFileSystem returns the file system that has the data directory, or will have it, and the nearest directory that exists.
+func (c *Config) dataFileSystem() (dir string, fs unix.Statfs_t, err error) {
+	dir, _ = filepath.Abs(c.DataDir) // If it fails, so does what follows.
+	err = unix.Statfs(dir, &fs)
 	for err != nil && dir != filepath.Dir(dir) {
 		dir = filepath.Dir(dir)
 		err = unix.Statfs(dir, &fs)
 	}
-	switch {
+	return dir, fs, err
+}
+
+func (c *Config) checkDataDir() driver.Check {
+	check := driver.Check{Name: "data directory", Required: true}
+	switch dir, fs, err := c.dataFileSystem(); {
 	case err != nil:
 		check.Detail, check.Fix = fmt.Sprintf("%s: %v", c.DataDir, err), "Correct --data-dir."
 	case fs.Flags&unix.ST_RDONLY != 0:

@@ -20,6 +20,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/snapshot"
 	"github.com/brig-sandbox/brig/internal/template/build"
+	"github.com/brig-sandbox/brig/internal/template/oci"
 )
 
 // Config is the server's settings.
@@ -28,17 +29,18 @@ type Config struct {
 	File    string
 	origins map[string]string
 
-	DataDir       string
-	Listen        string
-	Runtime       string
-	Runtimes      runtimes.Options
-	Debian        debian.Archive
-	DebianImage   string
-	LogFormat     string
-	TraceEndpoint string
-	LogLevel      slog.Level
-	Network       NetworkConfig
-	Cluster       ClusterConfig
+	DataDir         string
+	Listen          string
+	Runtime         string
+	Runtimes        runtimes.Options
+	Debian          debian.Archive
+	DebianImage     string
+	RegistryMirrors []oci.Mirror
+	LogFormat       string
+	TraceEndpoint   string
+	LogLevel        slog.Level
+	Network         NetworkConfig
+	Cluster         ClusterConfig
 
 	RequireVM     bool
 	PoolSize      int
@@ -48,16 +50,20 @@ type Config struct {
 	AdmissionWait units.Duration
 	RateLimit     int64
 
-	RequestMemory, DiskReserve units.Size
+	RequestMemory, DiskReserve, CacheSize units.Size
+
+	DiskPool    bool
+	DiskPoolGiB int
 
 	DefaultCPUs                int
 	DefaultMemory, DefaultDisk units.Size
 	IdleTimeout, HangTimeout   units.Duration
 
-	Store                                 snapshot.Config
-	SnapshotInterval, SnapshotRetention   units.Duration
-	StallBudget                           float64
-	SnapshotCache                         units.Size
+	Store                               snapshot.Config
+	SnapshotInterval, SnapshotRetention units.Duration
+	StallBudget                         float64
+	// SnapshotCache is nil unless it is set.
+	SnapshotCache                         *units.Size
 	ScrubInterval, VolumeSnapshotInterval units.Duration
 }
 
@@ -74,6 +80,9 @@ func (c *Config) BindHost(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Debian.Mirror, "debian-mirror", "", "`URL` of the Debian mirror for built-in templates and the guest kernel")
 	flags.StringVar(&c.Debian.SecurityMirror, "debian-security-mirror", "", "`URL` of the mirror of Debian's security fixes (default --debian-mirror with -security added)")
 	flags.StringVar(&c.DebianImage, "debian-image", build.DefaultDebianImage, "`image` that built-in templates start from if this host can't bootstrap Debian")
+	flags.BoolVar(&c.DiskPool, "disk-pool", true, "make a file system that can clone files, in a file, if the data directory's can't")
+	flags.IntVar(&c.DiskPoolGiB, "disk-pool-gib", 0, "size of that pool, which grows to a larger one (default 80% of the free space)")
+	flags.IntVar(&c.DiskPoolGiB, "vm-pool-gib", 0, "another name for --disk-pool-gib")
 	c.Runtimes.Bind(flags)
 	c.Network.bindRoute(flags)
 }
@@ -87,6 +96,7 @@ func (c *Config) Bind(flags *pflag.FlagSet) {
 	flags.StringVar(&c.TraceEndpoint, "otlp-endpoint", "", "`URL` of an OpenTelemetry collector to send traces to, over HTTP")
 	flags.BoolVar(&c.RequireVM, "require-vm", false, "refuse to start unless sandboxes get hardware virtual machines")
 
+	flags.Func("registry-mirror", "registries, as `[REGISTRY=]URL,...`, to ask first for another's images (default REGISTRY: Docker Hub)", listOf(&c.RegistryMirrors, oci.ParseMirror))
 	c.Network.Bind(flags)
 	c.Cluster.Bind(flags)
 
@@ -110,11 +120,15 @@ func (c *Config) Bind(flags *pflag.FlagSet) {
 	flags.Var(&c.HangTimeout, "hang-timeout", "silence of a sandbox's agent after which the sandbox is ended")
 
 	c.Store.BindFlags(flags)
-	c.SnapshotInterval, c.SnapshotRetention, c.SnapshotCache = units.Duration(time.Minute), units.Duration(7*24*time.Hour), 4<<30
+	c.SnapshotInterval, c.SnapshotRetention = units.Duration(time.Minute), units.Duration(7*24*time.Hour)
 	flags.Var(&c.SnapshotInterval, "snapshot-interval", "least time between rolling snapshots of a sandbox; 0 turns them off")
 	flags.Var(&c.SnapshotRetention, "snapshot-retention", "how long rolling snapshots are kept")
 	flags.Float64Var(&c.StallBudget, "snapshot-stall-budget", 0.01, "share of its time that a sandbox may stand still for rolling snapshots")
-	flags.Var(&c.SnapshotCache, "snapshot-cache", "disk for snapshots kept unpacked, which resume faster")
+	flags.Var(&c.CacheSize, "cache-size", "disk for roots, unpacked snapshots and templates' snapshots, which can be made again (default a quarter of the disk)")
+	flags.Func("snapshot-cache", "the most of that `size` that unpacked snapshots may have (default all)", func(value string) error {
+		c.SnapshotCache = new(units.Size)
+		return c.SnapshotCache.Set(value)
+	})
 	c.ScrubInterval, c.VolumeSnapshotInterval = units.Duration(7*24*time.Hour), units.Duration(5*time.Minute)
 	flags.Var(&c.ScrubInterval, "scrub-interval", "time in which all of the snapshot store is read to find damage; 0 is never")
 	flags.Var(&c.VolumeSnapshotInterval, "volume-snapshot-interval", "least time between snapshots of a changed volume, where the store has a bucket; 0 turns them off")

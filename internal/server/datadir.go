@@ -17,9 +17,11 @@ import (
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/driver/runtimes"
 	"github.com/brig-sandbox/brig/internal/lib/durable"
+	"github.com/brig-sandbox/brig/internal/template/layerstore"
+	"github.com/brig-sandbox/brig/internal/template/rootfs"
 )
 
-// What a data directory holds, besides the template store's layers and roots.
+// What a data directory holds, besides the template store's layers and roots, and the disk pool.
 const (
 	lockFile     = "brig.lock"
 	catalogFile  = "catalog.db"
@@ -45,10 +47,18 @@ func (c *Config) folders() map[string][]string {
 		"snapshots": {c.path(snapshotsDir)},
 		"volumes":   {c.path(volumesDir)},
 		"layers":    {c.path("layers")},
-		"roots":     {c.path("roots")},
 		"catalog":   {c.path(catalogFile), c.path(catalogFile + "-wal")},
 		"runtimes":  append(runtime("builds"), runtime("assets")...),
 	}
+}
+
+// rootSource returns the file, below the data directory, that a root can be had from: its recipe, or else the root itself.
+func (c *Config) rootSource(digest string) string {
+	name := filepath.Join("roots", filepath.Base(layerstore.Hex(digest)))
+	if _, err := os.Stat(c.path(name + rootfs.RecipeSuffix)); err == nil {
+		return name + rootfs.RecipeSuffix
+	}
+	return name + rootfs.RootSuffix
 }
 
 // isDataDir reports whether a server, alone or as a cluster's node, has used the data directory.
@@ -128,7 +138,7 @@ func (c *Config) RuntimeOptions() runtimes.Options {
 func (c *Config) DriverConfig(runtime string) driver.Config {
 	dir := filepath.Join(c.path(runtimesDir), runtime)
 	sum := sha256.Sum256([]byte(dir))
-	return driver.Config{Dir: dir, Cgroup: fmt.Sprintf("brig-%x", sum[:6]), Helpers: helpersDir(), Log: slog.Default()}
+	return driver.Config{Dir: dir, Pool: c.inPool(runtime), Cgroup: fmt.Sprintf("brig-%x", sum[:6]), Helpers: helpersDir(), Log: slog.Default()}
 }
 
 // helpersDir finds the programs that ship with brig, in a checkout or an installation.

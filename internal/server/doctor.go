@@ -38,7 +38,7 @@ func Diagnose(config *Config) (Diagnosis, error) {
 	for _, name := range runtimes.Names {
 		checks := runtimes.Checks(name, config.DriverConfig(name), options)
 		if name == chosen {
-			report.Checks = append(checks, config.checkDataDir(), config.checkBase())
+			report.Checks = append(checks, config.checkDataDir(), config.checkCloning(), config.checkBase())
 			continue
 		}
 		other := OtherRuntime{Runtime: name, Lacks: lacks(checks)}

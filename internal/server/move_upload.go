@@ -16,6 +16,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/store/filestore"
 	"github.com/brig-sandbox/brig/internal/store/volume"
 	"github.com/brig-sandbox/brig/internal/template/layerstore"
+	"github.com/brig-sandbox/brig/internal/template/rootfs"
 )
 
 // progressInterval is the least time between two lines about one kind of upload.
@@ -93,7 +94,11 @@ func (m *mover) sharedFiles(snapshots []sandbox.Snapshot) ([]sharedFile, error) 
 	}
 	for _, snap := range snapshots {
 		if snap.Root != "" && !snap.FilesOnly {
-			files[sharedFile{filestore.Root, snap.Root, filepath.Join(c.path("roots"), filepath.Base(layerstore.Hex(snap.Root))+".erofs")}] = true
+			root := sharedFile{filestore.Root, snap.Root, c.path(c.rootSource(snap.Root))}
+			if strings.HasSuffix(root.path, rootfs.RecipeSuffix) {
+				root.kind = filestore.Recipe
+			}
+			files[root] = true
 		}
 		if stamp := snap.Stamp; stamp.Build != "" && !snap.FilesOnly {
 			dir := filepath.Join(c.path(runtimesDir), filepath.Base(stamp.Runtime), "builds", filepath.Base(stamp.Build))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/driver/cgroup"
 	"github.com/brig-sandbox/brig/internal/driver/runtimes"
+	"github.com/brig-sandbox/brig/internal/lib/diskpool"
 	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/network"
 )
@@ -34,6 +35,9 @@ func Purge(ctx context.Context, config *Config) error {
 		err = links.Sweep(nil)
 	}
 	if err != nil {
+		return err
+	}
+	if err := diskpool.In(config.DataDir).Detach(); err != nil {
 		return err
 	}
 	if err := emptyDataDir(config); err != nil {

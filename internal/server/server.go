@@ -160,7 +160,7 @@ func (s *server) localParts() control.Config {
 		Node: s.localNode(), Volumes: s.localVolumes(), Templates: s.templates.Index,
 		Builder: local.Builder{Builder: s.builder, Templates: s.templates, Node: s.node},
 		Transfer: local.Transfer{
-			Service: &transfer.Service{Catalog: s.catalog, Templates: s.templates, Store: s.snapshots, Host: s.node, Disk: s.disk}, Node: s.node,
+			Service: &transfer.Service{Catalog: s.catalog, Templates: s.templates, Store: s.snapshots, Host: s.node, Disk: s.disk},
 		},
 	}
 }
@@ -222,7 +222,7 @@ func (s *server) startNode(ctx context.Context) error {
 	s.node, err = node.Start(ctx, node.Config{
 		ID: s.nodeID(), Catalog: s.catalog, Images: s.templates, Store: s.snapshots, Links: links, Gateway: s.attachGateway, Log: slog.Default(),
 		Shared: s.cluster.shared, Permit: s.permit(), Attachments: []node.Attachment{attacher.Attach},
-		Disk: s.disk, DiskReserve: int64(c.DiskReserve), DataDir: c.DataDir, Folders: c.folders(),
+		Disk: s.disk, DiskReserve: int64(c.DiskReserve), DataDir: c.DataDir, Folders: c.folders(), Pool: s.pool, Cache: s.cache,
 		Runtime: s.runtime, Drained: s.shuttingDown,
 		OpenDriver: func(name string) (driver.Driver, error) {
 			return runtimes.Open(name, c.DriverConfig(name), c.RuntimeOptions())
@@ -233,7 +233,7 @@ func (s *server) startNode(ctx context.Context) error {
 		StatusTimeout:    time.Duration(c.HangTimeout) / 4,
 		Snapshots: node.SnapshotPolicy{
 			Interval: time.Duration(c.SnapshotInterval), Retention: time.Duration(c.SnapshotRetention),
-			StallBudget: c.StallBudget, CacheBytes: int64(c.SnapshotCache), ScrubPeriod: time.Duration(c.ScrubInterval),
+			StallBudget: c.StallBudget, ScrubPeriod: time.Duration(c.ScrubInterval),
 		},
 	})
 	if err != nil {

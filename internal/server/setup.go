@@ -11,7 +11,9 @@ import (
 	"slices"
 
 	"github.com/brig-sandbox/brig/internal/driver/runtimes"
+	"github.com/brig-sandbox/brig/internal/lib/diskpool"
 	"github.com/brig-sandbox/brig/internal/network/egress"
+	"github.com/brig-sandbox/brig/internal/store/cache"
 	"github.com/brig-sandbox/brig/internal/store/catalog"
 	"github.com/brig-sandbox/brig/internal/store/filestore"
 	"github.com/brig-sandbox/brig/internal/store/snapshot"
@@ -38,8 +40,11 @@ func (c *closers) close() (err error) {
 // host is an open data directory whose runtime is set up.
 type host struct {
 	closers
-	config    *Config
-	runtime   string
+	config  *Config
+	runtime string
+	// pool is nil unless the data directory has one.
+	pool      *diskpool.Pool
+	cache     *cache.Cache
 	catalog   *catalog.Catalog
 	authority *egress.Authority
 	templates *template.Store
@@ -77,6 +82,13 @@ func (h *host) openLocked(ctx context.Context, progress io.Writer) (err error) {
 		return fmt.Errorf("set up %s: %w", h.runtime, err)
 	}
 
+	if err := h.openPool(ctx, progress); err != nil {
+		return err
+	}
+	if h.cache, err = c.newCache(); err != nil {
+		return err
+	}
+
 	if !c.Cluster.enabled() {
 		h.authority, err = egress.OpenAuthority(c.path(authorityDir))
 	} else if err = h.join(ctx); err == nil {
@@ -87,7 +99,8 @@ func (h *host) openLocked(ctx context.Context, progress io.Writer) (err error) {
 		return err
 	}
 	h.templates, err = template.Open(ctx, template.Config{
-		DataDir: c.DataDir, Catalog: h.catalog, Shared: h.cluster.shared, CA: h.authority.CertPEM(), Debian: c.Debian, Log: slog.Default(),
+		DataDir: c.DataDir, Pool: c.inPool("roots"), Cache: h.cache, Catalog: h.catalog, Shared: h.cluster.shared,
+		CA: h.authority.CertPEM(), Debian: c.Debian, Log: slog.Default(),
 	})
 	if err != nil {
 		return err

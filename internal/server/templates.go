@@ -30,7 +30,7 @@ func (s *server) openTemplates(ctx context.Context, progress io.Writer) error {
 func (s *server) openBuilder(ctx context.Context) (err error) {
 	s.builder, err = build.Open(ctx, build.Config{
 		Catalog: s.catalog, Store: s.templates, Host: buildHost{s.node}, Disk: s.disk, Node: s.nodeID(), Transport: s.dialer.Transport(), Log: slog.Default(),
-		DefaultResources: s.config.defaultResources(), BasePool: s.config.PoolSize, DebianImage: s.config.DebianImage,
+		DefaultResources: s.config.defaultResources(), BasePool: s.config.PoolSize, DebianImage: s.config.DebianImage, Mirrors: s.config.RegistryMirrors,
 	})
 	if err == nil {
 		s.addFunc(s.builder.Close)

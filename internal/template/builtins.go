@@ -12,7 +12,6 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/catalog"
-	"github.com/brig-sandbox/brig/internal/store/filestore"
 	"github.com/brig-sandbox/brig/internal/template/builtin"
 )
 
@@ -111,22 +110,12 @@ func (s *Store) makeBuiltin(ctx context.Context, recipe builtin.Recipe, progress
 	if err != nil {
 		return sandbox.Tag{}, err
 	}
-	root := s.roots.Digest(layers)
-	shared, err := s.config.Shared.Has(ctx, filestore.Root, root)
-	if shared {
-		unlock()
-	}
-	if _, found := s.roots.Find(root); err == nil && !found {
+	// Every node derives the root for itself.
+	unlock()
+	if _, found := s.roots.Stored(s.roots.Digest(layers)); !found {
 		fmt.Fprintf(progress, "Writing the root file system of %s\n", recipe.Name)
-		if _, err = s.roots.Derive(ctx, layers); err == nil && !shared {
-			// Stored now, while the layers are in the page cache.
-			_, err = s.Listing(ctx, image.Digest)
-		}
 	}
-	if err == nil {
-		err = s.ShareRoot(ctx, root)
-	}
-	if err != nil {
+	if _, err := s.roots.Derive(ctx, layers); err != nil {
 		return sandbox.Tag{}, err
 	}
 	t, err := s.catalog.Template(ctx, "", recipe.Name)

@@ -24,19 +24,6 @@ const (
 	buildRetention = 30 * 24 * time.Hour
 )
 
-// Hold keeps collection from all that is stored or asked for from now until release is called.
-func (s *Store) Hold() (release func()) {
-	since := time.Now()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.holds[&since] = true
-	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.holds, &since)
-	}
-}
-
 // Collect deletes the images, layers and roots that no tag, sandbox, snapshot
 // or cache entry needs, unless they were asked for within grace. It returns the bytes freed.
 func (s *Store) Collect(ctx context.Context, grace time.Duration) (int64, error) {
@@ -52,15 +39,7 @@ func (s *Store) Collect(ctx context.Context, grace time.Duration) (int64, error)
 	if err := s.catalog.ExpireBuilds(ctx, now.Add(-buildRetention)); err != nil {
 		return 0, err
 	}
-	idleSince := now.Add(-grace)
-	s.mu.Lock()
-	for since := range s.holds {
-		if since.Before(idleSince) {
-			idleSince = *since
-		}
-	}
-	s.mu.Unlock()
-
+	idleSince := s.heldSince(now.Add(-grace))
 	layers, roots, err := s.pruneImages(ctx, idleSince)
 	if err != nil {
 		return 0, err
@@ -77,11 +56,13 @@ func (s *Store) Collect(ctx context.Context, grace time.Duration) (int64, error)
 		layers[layer.Digest] = true
 	}
 	layerBytes, layerErr := s.layers.Prune(layers, idleSince)
-	rootBytes, rootErr := s.roots.Prune(roots, idleSince)
-	listingBytes, listingErr := s.listings.Prune(roots, idleSince)
-	return layerBytes + rootBytes + listingBytes, errors.Join(layerErr, rootErr, listingErr,
-		s.config.Shared.Expire(ctx, filestore.Layer, layers), s.config.Shared.Expire(ctx, filestore.Root, roots))
+	rootBytes, rootErr := s.roots.Prune(roots, layers, idleSince)
+	return layerBytes + rootBytes, errors.Join(layerErr, rootErr, s.config.Shared.Expire(ctx, filestore.Layer, layers),
+		s.config.Shared.Expire(ctx, filestore.Root, roots), s.config.Shared.Expire(ctx, filestore.Recipe, roots))
 }
+
+// Digests lists the images that have not been collected.
+func (s *Store) Digests(ctx context.Context) ([]string, error) { return s.catalog.ImageDigests(ctx) }
 
 // pruneImages deletes unused images, and returns the layers and roots that are still needed.
 func (s *Store) pruneImages(ctx context.Context, idleSince time.Time) (layers, roots map[string]bool, err error) {
@@ -105,6 +86,7 @@ func (s *Store) pruneImages(ctx context.Context, idleSince time.Time) (layers, r
 	layers = map[string]bool{}
 	for _, image := range images {
 		roots[s.roots.Digest(image.Layers)] = true
+		err = errors.Join(err, s.roots.Adopt(image.Layers))
 		for _, layer := range image.Layers {
 			layers[layer.Digest] = true
 		}

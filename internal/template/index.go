@@ -27,6 +27,7 @@ type Index struct {
 	imagesMu sync.Mutex
 	images   map[string]usedImage // guarded by imagesMu
 	swept    time.Time            // guarded by imagesMu
+	holds    map[*time.Time]bool  // guarded by imagesMu
 }
 
 type usedImage struct {
@@ -36,7 +37,7 @@ type usedImage struct {
 
 // NewIndex returns an index that calls builtin for the version of a built-in template.
 func NewIndex(records *catalog.Catalog, builtin func(ctx context.Context, name string) (sandbox.Tag, error)) *Index {
-	return &Index{catalog: records, builtin: builtin, images: map[string]usedImage{}}
+	return &Index{catalog: records, builtin: builtin, images: map[string]usedImage{}, holds: map[*time.Time]bool{}}
 }
 
 // Image returns the image with the digest, and keeps it from collection for a while. The caller must not change it.
@@ -88,4 +89,29 @@ func (x *Index) usedSince(since time.Time) []string {
 	defer x.imagesMu.Unlock()
 	maps.DeleteFunc(x.images, func(_ string, known usedImage) bool { return known.used.Before(since) })
 	return slices.Collect(maps.Keys(x.images))
+}
+
+// Hold keeps this process's collection from all that is stored or asked for from now until release is called.
+func (x *Index) Hold() (release func()) {
+	since := time.Now()
+	x.imagesMu.Lock()
+	defer x.imagesMu.Unlock()
+	x.holds[&since] = true
+	return func() {
+		x.imagesMu.Lock()
+		defer x.imagesMu.Unlock()
+		delete(x.holds, &since)
+	}
+}
+
+// heldSince returns when the oldest hold began, or latest if that is earlier.
+func (x *Index) heldSince(latest time.Time) time.Time {
+	x.imagesMu.Lock()
+	defer x.imagesMu.Unlock()
+	for since := range x.holds {
+		if since.Before(latest) {
+			latest = *since
+		}
+	}
+	return latest
 }

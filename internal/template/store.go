@@ -19,6 +19,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/network/linkaddr"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/store/cache"
 	"github.com/brig-sandbox/brig/internal/store/catalog"
 	"github.com/brig-sandbox/brig/internal/store/filestore"
 	"github.com/brig-sandbox/brig/internal/template/layerstore"
@@ -29,6 +30,10 @@ import (
 type Config struct {
 	// DataDir gets the folders layers and roots. One process uses it at a time.
 	DataDir string
+	// Pool is empty, or a directory that gets derived roots because files in DataDir can't be cloned.
+	Pool string
+	// Cache bounds the roots. The default has no limit.
+	Cache   *cache.Cache
 	Catalog *catalog.Catalog
 	// Shared is nil on a single host.
 	Shared *filestore.Store
@@ -46,15 +51,12 @@ type Store struct {
 	config Config
 	layers *layerstore.Store
 	roots  *rootfs.Store
-	// listings are named like their roots, and lie beside them.
-	listings *layerstore.Dir
 	// ctx ends at Close, and work counts what runs until then.
 	ctx  context.Context
 	stop context.CancelFunc
 	work sync.WaitGroup
 
 	mu       sync.Mutex
-	holds    map[*time.Time]bool        // guarded by mu
 	builtins map[string]*builtinAttempt // guarded by mu
 	fallback Fallback                   // guarded by mu
 }
@@ -70,23 +72,18 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	}
 	layers.Shared = config.Shared
 	gateway := rootfs.Gateway{CA: config.CA, DNS: netip.MustParseAddr(linkaddr.GatewayAddr)}
-	roots, err := rootfs.Open(filepath.Join(config.DataDir, "roots"), layers, gateway)
-	if err != nil {
-		return nil, err
-	}
-	listings, err := layerstore.OpenDir(roots.Path(), listingSuffix, 0o755)
+	roots, err := rootfs.Open(rootfs.Config{
+		Dir: filepath.Join(config.DataDir, "roots"), Pool: config.Pool, Layers: layers, Gateway: gateway, Cache: config.Cache,
+	})
 	if err != nil {
 		return nil, err
 	}
 	s := &Store{
-		config: config, layers: layers, roots: roots, listings: listings,
-		holds: map[*time.Time]bool{}, builtins: map[string]*builtinAttempt{},
+		config: config, layers: layers, roots: roots,
+		builtins: map[string]*builtinAttempt{},
 	}
 	s.Index = NewIndex(config.Catalog, func(ctx context.Context, name string) (sandbox.Tag, error) { return s.Builtin(ctx, name, io.Discard) })
 	if err := removeUnpublished(layers.Path()); err != nil {
-		return nil, err
-	}
-	if err := removeUnpublished(roots.Path()); err != nil {
 		return nil, err
 	}
 	if err := s.listBuiltins(ctx); err != nil {
@@ -141,18 +138,18 @@ func (s *Store) Root(ctx context.Context, imageDigest string) (sandbox.Root, err
 
 // FindRoot returns the exact root that a machine or a snapshot was made on.
 func (s *Store) FindRoot(ctx context.Context, rootDigest string) (sandbox.Root, error) {
-	if err := s.roots.Fetch(ctx, rootDigest); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return sandbox.Root{}, err
+	root, err := s.roots.Find(ctx, rootDigest)
+	if errors.Is(err, fs.ErrNotExist) {
+		return root, sandbox.Errorf(sandbox.CodeSnapshotDamaged, "the root file system %s is not on this host", rootDigest).
+			WithHint("Restore the data directory's roots and layers folders from a backup.")
 	}
-	root, ok := s.roots.Find(rootDigest)
-	if !ok {
-		return sandbox.Root{}, sandbox.Errorf(sandbox.CodeSnapshotDamaged, "the root file system %s is not on this host", rootDigest).
-			WithHint("Restore the data directory's roots folder from a backup.")
-	}
-	return root, nil
+	return root, err
 }
 
-// ShareRoot lets other nodes fetch a root, whose exact bytes a snapshot needs.
+// StoredRoot is FindRoot for a root whose file is on this host.
+func (s *Store) StoredRoot(rootDigest string) (sandbox.Root, bool) { return s.roots.Stored(rootDigest) }
+
+// ShareRoot lets other nodes have a root, whose exact bytes a snapshot needs.
 func (s *Store) ShareRoot(ctx context.Context, rootDigest string) error {
 	return s.roots.Share(ctx, rootDigest)
 }

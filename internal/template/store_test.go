@@ -107,7 +107,7 @@ func TestCollectKeepsWhatIsInUse(t *testing.T) {
 	check(t, s.catalog.DeleteTemplate(ctx, "t1"))
 	check(t, s.catalog.ExpireLayerCache(ctx, time.Now()))
 	must(s.Collect(ctx, 0))
-	if files := must(filepath.Glob(filepath.Join(s.config.DataDir, "[lr]*", "*"))); len(files) != 3 || !s.layers.Has(used.Layers...) || !hasRoot(usedRoot) {
-		t.Errorf("want the sandbox's two layers and root, got %v", files)
+	if files := must(filepath.Glob(filepath.Join(s.config.DataDir, "[lr]*", "*"))); len(files) != 4 || !s.layers.Has(used.Layers...) || !hasRoot(usedRoot) {
+		t.Errorf("want the sandbox's two layers, root and recipe, got %v", files)
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+
+	"github.com/brig-sandbox/brig/internal/lib/diskpool"
 )
 
 // SmallDisk mounts a file system of the given size on dir until the test ends.
@@ -52,7 +54,7 @@ func requireSmall(t testing.TB, dir string) {
 	if err := syscall.Statfs(dir, &stat); err != nil {
 		t.Fatal(err)
 	}
-	if int64(stat.Blocks)*stat.Bsize > 1<<30 {
+	if int64(stat.Blocks)*stat.Bsize > 2<<30 {
 		t.Fatalf("%s is not a small disk", dir)
 	}
 }
@@ -66,4 +68,19 @@ func SmallExt4(t testing.TB, dir string, size int64) {
 		t.Fatalf("%v: %s", err, output)
 	}
 	t.Cleanup(func() { _ = syscall.Unmount(dir, syscall.MNT_DETACH) })
+}
+
+// CloningDir returns an empty directory in which files can be cloned. It is in a disk pool that lasts until the test ends.
+func CloningDir(t testing.TB) string {
+	t.Helper()
+	pool := diskpool.In(t.TempDir())
+	if err := pool.Create(t.Context(), 0); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = pool.Detach() })
+	dir, err := os.MkdirTemp(pool.Dir, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return dir
 }

@@ -66,7 +66,6 @@ func Start(t testing.TB, options ...func(*control.Config)) *Env {
 		Builder:   local.Builder{Builder: builder, Templates: templates, Node: host.Node},
 		Transfer: local.Transfer{
 			Service: &transfer.Service{Catalog: host.Catalog, Templates: templates, Store: host.Store.Store, Host: host.Node, Disk: host.Config.Disk},
-			Node:    host.Node,
 		},
 		Network:  control.NetworkConfig{Secrets: vault, PortOrigin: url.URL{Scheme: "https", Host: "ports.test"}},
 		AdminKey: control.NewKeySecret(), DefaultResources: nodetest.Resources, IdleTimeout: time.Hour,

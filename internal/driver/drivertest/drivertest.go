@@ -57,17 +57,19 @@ func (r *Rig) checkNothingLeft(t testing.TB, prefix string) {
 			t.Errorf("the cgroup %s is left", id)
 		}
 	}
-	check(t, filepath.WalkDir(r.Config.Dir, func(path string, _ fs.DirEntry, _ error) error {
-		if strings.Contains(filepath.Base(path), prefix) {
-			t.Errorf("%s is left", path)
-		}
-		return nil
-	}))
 	mounts, err := os.ReadFile("/proc/self/mounts")
 	check(t, err)
-	for mount := range strings.Lines(string(mounts)) {
-		if strings.Contains(mount, r.Config.Dir) && strings.Contains(mount, prefix) {
-			t.Errorf("a mount is left: %s", mount)
+	for _, dir := range []string{r.Config.Dir, r.Config.Pool} {
+		check(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
+			if strings.Contains(filepath.Base(path), prefix) {
+				t.Errorf("%s is left", path)
+			}
+			return nil
+		}))
+		for mount := range strings.Lines(string(mounts)) {
+			if strings.Contains(mount, dir) && strings.Contains(mount, prefix) {
+				t.Errorf("a mount is left: %s", mount)
+			}
 		}
 	}
 	r.Eventually(t, "no child is a zombie", func() bool { return !hasZombie() })

@@ -51,6 +51,7 @@ func NewRig(t testing.TB, open Opener) *Rig {
 	t.Cleanup(func() { check(t, hostfs.RemoveAll(dir)) })
 	r := &Rig{open: open, root: roottest.Base(t), prefix: "m" + strings.ToLower(rand.Text()[:8])}
 	r.Config = driver.Config{
+		Pool:    testenv.CloningDir(t),
 		Dir:     filepath.Join(dir, "driver"),
 		Cgroup:  filepath.Base(dir),
 		Helpers: testenv.Helpers(t),

@@ -5,11 +5,12 @@
 // it. runsc can't back an EROFS root's overlay with a disk unless it also runs a
 // gofer, and can't give a guest one CPU, or less memory than its cgroup has.
 // The sentry's flags and control calls are not a stable interface: launch.go,
-// nic.go and snapshot.go must keep working with every build of the current
-// [snapshotFormat].
+// nic.go and snapshot.go must keep working with every build of every format
+// up to [snapshotFormat].
 package gvisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/driver/cgroup"
 	"github.com/brig-sandbox/brig/internal/lib/hostfs"
+	"github.com/brig-sandbox/brig/internal/lib/reflink"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -32,8 +34,13 @@ const Name = "gvisor"
 
 // The directories in [driver.Config.Dir].
 const (
-	buildsDir    = "builds"
-	machinesDir  = "machines"
+	buildsDir   = "builds"
+	machinesDir = "machines"
+)
+
+// The directories in [driver.Config.Pool], or else in Dir.
+const (
+	disksDir     = "disks"
 	snapshotsDir = "snapshots"
 )
 
@@ -41,7 +48,10 @@ var validID = regexp.MustCompile(`^[a-z0-9]{1,32}$`)
 
 // Driver implements [driver.Driver].
 type Driver struct {
-	dir     string
+	dir string
+	// pool has the files that are cloned. It may be dir.
+	pool    string
+	clones  bool
 	log     *slog.Logger
 	cgroups *cgroup.Parent
 	stamp   sandbox.Stamp
@@ -60,8 +70,15 @@ func Open(config driver.Config) (driver.Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range []string{buildsDir, machinesDir, snapshotsDir} {
-		if err := os.MkdirAll(filepath.Join(dir, name), 0o700); err != nil {
+	pool := cmp.Or(config.Pool, dir)
+	for name, parent := range map[string]string{buildsDir: dir, machinesDir: dir, disksDir: pool, snapshotsDir: pool} {
+		if err := os.MkdirAll(filepath.Join(parent, name), 0o700); err != nil {
+			return nil, err
+		}
+	}
+	if pool != dir {
+		// The caller's snapshots are a cache, and those from before there was a pool would never be used.
+		if err := hostfs.RemoveAll(filepath.Join(dir, snapshotsDir)); err != nil {
 			return nil, err
 		}
 	}
@@ -83,6 +100,8 @@ func Open(config driver.Config) (driver.Driver, error) {
 	}
 	d := &Driver{
 		dir:      dir,
+		pool:     pool,
+		clones:   reflink.Supported(pool),
 		log:      config.Log,
 		cgroups:  cgroups,
 		stamp:    sandbox.Stamp{Runtime: Name, Format: snapshotFormat, Build: build, CPU: cpu},
@@ -97,13 +116,17 @@ func Open(config driver.Config) (driver.Driver, error) {
 
 // Info implements [driver.Driver].
 func (d *Driver) Info() driver.Info {
-	return driver.Info{
+	info := driver.Info{
 		Stamp:     d.stamp,
 		Isolation: sandbox.IsolationUserKernel,
-		Storage:   filepath.Join(d.dir, snapshotsDir),
+		Storage:   filepath.Join(d.pool, snapshotsDir),
 		Builds:    filepath.Join(d.dir, buildsDir),
 		Slowdown:  1,
 	}
+	if d.clones {
+		info.Cloned = []string{diskFile}
+	}
+	return info
 }
 
 // Remove implements [driver.Driver].
@@ -152,7 +175,13 @@ func (d *Driver) remove(ctx context.Context, id string) error {
 	if err := d.cgroups.Group(id).Remove(ctx); err != nil {
 		return err
 	}
-	return hostfs.RemoveAll(d.machineDir(id))
+	// The disk goes first, since only the directory shows a sweep that there is a machine.
+	for _, path := range append(d.diskPaths(id), d.machineDir(id)) {
+		if err := hostfs.RemoveAll(path); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Close implements [driver.Driver].

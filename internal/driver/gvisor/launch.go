@@ -105,7 +105,7 @@ func (m *machine) start(ctx context.Context, spec driver.Spec, from *origin) (er
 	} else if err == nil {
 		err = m.call(ctx, "StartRoot", containerID)
 	}
-	if err == nil && len(from.disk) > 0 {
+	if err == nil && len(from.tree) > 0 {
 		err = m.awaitFiles(ctx, from)
 	}
 	if err != nil && ctx.Err() == nil && !errors.Is(err, errRefused) {
@@ -145,13 +145,13 @@ func (m *machine) launch(spec driver.Spec, from *origin) error {
 		fmt.Sprintf("--gofer-mount-confs=erofs:anon:size=%dm,erofs:none", size.DiskMiB),
 		"--io-fds="+files.add(os.Open(spec.Root.Path)),
 		"--io-fds="+files.add(os.Open(filepath.Join(build, agentImage))),
-		"--gofer-filestore-fds="+files.add(unnamedFile(m.dir)),
+		"--gofer-filestore-fds="+files.add(m.makeDisk(from)),
 		"--proc-umounter-fd="+program(umounterProgram),
 		"--controller-fd="+files.add(listenControl(m.dir)),
 		"--spec-fd="+files.add(jsonFile(guestSpec(size))),
 		"--final-metrics-log-fd="+files.add(os.Create(filepath.Join(m.dir, exitReport))),
 	)
-	for _, f := range from.disk {
+	for _, f := range from.tree {
 		args = append(args, "--fs-restore-fds="+files.add(duplicate(f)))
 	}
 	console, err := newConsole()
@@ -236,15 +236,6 @@ func duplicate(f *os.File) (*os.File, error) {
 		return nil, err
 	}
 	return os.NewFile(uintptr(fd), f.Name()), nil
-}
-
-// unnamedFile makes a file in dir that goes when its last descriptor does.
-func unnamedFile(dir string) (*os.File, error) {
-	f, err := os.Create(filepath.Join(dir, overlayFile))
-	if err != nil {
-		return nil, err
-	}
-	return f, os.Remove(f.Name())
 }
 
 func memoryFile(name string) (*os.File, error) {

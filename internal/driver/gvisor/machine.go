@@ -40,8 +40,10 @@ type machine struct {
 	handle handle
 	dir    string
 	group  *cgroup.Group
-	// overlay is the path of the sentry's descriptor for overlayFile, once that has been found.
-	overlay atomic.Pointer[string]
+	// disk is the path of the machine's disk, once that has been found.
+	disk atomic.Pointer[string]
+	// lostWrites is why the machine was killed, if that was for its disk.
+	lostWrites atomic.Pointer[error]
 
 	// watched is set, before the machine is shared, once something will close done.
 	watched   bool

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,18 +12,31 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
 // snapshotFormat is the version of a snapshot's directory, and of the way that its build is started.
-const snapshotFormat = 1
+// A build of packedFormat writes pagesFile, and a later one has diskFile cloned. Any can boot from its own and earlier formats.
+const (
+	snapshotFormat = 2
+	packedFormat   = 1
+)
 
 // A snapshot keeps the writable layer apart from the kernel and its memory, so
 // that it can be booted alone. Each list is in the order that the sentry expects.
 var (
 	memoryFiles = []string{"kernel.state", "memory.index", "memory.pages"}
-	diskFiles   = []string{"disk.manifest", "disk.tree", "disk.index", "disk.pages"}
+	treeFiles   = []string{"disk.manifest", treeFile, "disk.index"}
+)
+
+const (
+	treeFile = "disk.tree"
+	// pagesFile follows treeFiles. It has the disk's pages, one after another.
+	pagesFile = "disk.pages"
+	diskFile  = "disk"
 )
 
 // manifestFile is written last.
@@ -52,9 +64,67 @@ func (m *machine) Snapshot(ctx context.Context, dir string) (driver.Snapshot, er
 	if err != nil {
 		return driver.Snapshot{}, err
 	}
-	files, err := openAll(dir, slices.Concat(memoryFiles, diskFiles), os.O_RDWR|os.O_CREATE|os.O_EXCL)
+	taken := driver.Snapshot{Stamp: m.handle.Manifest.Stamp}
+	if taken.Stamp.Format == packedFormat {
+		taken.Stall, err = m.checkpointPacked(ctx, dir)
+	} else {
+		taken.Stall, err = m.checkpointCloned(ctx, dir)
+	}
 	if err != nil {
 		return driver.Snapshot{}, err
+	}
+	record, err := json.Marshal(m.handle.Manifest)
+	if err != nil {
+		return driver.Snapshot{}, err
+	}
+	return taken, os.WriteFile(filepath.Join(dir, manifestFile), record, 0o600)
+}
+
+func (m *machine) checkpointPacked(ctx context.Context, dir string) (stall time.Duration, err error) {
+	pages, err := os.OpenFile(filepath.Join(dir, pagesFile), newFile, 0o600)
+	if err != nil {
+		return 0, err
+	}
+	return m.checkpoint(ctx, dir, pages)
+}
+
+func (m *machine) checkpointCloned(ctx context.Context, dir string) (stall time.Duration, err error) {
+	disk, err := m.openDisk()
+	if err != nil {
+		return 0, err
+	}
+	defer disk.Close()
+	if m.driver.clones {
+		// A clone waits for what is not yet written, which is better done while the guest runs.
+		err := unix.SyncFileRange(int(disk.Fd()), 0, 0, unix.SYNC_FILE_RANGE_WRITE|unix.SYNC_FILE_RANGE_WAIT_AFTER)
+		if err := m.checkWritten(err); err != nil {
+			return 0, err
+		}
+	}
+	ours, theirs, err := socketPair()
+	if err != nil {
+		return 0, err
+	}
+	serving, stop := context.WithCancel(ctx)
+	cloned := make(chan error)
+	go func() { cloned <- m.serveClone(serving, ours, disk, filepath.Join(dir, diskFile)) }()
+	stall, err = m.checkpoint(ctx, dir, theirs)
+	stop()
+	// A sentry that is refused its clone fails too, but does not know why.
+	if cloneErr := <-cloned; cloneErr != nil && (err == nil || !errors.Is(cloneErr, errNotAsked)) {
+		err = errors.Join(cloneErr, err)
+	}
+	return stall, err
+}
+
+const newFile = os.O_RDWR | os.O_CREATE | os.O_EXCL
+
+// checkpoint has the sentry write its files in dir, and its disk to pages, which it closes.
+func (m *machine) checkpoint(ctx context.Context, dir string, pages *os.File) (stall time.Duration, err error) {
+	defer pages.Close()
+	files, err := openAll(dir, slices.Concat(memoryFiles, treeFiles), newFile)
+	if err != nil {
+		return 0, err
 	}
 	defer closeAll(files)
 	began := time.Now()
@@ -64,16 +134,8 @@ func (m *machine) Snapshot(ctx context.Context, dir string) (driver.Snapshot, er
 		"have_pages_file":                     true,
 		"app_mf_exclude_committed_zero_pages": true,
 		"split_fs_checkpoint_paths":           []any{map[string]any{"prefix": "disk", "paths": []any{map[string]string{"path": "/"}}}},
-	}, files...)
-	if err != nil {
-		return driver.Snapshot{}, err
-	}
-	taken := driver.Snapshot{Stamp: m.handle.Manifest.Stamp, Stall: time.Since(began)}
-	record, err := json.Marshal(m.handle.Manifest)
-	if err != nil {
-		return driver.Snapshot{}, err
-	}
-	return taken, os.WriteFile(filepath.Join(dir, manifestFile), record, 0o600)
+	}, append(files, pages)...)
+	return time.Since(began), err
 }
 
 // restore returns once the guest runs. Its memory loads in the background, and first where it is touched.
@@ -95,85 +157,11 @@ func (m *machine) awaitFiles(ctx context.Context, from *origin) error {
 	}
 	// It writes them through a mapping, so it reports a full disk as an I/O error.
 	var room syscall.Statfs_t
-	pages, statErr := from.disk[len(from.disk)-1].Stat()
-	if statErr == nil && syscall.Statfs(m.dir, &room) == nil && int64(room.Bavail)*room.Bsize < pages.Size() {
+	pages, statErr := from.tree[len(from.tree)-1].Stat()
+	if statErr == nil && syscall.Statfs(m.driver.pool, &room) == nil && int64(room.Bavail)*room.Bsize < pages.Size() {
 		return fmt.Errorf("%w: %w", syscall.ENOSPC, err)
 	}
 	return fmt.Errorf("%w: %w", driver.ErrDied, err)
-}
-
-// origin is what a machine starts from. Its files are open, so their directory may go.
-type origin struct {
-	stamp        sandbox.Stamp
-	memory, disk []*os.File
-}
-
-func (o *origin) close() { closeAll(slices.Concat(o.memory, o.disk)) }
-
-// loadBytes is about how much heap a sentry needs to decode the origin.
-func (o *origin) loadBytes() (bytes int64) {
-	const expansion = 8
-	for _, f := range slices.Concat(o.memory, o.disk) {
-		if info, err := f.Stat(); err == nil && !strings.HasSuffix(f.Name(), ".pages") {
-			bytes += expansion * info.Size()
-		}
-	}
-	return bytes
-}
-
-func (d *Driver) openOrigin(spec driver.Spec) (*origin, error) {
-	from := &origin{stamp: d.stamp}
-	if spec.From == "" {
-		return from, nil
-	}
-	unusable := driver.ErrIncompatible
-	if spec.Cold {
-		unusable = driver.ErrNoDisk
-	}
-	record, err := os.ReadFile(filepath.Join(spec.From, manifestFile))
-	if _, missing := os.Stat(spec.From); missing == nil && errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w: it is not a whole gVisor snapshot", unusable)
-	}
-	var taken manifest
-	if err == nil {
-		err = json.Unmarshal(record, &taken)
-	}
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("read a snapshot: %w", err)
-	case taken.Stamp.Runtime != Name || taken.Stamp.Format != snapshotFormat:
-		return nil, fmt.Errorf("%w: it has format %d of %q", unusable, taken.Stamp.Format, taken.Stamp.Runtime)
-	case taken.Root != spec.Root.Digest:
-		return nil, fmt.Errorf("%w: it belongs with the root %s", unusable, taken.Root)
-	}
-	if !spec.Cold {
-		if err := d.checkMemory(taken, spec.Resources); err != nil {
-			return nil, fmt.Errorf("%w: %w", unusable, err)
-		}
-		from.stamp = taken.Stamp
-		if from.memory, err = openAll(spec.From, memoryFiles, os.O_RDONLY); err != nil {
-			return nil, err
-		}
-	}
-	if from.disk, err = openAll(spec.From, diskFiles, os.O_RDONLY); err != nil {
-		from.close()
-		return nil, err
-	}
-	return from, nil
-}
-
-// checkMemory says why a snapshot's memory can't run here at the given size, if it can't.
-func (d *Driver) checkMemory(taken manifest, size sandbox.Resources) error {
-	if taken.Stamp.CPU != d.stamp.CPU {
-		return fmt.Errorf("it was taken on the CPU %s, and this is %s", taken.Stamp.CPU, d.stamp.CPU)
-	}
-	if taken.Resources != size {
-		return fmt.Errorf("it was taken at the size %+v", taken.Resources)
-	}
-	if _, err := os.Stat(d.buildDir(taken.Stamp.Build)); err != nil || !validID.MatchString(taken.Stamp.Build) {
-		return fmt.Errorf("this host lacks its build of gVisor, %q", taken.Stamp.Build)
-	}
-	return nil
 }
 
 func openAll(dir string, names []string, flags int) ([]*os.File, error) {

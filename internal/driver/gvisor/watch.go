@@ -90,6 +90,10 @@ func (m *machine) explain(console *os.File) sandbox.Ending {
 	if m.destroyed.Load() {
 		return sandbox.Ending{Cause: sandbox.CauseDeleted}
 	}
+	if lost := m.lostWrites.Load(); lost != nil {
+		m.driver.log.Error("ended a machine whose disk lost writes", "machine", m.handle.ID, "error", *lost)
+		return sandbox.Ending{Cause: sandbox.CauseRuntimeDied, Detail: "the host's disk was full or faulty, and lost some of what the sandbox wrote"}
+	}
 	if killed, _ := m.group.OOMKilled(); killed {
 		detail := fmt.Sprintf("the sandbox outgrew its %d MiB", m.handle.Manifest.Resources.MemoryMiB)
 		return sandbox.Ending{Cause: sandbox.CauseOutOfMemory, Detail: detail}

@@ -8,11 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/driver/cgroup"
-	"github.com/brig-sandbox/brig/internal/driver/microvm/hostfile"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/kernel"
 	"github.com/brig-sandbox/brig/internal/lib/hostcmd"
 )
@@ -44,7 +41,6 @@ func Checks(cfg driver.Config, opts Options) []driver.Check {
 		checkProgram("mkfs.ext4", "e2fsprogs"),
 		checkAgent(cfg.Helpers),
 		checkKernel(cfg.Dir, opts.Kernel),
-		checkStorage(cfg.Dir),
 		checkCgroups(),
 	}
 	return slices.Concat(checks, speedChecks("/"), tenantChecks("/"))
@@ -80,30 +76,6 @@ func checkKernel(dir string, source kernel.Source) driver.Check {
 	default:
 		check.OK, check.Detail = false, "mmdebstrap and depmod, which fetch it, are not both installed"
 		check.Fix = "apt-get install mmdebstrap kmod"
-	}
-	return check
-}
-
-func checkStorage(dir string) driver.Check {
-	p := poolIn(dir)
-	nearest := p.dir
-	for !exists(nearest) {
-		nearest = filepath.Dir(nearest)
-	}
-	check := driver.Check{Name: "file system", Fix: "Put the data directory on XFS or btrfs."}
-	var fs unix.Statfs_t
-	switch err := unix.Statfs(nearest, &fs); {
-	case exists(p.image) && err == nil:
-		check.Detail = "no reflinks: disks are in a btrfs pool in a file, which adds a loop device to every write"
-	case err != nil:
-		check.Detail, check.Fix = fmt.Sprintf("%s: %v", nearest, err), "Run as root."
-	case hostfile.CanReflink(nearest):
-		check.OK, check.Detail = true, "disks are cloned by reflink"
-	case exists(p.machines()) || !checkProgram("mkfs.btrfs", "").OK:
-		check.Detail = "no reflinks and no btrfs pool: disks are copied"
-		check.Fix = "Put the data directory on XFS or btrfs, or `apt-get install btrfs-progs` before the first `brig setup`."
-	default:
-		check.Detail = "no reflinks: `brig setup` will make a btrfs pool in a file"
 	}
 	return check
 }

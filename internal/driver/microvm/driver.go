@@ -8,7 +8,8 @@
 //	builds/HASH/     what machines of one build boot and restore with
 //	pool/machines/   a directory for each machine
 //	pool/snapshots/  the caller's snapshots
-//	pool.btrfs       mounted on pool/, where the file system has no reflinks
+//
+// Where the host has a disk pool, the last two are in that.
 package microvm
 
 import (
@@ -31,6 +32,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/driver/cgroup"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/kernel"
 	"github.com/brig-sandbox/brig/internal/lib/hostfs"
+	"github.com/brig-sandbox/brig/internal/lib/reflink"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -45,25 +47,20 @@ const agentProgram = "brig-guest"
 // Options are the operator's settings.
 type Options struct {
 	Kernel kernel.Source
-	// PoolGiB is the size of a btrfs pool, if one is made. Zero derives it from the free space.
-	PoolGiB int
-	Limits  RateLimits
+	Limits RateLimits
 }
 
 // Assets returns the directory for downloads in a driver's directory.
 func Assets(dir string) string { return filepath.Join(dir, "assets") }
 
-// Setup prepares the kernel and the pool. It may be repeated, and needs the
+// Setup prepares the kernel. It may be repeated, and needs the
 // network only for a kernel that it has not prepared before.
 func Setup(ctx context.Context, cfg driver.Config, opts Options, progress io.Writer) error {
 	dir, err := resolve(cfg.Dir)
 	if err != nil {
 		return err
 	}
-	if err := kernel.Prepare(ctx, Assets(dir), opts.Kernel, progress); err != nil {
-		return err
-	}
-	return poolIn(dir).prepare(ctx, opts.PoolGiB, progress)
+	return kernel.Prepare(ctx, Assets(dir), opts.Kernel, progress)
 }
 
 // resolve makes dir, and returns a path to it that is absolute and has no links.
@@ -112,8 +109,8 @@ func Open(cfg driver.Config, opts Options, monitor Monitor) (*Driver, error) {
 	}
 	d := &Driver{
 		monitor: monitor, traits: monitor.Traits(), limits: opts.Limits, log: cfg.Log,
-		builds: filepath.Join(dir, "builds"), pool: poolIn(dir),
-		uids: map[int]string{}, machines: map[string]*machine{},
+		builds: filepath.Join(dir, "builds"),
+		uids:   map[int]string{}, machines: map[string]*machine{},
 	}
 	if d.log == nil {
 		d.log = slog.Default()
@@ -122,12 +119,18 @@ func Open(cfg driver.Config, opts Options, monitor Monitor) (*Driver, error) {
 	if err != nil {
 		return nil, fmt.Errorf("keep the runtime's build: %w", err)
 	}
+	if d.pool, err = openPool(context.Background(), dir, cfg.Pool); err != nil {
+		return nil, err
+	}
 	d.info = driver.Info{
 		Stamp:     sandbox.Stamp{Runtime: d.traits.Name, Format: snapshotFormat, Build: build, CPU: cpuIdentity()},
 		Isolation: sandbox.IsolationVM,
 		Storage:   d.pool.snapshots(),
 		Builds:    d.builds,
 		Slowdown:  slowdown(d.traits.Emulated),
+	}
+	if reflink.Supported(d.pool.snapshots()) {
+		d.info.Cloned = []string{diskFile, memoryFile}
 	}
 	if d.traits.Emulated {
 		d.info.Isolation = sandbox.IsolationEmulatedVM
@@ -142,9 +145,6 @@ func Open(cfg driver.Config, opts Options, monitor Monitor) (*Driver, error) {
 	}
 	d.host = d.traits.Version + " on Linux " + release
 
-	if err := d.pool.open(context.Background()); err != nil {
-		return nil, err
-	}
 	ids, err := names(d.pool.machines())
 	if err != nil {
 		return nil, err

@@ -72,8 +72,8 @@ type Traits struct {
 	KernelArgs string
 	// OverheadMiB is the memory that the monitor may use beyond its guest's.
 	OverheadMiB int
-	// DiffsFromLastSave is set if Save writes the pages changed since the last
-	// Save. Otherwise it writes those that differ from [JailMemory].
+	// DiffsFromLastSave is set if the monitor logs the pages that change, and Save empties that log.
+	// Otherwise Save finds those that differ from [JailMemory], and writes the ones whose sums have changed.
 	DiffsFromLastSave bool
 }
 
@@ -83,6 +83,9 @@ type SaveTarget struct {
 	State, Memory string
 	// Full asks for every page. It is set only for monitors with DiffsFromLastSave.
 	Full bool
+	// Sums is a file that is Save's own, for monitors without DiffsFromLastSave. It is
+	// missing, or as the Save that wrote Memory left it.
+	Sums string
 }
 
 // RateLimits bound what one guest may ask of the host. Zero is no limit.

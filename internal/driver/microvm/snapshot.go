@@ -15,6 +15,8 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/hostfile"
+	"github.com/brig-sandbox/brig/internal/lib/hostfs"
+	"github.com/brig-sandbox/brig/internal/lib/reflink"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -30,6 +32,9 @@ const (
 	stateFile    = "state"
 	manifestFile = "manifest.json"
 )
+
+// sumsFile, in a machine's directory, is [SaveTarget.Sums] between snapshots.
+const sumsFile = "memory.sums"
 
 // manifest says what a snapshot's memory needs.
 type manifest struct {
@@ -104,13 +109,16 @@ func (m *machine) Snapshot(ctx context.Context, dir string) (_ driver.Snapshot, 
 	if to.Full {
 		err = hostfile.CreateSparse(to.Memory, int64(m.vm.Resources.MemoryMiB)<<20)
 	} else {
-		err = hostfile.Clone(m.file(memoryFile), to.Memory)
+		err = reflink.Clone(m.file(memoryFile), to.Memory)
 	}
 	if err == nil {
 		err = hostfile.CreateSparse(to.State, 0)
 	}
 	if err == nil {
 		err = m.writeManifest(dir)
+	}
+	if err == nil {
+		to.Sums, err = m.takeSums()
 	}
 	if err == nil && chained && !to.Full {
 		// From here on, a failure or a crash loses the monitor's log of
@@ -133,11 +141,27 @@ func (m *machine) Snapshot(ctx context.Context, dir string) (_ driver.Snapshot, 
 	if err != nil {
 		return driver.Snapshot{}, fmt.Errorf("snapshot: %w", err)
 	}
-	if chained {
-		// A hard link appears atomically. If it fails, the next snapshot is a full one.
-		_ = os.Link(to.Memory, m.file(memoryFile))
-	}
+	m.rebase(to)
 	return driver.Snapshot{Stamp: m.handle.Stamp, Stall: stall}, nil
+}
+
+// rebase makes the memory just saved what the next snapshot's changes are relative to.
+// Each step is atomic, and if one fails, the next snapshot only writes more.
+func (m *machine) rebase(saved SaveTarget) {
+	next := m.file(memoryFile + ".new")
+	_ = os.Remove(next)
+	if os.Link(saved.Memory, next) == nil && os.Rename(next, m.file(memoryFile)) == nil {
+		_ = os.Rename(saved.Sums, m.file(sumsFile))
+	}
+}
+
+// takeSums moves the sums to where a save changes them, so that one which fails leaves none.
+func (m *machine) takeSums() (path string, err error) {
+	path = m.file(sumsFile + ".new")
+	if err = os.Rename(m.file(sumsFile), path); errors.Is(err, fs.ErrNotExist) {
+		err = hostfs.RemoveAll(path)
+	}
+	return path, err
 }
 
 func (m *machine) writeManifest(dir string) error {
@@ -156,7 +180,7 @@ func (m *machine) save(ctx context.Context, to SaveTarget, disk string) (stall t
 		err = m.control(ctx, saveTimeout, func(ctx context.Context, vm *VM) error { return m.driver.monitor.Save(ctx, vm, to) })
 	}
 	if err == nil {
-		err = hostfile.Clone(m.file(diskFile), disk)
+		err = reflink.Clone(m.file(diskFile), disk)
 	}
 	err = errors.Join(err, m.Thaw(ctx))
 	return time.Since(began), err
@@ -179,5 +203,5 @@ func (m *machine) Salvage(ctx context.Context, dir string) error {
 	if err := checkDisk(m.file(diskFile), m.handle.Resources); err != nil {
 		return err
 	}
-	return hostfile.Clone(m.file(diskFile), filepath.Join(dir, diskFile))
+	return reflink.Clone(m.file(diskFile), filepath.Join(dir, diskFile))
 }

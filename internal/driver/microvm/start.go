@@ -15,6 +15,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/driver/cgroup"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/hostfile"
 	"github.com/brig-sandbox/brig/internal/lib/hostcmd"
+	"github.com/brig-sandbox/brig/internal/lib/reflink"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -138,7 +139,7 @@ func (m *machine) makeFiles(ctx context.Context, spec driver.Spec, restoring boo
 		return err
 	}
 	if spec.From != "" {
-		err = hostfile.Clone(filepath.Join(spec.From, diskFile), m.file(diskFile))
+		err = reflink.Clone(filepath.Join(spec.From, diskFile), m.file(diskFile))
 	} else {
 		err = makeDisk(ctx, m.file(diskFile), spec.Resources.DiskMiB)
 	}

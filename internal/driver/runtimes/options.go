@@ -20,8 +20,6 @@ type Options struct {
 	Kernel, KernelModules string
 	// Firecracker is the program, or its directory, to use in place of a download.
 	Firecracker string
-	// PoolGiB is the size of a new disk pool. Zero derives it from the free space.
-	PoolGiB int
 	// The rate limits of each microVM. Zero is no limit.
 	DiskMiBps, DiskIOPS, NetworkMiBps int
 }
@@ -31,16 +29,15 @@ func (o *Options) Bind(flags *pflag.FlagSet) {
 	flags.StringVar(&o.Kernel, "kernel", "", "guest kernel for microVMs: a .deb, a bzImage or a vmlinux `file` (default Debian's cloud kernel)")
 	flags.StringVar(&o.KernelModules, "kernel-modules", "", "`directory` of that kernel's modules, such as /lib/modules/RELEASE")
 	flags.StringVar(&o.Firecracker, "firecracker", "", "`path` of Firecracker, with its jailer beside it (default from PATH, or downloaded)")
-	flags.IntVar(&o.PoolGiB, "vm-pool-gib", 0, "size of the btrfs pool made on a file system without reflinks (default 80% of the free space)")
 	flags.IntVar(&o.DiskMiBps, "vm-disk-mibps", 500, "disk bandwidth of each microVM in MiB/s; 0 is no limit")
 	flags.IntVar(&o.DiskIOPS, "vm-disk-iops", 20000, "disk operations a second of each microVM; 0 is no limit")
 	flags.IntVar(&o.NetworkMiBps, "vm-network-mibps", 1000, "network bandwidth of each Firecracker microVM, each way, in MiB/s; 0 is no limit")
 }
 
 func (o Options) validate() error {
-	for _, value := range []int{o.PoolGiB, o.DiskMiBps, o.DiskIOPS, o.NetworkMiBps} {
+	for _, value := range []int{o.DiskMiBps, o.DiskIOPS, o.NetworkMiBps} {
 		if value < 0 || value > 1<<20 {
-			return errors.New("--vm-pool-gib, --vm-disk-mibps, --vm-disk-iops and --vm-network-mibps must be from 0 to 1048576")
+			return errors.New("--vm-disk-mibps, --vm-disk-iops and --vm-network-mibps must be from 0 to 1048576")
 		}
 	}
 	return nil
@@ -48,8 +45,7 @@ func (o Options) validate() error {
 
 func (o Options) microvm() microvm.Options {
 	return microvm.Options{
-		Kernel:  kernel.Source{Image: o.Kernel, Modules: o.KernelModules, Debian: o.Debian},
-		PoolGiB: o.PoolGiB,
-		Limits:  microvm.RateLimits{DiskMiBps: o.DiskMiBps, DiskIOPS: o.DiskIOPS, NetworkMiBps: o.NetworkMiBps},
+		Kernel: kernel.Source{Image: o.Kernel, Modules: o.KernelModules, Debian: o.Debian},
+		Limits: microvm.RateLimits{DiskMiBps: o.DiskMiBps, DiskIOPS: o.DiskIOPS, NetworkMiBps: o.NetworkMiBps},
 	}
 }

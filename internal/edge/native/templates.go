@@ -31,12 +31,16 @@ func (a *api) templateRoutes() {
 
 func (a *api) listTemplates(ctx context.Context, caller sandbox.Caller, in *struct{ PageQuery }) (v1.Page[v1.Template], error) {
 	page, err := a.svc.Templates(ctx, caller, in.request())
-	return v1.NewPage(page.Items, page.Next, wireTemplate), err
+	if err != nil {
+		return v1.Page[v1.Template]{}, err
+	}
+	sizes, err := a.svc.TemplateSizes(ctx, caller)
+	return v1.NewPage(page.Items, page.Next, func(t sandbox.Template) v1.Template { return wireTemplate(t, sizes[t.ID]) }), err
 }
 
 func (a *api) getTemplate(ctx context.Context, caller sandbox.Caller, in *TemplatePath) (v1.Template, error) {
 	t, err := a.svc.Template(ctx, caller, in.Template)
-	return wireTemplate(t), err
+	return a.describeTemplate(ctx, caller, t, err)
 }
 
 func (a *api) deleteTemplate(ctx context.Context, caller sandbox.Caller, in *TemplatePath) error {
@@ -70,11 +74,23 @@ func (a *api) setPools(ctx context.Context, caller sandbox.Caller, in *struct {
 		pools = append(pools, sandbox.WarmPool{Tag: pool.Tag, Resources: sandbox.Resources(pool.Size), Min: pool.Min, Max: pool.Max})
 	}
 	t, err := a.svc.SetPools(ctx, caller, in.Template, pools)
-	return wireTemplate(t), err
+	return a.describeTemplate(ctx, caller, t, err)
 }
 
-func wireTemplate(t sandbox.Template) v1.Template {
-	out := v1.Template{ID: t.ID, Name: t.Name, BuiltIn: t.BuiltIn(), CreatedAt: t.CreatedAt, Tags: []v1.TemplateTag{}, Pools: []v1.WarmPool{}}
+// describeTemplate takes the results of a call that returns a template.
+func (a *api) describeTemplate(ctx context.Context, caller sandbox.Caller, t sandbox.Template, err error) (v1.Template, error) {
+	if err != nil {
+		return v1.Template{}, err
+	}
+	sizes, err := a.svc.TemplateSizes(ctx, caller)
+	return wireTemplate(t, sizes[t.ID]), err
+}
+
+func wireTemplate(t sandbox.Template, size sandbox.TemplateSize) v1.Template {
+	out := v1.Template{
+		ID: t.ID, Name: t.Name, BuiltIn: t.BuiltIn(), CreatedAt: t.CreatedAt, Tags: []v1.TemplateTag{}, Pools: []v1.WarmPool{},
+		OwnBytes: size.Own, SharedBytes: size.Shared,
+	}
 	for _, tag := range t.Tags {
 		out.Tags = append(out.Tags, v1.TemplateTag{Name: tag.Name, BuildID: tag.BuildID, Digest: tag.Image, Size: v1.Size(tag.Resources), CreatedAt: tag.CreatedAt})
 	}

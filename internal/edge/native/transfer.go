@@ -14,7 +14,26 @@ import (
 
 // DiffQuery is embedded in the input of each route that compares files.
 type DiffQuery struct {
-	From string `query:"from" doc:"The id or name of the snapshot to compare with. The default is the template."`
+	From    string   `query:"from" doc:"The id or name of the snapshot to compare with. The default is the template."`
+	Paths   []string `query:"path,explode" doc:"Compare only these files and directories. A relative one starts at the template's workdir."`
+	Exclude []string `query:"exclude,explode" doc:"Leave out what these patterns match, such as node_modules, *.pyc or /var/cache."`
+}
+
+func (q DiffQuery) filter() layer.Filter { return layer.Filter{Paths: q.Paths, Exclude: q.Exclude} }
+
+// PatchQuery is embedded in the input of each route that answers with a patch.
+type PatchQuery struct {
+	DiffQuery
+	Relative string `query:"relative" doc:"Compare only this directory, and write names, and read paths, relative to it. The default is the root."`
+}
+
+func (a *api) patch(ctx context.Context, caller sandbox.Caller, q PatchQuery, to control.Source, w http.ResponseWriter) error {
+	filter := q.filter()
+	filter.Dir = q.Relative
+	return a.svc.Patch(ctx, caller, q.From, to, filter, func() io.Writer {
+		httpx.MarkDownload(w.Header(), v1.MediaTypePatch, to.Sandbox+to.Snapshot+".patch")
+		return w
+	})
 }
 
 // ExportQuery is embedded in the input of each route that answers with an archive.
@@ -28,14 +47,28 @@ func (a *api) transferRoutes() {
 			SandboxPath
 			DiffQuery
 		}) (v1.Diff, error) {
-			return wireDiff(a.svc.Diff(ctx, caller, in.From, control.Source{Sandbox: in.Sandbox}))
+			return wireDiff(a.svc.Diff(ctx, caller, in.From, control.Source{Sandbox: in.Sandbox}, in.filter()))
 		})
 	route(a, op("diffSnapshot", "GET /snapshots/{snapshot}/diff", "List the files that had changed at a snapshot"),
 		func(ctx context.Context, caller sandbox.Caller, in *struct {
 			SnapshotPath
 			DiffQuery
 		}) (v1.Diff, error) {
-			return wireDiff(a.svc.Diff(ctx, caller, in.From, control.Source{Snapshot: in.Snapshot}))
+			return wireDiff(a.svc.Diff(ctx, caller, in.From, control.Source{Snapshot: in.Snapshot}, in.filter()))
+		})
+	raw(a, op("readSandboxPatch", "GET /sandboxes/{sandbox}/patch", "Read what a sandbox has changed as a unified diff", givesBytes(v1.MediaTypePatch)),
+		func(ctx context.Context, caller sandbox.Caller, in *struct {
+			SandboxPath
+			PatchQuery
+		}, w http.ResponseWriter, _ *http.Request) error {
+			return a.patch(ctx, caller, in.PatchQuery, control.Source{Sandbox: in.Sandbox}, w)
+		})
+	raw(a, op("readSnapshotPatch", "GET /snapshots/{snapshot}/patch", "Read what had changed at a snapshot as a unified diff", givesBytes(v1.MediaTypePatch)),
+		func(ctx context.Context, caller sandbox.Caller, in *struct {
+			SnapshotPath
+			PatchQuery
+		}, w http.ResponseWriter, _ *http.Request) error {
+			return a.patch(ctx, caller, in.PatchQuery, control.Source{Snapshot: in.Snapshot}, w)
 		})
 	raw(a, op("exportSandbox", "GET /sandboxes/{sandbox}/export", "Read a sandbox and its template as an archive", givesBytes(v1.MediaTypeArchive)),
 		func(ctx context.Context, caller sandbox.Caller, in *struct {

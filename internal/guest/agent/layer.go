@@ -22,9 +22,19 @@ type ScanEntry = wire.ScanEntry
 // within each directory and depth first. It leaves out "/", sockets, other
 // mounts and their mount points, and the files that activation writes.
 func (c *Client) Scan(ctx context.Context, visit func(ScanEntry) error) error {
+	return c.scan(ctx, &request{op: wire.OpScan, use: once}, visit)
+}
+
+// ScanChanges is [Client.Scan] for the files that scope reaches and that differ from the template or hold
+// such files. It marks what is gone with [wire.ModeRemoved]. An agent of release f4e83df answers unsupported.
+func (c *Client) ScanChanges(ctx context.Context, scope wire.Scope, visit func(ScanEntry) error) error {
+	return c.scan(ctx, &request{op: wire.OpScanChanges, args: scope, use: once}, visit)
+}
+
+func (c *Client) scan(ctx context.Context, req *request, visit func(ScanEntry) error) error {
 	ctx, cancel := context.WithTimeout(ctx, slowFactor*c.timeout)
 	defer cancel()
-	k, err := c.open(ctx, &request{op: wire.OpScan, use: once}, nil)
+	k, err := c.open(ctx, req, nil)
 	if err != nil {
 		return err
 	}

@@ -1,58 +1,35 @@
-// Package layer finds the files that changed in a sandbox, and exports them as
-// an OCI layer. It works through the agent, so it is the same on every runtime.
+// Package layer finds the files that changed in a sandbox, and exports them as an
+// OCI layer or a patch. It works through the agent, so it is the same on every runtime.
 package layer
 
 import (
-	"archive/tar"
 	"context"
-	"errors"
-	"io"
-	"path"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/brig-sandbox/brig/internal/guest/agent"
-	"github.com/brig-sandbox/brig/internal/sandbox"
-	"github.com/brig-sandbox/brig/internal/template/fstree"
+	"github.com/brig-sandbox/brig/internal/guest/wire"
 )
 
 // Entry is the metadata of one file.
 type Entry = agent.ScanEntry
 
-// Listing is the files of a root file system, each directory before what it holds.
+// Listing is some files of a root file system.
 type Listing []Entry
 
-// Scan lists a sandbox's root file system.
-func Scan(ctx context.Context, client *agent.Client) (Listing, error) {
-	var listing Listing
-	err := client.Scan(ctx, func(entry Entry) error {
-		listing = append(listing, entry)
-		return nil
-	})
+// Scope picks the files to compare.
+type Scope = wire.Scope
+
+// Scan lists all of a sandbox's root file system.
+func Scan(ctx context.Context, client *agent.Client) (listing Listing, err error) {
+	err = client.Scan(ctx, listing.add)
 	return listing, err
 }
 
-// FromTree lists a tree as Scan would find it in an EROFS root, which keeps one time for each file.
-func FromTree(tree *fstree.Tree) Listing {
-	var listing Listing
-	for name, node := range tree.Root.Walk() {
-		at := max(node.ModTime.Unix(), 0)*1e9 + int64(node.ModTime.Nanosecond())
-		listing = append(listing, Entry{
-			Path: "/" + name, LinkTarget: node.Target, Mode: node.Mode(), UID: node.UID, GID: node.GID,
-			Size: node.Size, ModTime: at, ChangeTime: at,
-		})
-	}
-	return listing
-}
-
-// Without returns the listing less the given paths and all below them.
-func (l Listing) Without(paths ...string) Listing {
-	return slices.DeleteFunc(slices.Clone(l), func(entry Entry) bool {
-		return slices.ContainsFunc(paths, func(dir string) bool {
-			rest, ok := strings.CutPrefix(entry.Path, strings.TrimSuffix(dir, "/"))
-			return ok && (rest == "" || rest[0] == '/')
-		})
-	})
+func (l *Listing) add(entry Entry) error {
+	*l = append(*l, entry)
+	return nil
 }
 
 // Kind is what happened to a file.
@@ -103,106 +80,29 @@ func differ(a, b Entry) bool {
 		a.ModTime != b.ModTime || a.ChangeTime != b.ChangeTime || a.Mode.IsRegular() && a.Size != b.Size
 }
 
-// Export writes changes as an uncompressed OCI layer, with the contents that the sandbox has now.
-// Holes are written as zeros, so it refuses files that add up to more than twice the sandbox's disk.
-func Export(ctx context.Context, client *agent.Client, changes []Change, diskMiB int, w io.Writer) error {
-	limit := 2 * int64(diskMiB) << 20
-	if err := checkSize(changes, limit); err != nil {
-		return err
+// Between returns how a sandbox's files differ between two states, given how each differs from one template.
+func Between(first, second []Change) []Change {
+	before, after := map[string]Entry{}, map[string]Entry{}
+	for _, c := range slices.Concat(first, second) {
+		before[c.Path], after[c.Path] = c.Before, c.Before
 	}
-	out := tar.NewWriter(w)
-	var present []string
-	noLongerDir := map[string]bool{}
-	for _, change := range changes {
-		if change.Before.Mode.IsDir() && !change.After.Mode.IsDir() {
-			noLongerDir[change.Path] = true
-		}
+	for _, c := range first {
+		before[c.Path] = c.After
 	}
-	for _, change := range changes {
-		dir, base := path.Dir(change.Path), path.Base(change.Path)
-		switch {
-		case change.Kind != Deleted:
-			present = append(present, change.Path)
-		case noLongerDir[dir]:
-		case fstree.WhiteoutPrefix+base == fstree.OpaqueMarker:
-			return sandbox.Errorf(sandbox.CodeUnsupported, "a layer can't record that the template's %.200q was deleted", change.Path).
-				WithHint("Make an empty file of that name.")
-		default:
-			whiteout := path.Join(dir, fstree.WhiteoutPrefix+base)[1:]
-			if err := out.WriteHeader(&tar.Header{Typeflag: tar.TypeReg, Name: whiteout, Format: tar.FormatPAX}); err != nil {
-				return err
-			}
-		}
+	for _, c := range second {
+		after[c.Path] = c.After
 	}
-	if len(present) > 0 {
-		packed, err := client.Pack(ctx, present)
-		if err != nil {
-			return err
-		}
-		defer packed.Close()
-		if err := copyPacked(out, tar.NewReader(packed), present, limit); err != nil {
-			return err
-		}
+	present := func(entries map[string]Entry) Listing {
+		return slices.DeleteFunc(slices.Collect(maps.Values(entries)), func(e Entry) bool { return e.Path == "" })
 	}
-	return out.Close()
+	return Diff(present(before), present(after))
 }
 
-// checkSize names the largest file, if all together pass limit.
-func checkSize(changes []Change, limit int64) error {
-	var largest Entry
-	linked := map[uint64]bool{}
-	left := limit
-	for _, change := range changes {
-		file := change.After
-		if change.Kind == Deleted || !file.Mode.IsRegular() || file.Links > 1 && linked[file.Inode] {
-			continue
-		}
-		if file.Links > 1 {
-			linked[file.Inode] = true
-		}
-		if file.Size > largest.Size {
-			largest = file
-		}
-		left = max(left-file.Size, -1)
-	}
-	if left < 0 {
-		return tooLarge(largest.Path, largest.Size, limit)
-	}
-	return nil
+// Without returns changes less those at and below the given paths.
+func Without(changes []Change, paths ...string) []Change {
+	return slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return withinAny(c.Path, paths) })
 }
 
-func tooLarge(name string, size, limit int64) error {
-	return sandbox.Errorf(sandbox.CodeTooLarge, "%.200q has %d MiB with its holes, and the changed files may have %d MiB in all: twice the sandbox's disk", name, size>>20, limit>>20).
-		WithHint("Remove or truncate the sparse file. A checkpoint, or a pause that keeps memory, can hold it.")
-}
-
-// copyPacked passes on a guest's tar, which may hold only the paths asked for, in their order, and limit bytes.
-func copyPacked(out *tar.Writer, packed *tar.Reader, asked []string, limit int64) error {
-	left := limit
-	buffer := make([]byte, 256<<10)
-	for {
-		header, err := packed.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		at := slices.Index(asked, "/"+strings.TrimSuffix(header.Name, "/"))
-		if at < 0 {
-			return sandbox.Errorf(sandbox.CodeInternal, "the sandbox sent %.200q, which was not asked for", header.Name)
-		}
-		asked = asked[at+1:]
-		if left -= header.Size; left < 0 {
-			return tooLarge("/"+header.Name, header.Size, limit)
-		}
-		header.Format = tar.FormatPAX
-		fstree.MarkLiteral(header)
-		if err := out.WriteHeader(header); err != nil {
-			return err
-		}
-		if _, err := io.CopyBuffer(out, packed, buffer); err != nil {
-			return err
-		}
-	}
+func withinAny(name string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return wire.Within(name, dir) })
 }

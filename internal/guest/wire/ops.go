@@ -46,9 +46,10 @@ const (
 	OpPoll    Op = "watch.poll"   // Poll; reply PollResult
 	OpUnwatch Op = "watch.remove" // Poll; reply
 
-	OpScan       Op = "layer.scan"  // none; reply, then data: ScanEntry records
-	OpPack       Op = "layer.pack"  // none, then data: paths that each end in NUL; reply, then data
-	OpApplyLayer Op = "layer.apply" // none, then data; reply
+	OpScan        Op = "layer.scan"    // none; reply, then data: ScanEntry records
+	OpScanChanges Op = "layer.changes" // Scope; reply, then data: ScanEntry records
+	OpPack        Op = "layer.pack"    // none, then data: paths that each end in NUL; reply, then data
+	OpApplyLayer  Op = "layer.apply"   // none, then data; reply
 )
 
 // Request opens a call.

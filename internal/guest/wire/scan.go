@@ -68,3 +68,7 @@ func ReadScanEntry(r io.Reader) (ScanEntry, error) {
 
 // LiteralRecord, as a PAX record of a layer's entry, says that it is a file although it is named as a whiteout is.
 const LiteralRecord = "BRIG.literal"
+
+// ModeRemoved, as the mode of an entry from [OpScanChanges], says that what the template has at
+// and below its path is gone. An entry for the same path may follow.
+const ModeRemoved = fs.ModeIrregular

@@ -46,6 +46,14 @@ func (w *Writer) writeData(data []byte) error {
 	return err
 }
 
+// Skip leaves a hole of n bytes, and returns where it begins.
+func (w *Writer) Skip(n int64) (start int64) {
+	start = w.offset
+	w.offset += n
+	w.inHole = true
+	return start
+}
+
 // Finish gives a file that ends in zeros its whole size. It does not close the file.
 func (w *Writer) Finish() error {
 	if !w.inHole {

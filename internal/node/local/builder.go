@@ -29,7 +29,16 @@ func (b Builder) Start(ctx context.Context, waiting sandbox.Build, spec sandbox.
 	return b.Builder.Start(ctx, waiting, plan)
 }
 
-// Collect deletes what no template needs.
+// Collect deletes at once what nothing uses.
 func (b Builder) Collect(ctx context.Context) (int64, error) {
-	return b.Templates.Collect(ctx, template.CollectGrace)
+	files, err := b.Templates.Collect(ctx, 0)
+	if err != nil {
+		return files, err
+	}
+	images, err := b.Templates.Digests(ctx)
+	if err != nil {
+		return files, err
+	}
+	snapshots, err := b.Node.PruneTemplates(images)
+	return files + snapshots, err
 }

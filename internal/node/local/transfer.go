@@ -5,23 +5,13 @@ import (
 	"io"
 
 	"github.com/brig-sandbox/brig/internal/control"
-	"github.com/brig-sandbox/brig/internal/guest/layer"
-	"github.com/brig-sandbox/brig/internal/node"
 	"github.com/brig-sandbox/brig/internal/node/transfer"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/archive"
 )
 
 // Transfer is a [control.Transfer].
-type Transfer struct {
-	*transfer.Service
-	Node *node.Node
-}
-
-// Diff compares a running sandbox's files.
-func (t Transfer) Diff(ctx context.Context, from *sandbox.Snapshot, to sandbox.Sandbox) ([]layer.Change, error) {
-	return t.Service.Diff(ctx, from, to, t.Node.Agent(to.ID))
-}
+type Transfer struct{ *transfer.Service }
 
 // Import stores an archive as a snapshot.
 func (t Transfer) Import(ctx context.Context, content io.Reader, team, name string, memory bool) (sandbox.Snapshot, error) {

@@ -17,6 +17,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/driver/fakedriver"
 	"github.com/brig-sandbox/brig/internal/node"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/store/cache"
 	"github.com/brig-sandbox/brig/internal/store/catalog"
 	"github.com/brig-sandbox/brig/internal/store/snapshot"
 )
@@ -92,7 +93,7 @@ func (e *Env) AddNode(id string, options ...func(*node.Config)) *Env {
 		Links: added.Driver.Links(), Dial: added.Driver.Dial, Runtime: fakedriver.UserKernel, OpenDriver: added.Driver.Open,
 		Capacity:         node.Capacity{Sandboxes: 100, Overcommit: 4},
 		DefaultResources: Resources,
-		Snapshots:        node.SnapshotPolicy{Retention: 24 * time.Hour, StallBudget: 0.01, CacheBytes: 1 << 20},
+		Snapshots:        node.SnapshotPolicy{Retention: 24 * time.Hour, StallBudget: 0.01},
 		StatusTimeout:    15 * time.Second,
 		Log:              slog.New(slog.NewTextHandler(e.t.Output(), nil)),
 	}
@@ -106,6 +107,11 @@ func (e *Env) AddNode(id string, options ...func(*node.Config)) *Env {
 	})
 	added.Restart()
 	return added
+}
+
+// NoSnapshotCache is an option with which every restore reads the store.
+func NoSnapshotCache(c *node.Config) {
+	c.Cache = cache.New(cache.NoLimit, map[string]int64{node.SnapshotCacheKind: 0})
 }
 
 // Stop closes the node, and leaves its machines running. It may be repeated.

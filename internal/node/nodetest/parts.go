@@ -2,6 +2,7 @@ package nodetest
 
 import (
 	"context"
+	"io"
 	"sync"
 	"sync/atomic"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/node"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/snapshot"
+	"github.com/brig-sandbox/brig/internal/template/fstree"
 )
 
 // Image is the digest of the image that [Launch] asks for.
@@ -45,8 +47,23 @@ func (*Images) FindRoot(_ context.Context, digest string) (sandbox.Root, error) 
 // ShareRoot implements [node.Images].
 func (*Images) ShareRoot(context.Context, string) error { return nil }
 
-// Listing implements [node.Images].
-func (*Images) Listing(context.Context, string) (layer.Listing, error) { return nil, nil }
+// Files implements [node.Images].
+func (*Images) Files(context.Context, string) (*layer.Template, error) {
+	return &layer.Template{Files: noFiles{}, Closer: io.NopCloser(nil)}, nil
+}
+
+type noFiles struct{}
+
+func (noFiles) Lookup(string) (*fstree.Node, error) { return nil, nil }
+func (noFiles) Names(string) ([]string, error)      { return nil, nil }
+
+// StoredRoot implements [node.Images].
+func (*Images) StoredRoot(digest string) (sandbox.Root, bool) {
+	return sandbox.Root{Digest: digest}, true
+}
+
+// Hold implements [node.Images].
+func (*Images) Hold() func() { return func() {} }
 
 // StoreCall names a call to the snapshot store.
 type StoreCall string
@@ -67,24 +84,24 @@ type Store struct {
 	fakedriver.Faults[StoreCall]
 }
 
-// Put implements [node.Store].
-func (s *Store) Put(ctx context.Context, key, dir string) (snapshot.Stats, error) {
+// PutChanges implements [node.Store].
+func (s *Store) PutChanges(ctx context.Context, key, dir string, base *snapshot.Base) (snapshot.Stats, error) {
 	if err := s.Enter(ctx, Put); err != nil {
 		return snapshot.Stats{}, err
 	}
-	stats, err := s.Store.Put(ctx, key, dir)
+	stats, err := s.Store.PutChanges(ctx, key, dir, base)
 	if err != nil {
 		return stats, err
 	}
 	return stats, s.Enter(ctx, Upload)
 }
 
-// Get implements [node.Store].
-func (s *Store) Get(ctx context.Context, key, dir string) error {
+// GetChanges implements [node.Store].
+func (s *Store) GetChanges(ctx context.Context, key, dir string, base *snapshot.Base, expect func(int64) error) error {
 	if err := s.Enter(ctx, Get); err != nil {
 		return err
 	}
-	return s.Store.Get(ctx, key, dir)
+	return s.Store.GetChanges(ctx, key, dir, base, expect)
 }
 
 // Collect implements [node.Store].

@@ -14,48 +14,107 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/guest/layer"
-	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
-// DiffSnapshot is [Service.Diff] of the state that a snapshot holds.
-func (s *Service) DiffSnapshot(ctx context.Context, from *sandbox.Snapshot, to sandbox.Snapshot) (changes []layer.Change, err error) {
-	err = s.Host.Inspect(ctx, to, func(guest *agent.Client) error {
-		changes, err = s.Diff(ctx, from, sandbox.Sandbox{Image: to.Image}, guest)
-		return err
+// comparison is the answer to a query, while both states can still be read.
+type comparison struct {
+	changes       []layer.Change
+	dir           string
+	before, after layer.Contents
+}
+
+// Diff returns the files that differ, sorted by path. Volumes are left out, and so is a directory whose times alone changed.
+func (s *Service) Diff(ctx context.Context, q layer.Query) (changes []layer.Change, err error) {
+	err = s.compare(ctx, q, func(c comparison) error {
+		changes = c.changes
+		return nil
 	})
 	return changes, err
 }
 
-// Diff returns how the files of sb, which guest reaches, differ from those of a
-// snapshot or, if from is nil, of its image. Volumes are left out, and so is a
-// directory whose times alone changed.
-func (s *Service) Diff(ctx context.Context, from *sandbox.Snapshot, sb sandbox.Sandbox, guest *agent.Client) (changes []layer.Change, err error) {
-	after, err := layer.Scan(ctx, guest)
+// Patch writes what [Service.Diff] lists as a patch. It calls begin once the files have been compared.
+func (s *Service) Patch(ctx context.Context, q layer.Query, begin func() io.Writer) error {
+	return s.compare(ctx, q, func(c comparison) error {
+		below := slices.DeleteFunc(c.changes, func(change layer.Change) bool { return change.Path == c.dir })
+		return layer.WritePatch(ctx, begin(), below, c.dir, c.before, c.after)
+	})
+}
+
+func (s *Service) compare(ctx context.Context, q layer.Query, use func(comparison) error) error {
+	image, err := s.Templates.Image(ctx, q.Image())
+	if err != nil {
+		return err
+	}
+	template, err := s.Templates.Files(ctx, image.Digest)
+	if err != nil {
+		return err
+	}
+	defer template.Close()
+	scope, dir, err := q.Resolve(template.Workdir(image.Config))
+	if err != nil {
+		return err
+	}
+	var volumes []string
+	if q.Sandbox != nil {
+		volumes = q.Sandbox.VolumePaths()
+	}
+	return s.withLaterState(ctx, q, func(guest *agent.Client) error {
+		finish := func(changes []layer.Change, before layer.Contents) error {
+			changes = slices.DeleteFunc(layer.Without(changes, volumes...), func(c layer.Change) bool {
+				return c.After.Mode.IsDir() && sameButForTimes(c) || !scope.Has(c.Path)
+			})
+			return use(comparison{changes, dir, before, layer.Guest{Client: guest}})
+		}
+		if q.From == nil {
+			changes, err := template.Changes(ctx, guest, scope)
+			if err != nil {
+				return err
+			}
+			return finish(changes, template)
+		}
+		return s.Host.Inspect(ctx, *q.From, func(old *agent.Client) (err error) {
+			var changes []layer.Change
+			if q.From.Image == image.Digest {
+				changes, err = compareChanges(ctx, template, old, guest, scope)
+			} else {
+				changes, err = compareWhole(ctx, old, guest)
+			}
+			if err == nil {
+				changes, err = withoutUnchanged(ctx, changes, old, guest)
+			}
+			if err != nil {
+				return err
+			}
+			return finish(changes, layer.Guest{Client: old})
+		})
+	})
+}
+
+func (s *Service) withLaterState(ctx context.Context, q layer.Query, look func(*agent.Client) error) error {
+	if q.Sandbox != nil {
+		return look(s.Host.Agent(q.Sandbox.ID))
+	}
+	return s.Host.Inspect(ctx, *q.Snapshot, look)
+}
+
+// compareChanges compares two sandboxes of one template.
+func compareChanges(ctx context.Context, template *layer.Template, before, after *agent.Client, scope layer.Scope) ([]layer.Change, error) {
+	first, err := template.Changes(ctx, before, scope)
 	if err != nil {
 		return nil, err
 	}
-	if from == nil {
-		before, err := s.Templates.Listing(ctx, sb.Image)
-		if err != nil {
-			return nil, err
-		}
-		return compare(before.Without(sb.VolumePaths()...), after), nil
-	}
-	err = s.Host.Inspect(ctx, *from, func(old *agent.Client) error {
-		before, err := layer.Scan(ctx, old)
-		if err != nil {
-			return err
-		}
-		changes, err = withoutUnchanged(ctx, compare(before.Without(sb.VolumePaths()...), after), old, guest)
-		return err
-	})
-	return changes, err
+	second, err := template.Changes(ctx, after, scope)
+	return layer.Between(first, second), err
 }
 
-func compare(before, after layer.Listing) []layer.Change {
-	return slices.DeleteFunc(layer.Diff(before, after), func(c layer.Change) bool {
-		return c.After.Mode.IsDir() && sameButForTimes(c)
-	})
+// compareWhole compares sandboxes of two templates, in which any file may differ.
+func compareWhole(ctx context.Context, before, after *agent.Client) ([]layer.Change, error) {
+	first, err := layer.Scan(ctx, before)
+	if err != nil {
+		return nil, err
+	}
+	second, err := layer.Scan(ctx, after)
+	return layer.Diff(first, second), err
 }
 
 func sameButForTimes(c layer.Change) bool {
@@ -65,12 +124,12 @@ func sameButForTimes(c layer.Change) bool {
 }
 
 // withoutUnchanged compares by content the files that differ in their change time
-// alone. Booting from files gives all of them a new one, and on gVisor rounds
-// their modification time too; but so does an edit that hides itself.
+// alone. Booting from a layer gives all of them a new one, and from a gVisor snapshot of format 1
+// rounds their modification time too; but so does an edit that hides itself.
 func withoutUnchanged(ctx context.Context, changes []layer.Change, before, after *agent.Client) ([]layer.Change, error) {
 	candidates := map[string]bool{}
 	for _, c := range changes {
-		if sameButForTimes(c) && time.Duration(c.After.ModTime-c.Before.ModTime).Abs() < time.Second {
+		if !c.After.Mode.IsDir() && sameButForTimes(c) && time.Duration(c.After.ModTime-c.Before.ModTime).Abs() < time.Second {
 			candidates[c.Path] = true
 		}
 	}

@@ -16,6 +16,8 @@ import (
 
 // Host is the node that holds the snapshots.
 type Host interface {
+	// Agent reaches a sandbox that runs.
+	Agent(id string) *agent.Client
 	// Inspect calls look with a throwaway sandbox that has the snapshot's files and no network.
 	Inspect(ctx context.Context, snap sandbox.Snapshot, look func(*agent.Client) error) error
 	// WriteChanges writes the snapshot's changed files to a new file at path, as a layer.

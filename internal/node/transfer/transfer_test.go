@@ -82,7 +82,8 @@ func TestDiffFindsAnEditThatKeepsSizeAndTime(t *testing.T) {
 	in.write(sb.ID, "/edited", "two")
 	in.write(sb.ID, "/new", "one")
 
-	changes, err := in.service.DiffSnapshot(t.Context(), &before, in.checkpoint(sb.ID))
+	after := in.checkpoint(sb.ID)
+	changes, err := in.service.Diff(t.Context(), layer.Query{From: &before, Snapshot: &after})
 	check(t, err)
 	if len(changes) != 2 || changes[0].Path != "/edited" || changes[0].Kind != layer.Modified || changes[1].Path != "/new" || changes[1].Kind != layer.Added {
 		t.Errorf("the changes are %+v", changes)

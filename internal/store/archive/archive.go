@@ -22,8 +22,8 @@ const (
 	// An archive may expand to freeExpansion, plus maxExpansion times its size.
 	freeExpansion = 256 << 20
 	maxExpansion  = 200
-	// memorySlack is what a runtime's files may hold beyond a guest's memory and disk.
-	memorySlack = 1 << 30
+	// memorySlack is what a runtime's files may hold beyond a guest's memory and disk. gVisor's disk grows by the GiB.
+	memorySlack = 2 << 30
 )
 
 // The names of an archive's entries.

@@ -2,6 +2,8 @@ package catalog
 
 import (
 	"context"
+	"encoding/json"
+	"strings"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -113,6 +115,48 @@ func (c *Catalog) Image(ctx context.Context, digest string) (sandbox.Image, erro
 	missing := sandbox.Errorf(sandbox.CodeTemplateNotFound, "image %.80s was not found", digest).
 		WithHint("An image that has no tag and no sandbox is collected. Build the template again.")
 	return oneRecord[sandbox.Image](ctx, c.reader, missing, `SELECT record FROM images WHERE digest = $1`, digest)
+}
+
+// ImageDigests lists every image.
+func (c *Catalog) ImageDigests(ctx context.Context) ([]string, error) {
+	return texts(ctx, c.reader, `SELECT digest FROM images`)
+}
+
+// TemplateSizes returns what the layers of each template that team sees take, by the template's id. A layer
+// is shared if another of those templates has it too, so nothing is told of other teams.
+func (c *Catalog) TemplateSizes(ctx context.Context, team string) (map[string]sandbox.TemplateSize, error) {
+	tagged, err := texts(ctx, c.reader, `SELECT t.id || ' ' || i.record FROM templates t
+		JOIN template_tags g ON g.template_id = t.id JOIN images i ON i.digest = g.image WHERE t.team IN ($1, '')`, team)
+	if err != nil {
+		return nil, err
+	}
+	users := map[sandbox.Layer]map[string]bool{}
+	for _, row := range tagged {
+		var image sandbox.Image
+		id, stored, _ := strings.Cut(row, " ")
+		if err := json.Unmarshal([]byte(stored), &image); err != nil {
+			return nil, err
+		}
+		for _, layer := range image.Layers {
+			if users[layer] == nil {
+				users[layer] = map[string]bool{}
+			}
+			users[layer][id] = true
+		}
+	}
+	sizes := map[string]sandbox.TemplateSize{}
+	for layer, ids := range users {
+		for id := range ids {
+			size := sizes[id]
+			if len(ids) == 1 {
+				size.Own += layer.Size
+			} else {
+				size.Shared += layer.Size
+			}
+			sizes[id] = size
+		}
+	}
+	return sizes, nil
 }
 
 // PruneImages deletes the images that no tag has, that keep does not name and

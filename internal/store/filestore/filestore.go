@@ -35,7 +35,9 @@ type Kind string
 const (
 	Layer Kind = "layer/"
 	Root  Kind = "root/"
-	Build Kind = "build/"
+	// Recipe says how a root is derived from its layers.
+	Recipe Kind = "recipe1/"
+	Build  Kind = "build/"
 )
 
 // Store is safe for concurrent use. A nil Store, a single host's, has nothing and shares nothing.

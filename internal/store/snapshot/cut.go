@@ -3,7 +3,6 @@ package snapshot
 import (
 	"bytes"
 	"errors"
-	"io"
 	"os"
 
 	"github.com/cespare/xxhash/v2"
@@ -58,7 +57,7 @@ func cut(data []byte, offset int64, seed uint64, last bool) (extents []extent, u
 }
 
 // NextData returns the first run of pages at or after offset that is not a
-// hole in f, which is size bytes long. Past the last run, start is size.
+// hole in the first size bytes of f. Past the last run, start is size.
 func NextData(f *os.File, offset, size int64) (start, end int64, err error) {
 	if start, err = f.Seek(offset, unix.SEEK_DATA); errors.Is(err, unix.ENXIO) {
 		return size, size, nil
@@ -69,7 +68,7 @@ func NextData(f *os.File, offset, size int64) (start, end int64, err error) {
 		return 0, 0, err
 	}
 	if start >= size {
-		return 0, 0, io.ErrUnexpectedEOF
+		return size, size, nil
 	}
 	return max(offset, start&^(pageSize-1)), min(size, (end+pageSize-1)&^(pageSize-1)), nil
 }

@@ -11,11 +11,17 @@ import (
 // with holes where they have pages of zeros. Every byte is verified. After an
 // error, what is in dir must not be used.
 func (s *Store) Get(ctx context.Context, key, dir string) error {
-	defer s.Hold(key)()
-	return s.forUser(s.get(ctx, key, dir))
+	return s.GetChanges(ctx, key, dir, nil, func(int64) error { return nil })
 }
 
-func (s *Store) get(ctx context.Context, key, dir string) error {
+// GetChanges is [Store.Get] that clones from base, unread, the chunks that it has in the same places.
+// It asks expect before it writes the bytes of the others.
+func (s *Store) GetChanges(ctx context.Context, key, dir string, base *Base, expect func(bytes int64) error) error {
+	defer s.Hold(key)()
+	return s.forUser(s.get(ctx, key, dir, base, expect))
+}
+
+func (s *Store) get(ctx context.Context, key, dir string, base *Base, expect func(int64) error) error {
 	if err := checkKey(key); err != nil {
 		return err
 	}
@@ -27,12 +33,15 @@ func (s *Store) get(ctx context.Context, key, dir string) error {
 		return err
 	}
 
-	out, err := createFiles(dir, m)
+	out, err := createFiles(dir, m, s.baseFiles(ctx, base))
 	defer out.close()
 	if err != nil {
 		return err
 	}
-	lost, err := s.local.read(ctx, m.chunks(), out.write)
+	if err := expect(out.missingBytes); err != nil {
+		return err
+	}
+	lost, err := s.local.read(ctx, out.missing, out.write)
 	if err != nil {
 		return err
 	}
@@ -87,8 +96,11 @@ func (s *Store) fetch(ctx context.Context, ids []chunkID, cache *packer, visit v
 
 // output is the files of an object being written.
 type output struct {
-	files  []*os.File
-	places map[chunkID][]place
+	files []*os.File
+	// missing has the chunks that are still to be written, in order of first use.
+	missing      []chunkID
+	missingBytes int64
+	places       map[chunkID][]place
 }
 
 // place is one use of a chunk.
@@ -98,8 +110,8 @@ type place struct {
 	offset int64
 }
 
-// createFiles makes m's files as holes. The caller closes the output, also after an error.
-func createFiles(dir string, m *manifest) (*output, error) {
+// createFiles makes m's files of holes and of what base has. The caller closes the output, also after an error.
+func createFiles(dir string, m *manifest, base map[string]baseFile) (*output, error) {
 	out := &output{places: map[chunkID][]place{}}
 	root, err := os.OpenRoot(dir)
 	if err != nil {
@@ -115,7 +127,15 @@ func createFiles(dir string, m *manifest) (*output, error) {
 		if err := f.Truncate(file.Size); err != nil {
 			return out, err
 		}
-		for _, e := range file.extents {
+		missing, err := base[file.Name].cloneInto(f, file.extents)
+		if err != nil {
+			return out, err
+		}
+		for _, e := range missing {
+			if out.places[e.id] == nil {
+				out.missing = append(out.missing, e.id)
+			}
+			out.missingBytes += int64(e.length)
 			out.places[e.id] = append(out.places[e.id], place{file.Name, f, e.offset})
 		}
 	}

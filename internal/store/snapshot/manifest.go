@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -31,10 +32,6 @@ type file struct {
 	extents []extent
 }
 
-func (f file) equal(other file) bool {
-	return f.Name == other.Name && f.Size == other.Size && slices.Equal(f.extents, other.extents)
-}
-
 // extent places a chunk in a file. What no extent covers is zero.
 type extent struct {
 	offset int64
@@ -42,10 +39,11 @@ type extent struct {
 	id     chunkID
 }
 
+func byOffset(a, b extent) int { return cmp.Compare(a.offset, b.offset) }
+
 // chunks returns the distinct chunks of the object, in order of first use.
 func (m *manifest) chunks() []chunkID {
-	var ids []chunkID
-	seen := map[chunkID]bool{}
+	ids, seen := make([]chunkID, 0, m.count()), make(map[chunkID]bool, m.count())
 	for _, f := range m.Files {
 		for _, e := range f.extents {
 			if !seen[e.id] {
@@ -55,6 +53,13 @@ func (m *manifest) chunks() []chunkID {
 		}
 	}
 	return ids
+}
+
+func (m *manifest) count() (extents int) {
+	for _, f := range m.Files {
+		extents += len(f.extents)
+	}
+	return extents
 }
 
 func (m *manifest) size() (total int64) {
@@ -71,7 +76,7 @@ func (m *manifest) encode(c *codec) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	body = append(body, '\n')
+	body = append(slices.Grow(body, 1+m.count()*extentSize), '\n')
 	for _, f := range m.Files {
 		for _, e := range f.extents {
 			body = binary.LittleEndian.AppendUint64(body, uint64(e.offset))

@@ -63,6 +63,8 @@ func (c *Config) BindFlags(flags *pflag.FlagSet) {
 type Stats struct {
 	// Size counts the object's bytes, without holes and pages of zeros.
 	Size int64
+	// Read counts the bytes that were read from its files.
+	Read int64
 	// Added is what the store grew by.
 	Added int64
 }

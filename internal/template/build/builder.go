@@ -68,6 +68,7 @@ type Config struct {
 	Node string
 	// Transport reaches registries, and must refuse what a user may not reach.
 	Transport http.RoundTripper
+	Mirrors   []oci.Mirror
 	Log       *slog.Logger
 	// DebianImage is what built-in templates start from on a host that can't bootstrap Debian.
 	DebianImage string
@@ -83,6 +84,7 @@ type Builder struct {
 	slots     chan struct{}
 	teamSlots keyed.Semaphore
 	manifests *oci.Manifests
+	blobs     *oci.Blobs
 	// ctx ends with Close, and every build with it.
 	ctx  context.Context
 	stop context.CancelCauseFunc
@@ -104,7 +106,7 @@ type activeBuild struct {
 
 // Open returns a builder, after failing the builds that a crash interrupted.
 func Open(ctx context.Context, config Config) (*Builder, error) {
-	b := &Builder{config: config, slots: make(chan struct{}, parallelBuilds), manifests: oci.NewManifests(), active: map[string]*activeBuild{}}
+	b := &Builder{config: config, slots: make(chan struct{}, parallelBuilds), manifests: oci.NewManifests(), blobs: oci.NewBlobs(), active: map[string]*activeBuild{}}
 	b.teamSlots.Size = parallelTeamBuilds
 	if err := FailInterrupted(ctx, config.Catalog, func(node string) bool { return node == config.Node }); err != nil {
 		return nil, err
@@ -226,7 +228,8 @@ func (b *Builder) Cancel(ctx context.Context, build sandbox.Build) error {
 
 func (b *Builder) newJob(plan Plan, team string, size sandbox.Resources, log *buildLog) *job {
 	return &job{
-		Plan: plan, store: b.config.Store, host: b.config.Host, transport: b.config.Transport, manifests: b.manifests,
+		Plan: plan, store: b.config.Store, host: b.config.Host, transport: b.config.Transport,
+		mirrors: b.config.Mirrors, manifests: b.manifests, blobs: b.blobs,
 		log: log, team: team, resources: size, noCache: plan.spec.NoCache,
 	}
 }

@@ -65,18 +65,16 @@ func (j *job) fromSandbox(ctx context.Context) (content, error) {
 	if err != nil {
 		return content{}, err
 	}
-	before, err := j.store.Listing(ctx, image.Digest)
+	files, err := j.store.Files(ctx, image.Digest)
 	if err != nil {
 		return content{}, err
 	}
-	for _, volume := range j.running.Volumes {
-		before = before.Without(volume.Path)
-	}
-	after, err := layer.Scan(ctx, j.running.Agent)
+	defer files.Close()
+	changes, err := files.Changes(ctx, j.running.Agent, layer.Scope{})
 	if err != nil {
 		return content{}, err
 	}
-	changed, err := j.export(ctx, j.running.Agent, j.running.Resources, before, after)
+	changed, err := j.export(ctx, j.running.Agent, j.running.Resources, layer.Without(changes, j.running.VolumePaths()...))
 	layers := slices.Concat(image.Layers, changed)
 	return content{layers: layers, inherited: len(layers), config: image.Config}, err
 }
@@ -84,7 +82,7 @@ func (j *job) fromSandbox(ctx context.Context) (content, error) {
 func (j *job) fromRegistry(ctx context.Context, ref string) (content, error) {
 	j.log.printf(sandbox.LogInfo, "Pulling %s", ref)
 	puller := oci.Puller{
-		Transport: j.transport, Credentials: j.spec.Credentials, Manifests: j.manifests,
+		Transport: j.transport, Credentials: j.spec.Credentials, Mirrors: j.mirrors, Manifests: j.manifests, Blobs: j.blobs,
 		Retrying: func(err error) { j.log.printf(sandbox.LogWarn, "%v; trying again", err) },
 	}
 	image, err := puller.Pull(ctx, ref)

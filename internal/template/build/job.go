@@ -82,7 +82,9 @@ type job struct {
 	store     *template.Store
 	host      Host
 	transport http.RoundTripper
+	mirrors   []oci.Mirror
 	manifests *oci.Manifests
+	blobs     *oci.Blobs
 	log       *buildLog
 	team      string
 	resources sandbox.Resources
@@ -91,7 +93,7 @@ type job struct {
 	noCache bool
 }
 
-// makeImage runs the plan, and proves that the image starts.
+// makeImage runs the plan, and proves that what the image runs at boot works.
 func (j *job) makeImage(ctx context.Context) (sandbox.Image, error) {
 	run := j.runSteps
 	if j.dockerfile != nil {
@@ -116,12 +118,8 @@ func (j *job) makeImage(ctx context.Context) (sandbox.Image, error) {
 		return sandbox.Image{}, err
 	}
 	j.log.printf(sandbox.LogInfo, "Writing the root file system")
-	root, err := j.store.Root(ctx, image.Digest)
-	if err == nil {
-		err = j.store.ShareRoot(ctx, root.Digest)
-	}
-	if err != nil {
-		return sandbox.Image{}, err
+	if _, err := j.store.Root(ctx, image.Digest); err != nil || !image.Config.RunsAtBoot() {
+		return image, err
 	}
 	if start := image.Config.StartCommand; start != "" {
 		j.log.printf(sandbox.LogInfo, "Starting %s", summary(start))

@@ -2,6 +2,7 @@ package build
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -41,13 +42,16 @@ type machine struct {
 	layers int
 	// runDirs identifies the directories that its boot made below /run.
 	runDirs string
-	// listing is its files, or nil if they have changed since the last scan.
-	listing layer.Listing
+	// template is the files that it booted with, and changes how it differed from them at the last scan.
+	template *layer.Template
+	changes  []layer.Change
+	scanned  bool
 }
 
 func (s *stage) dropMachine() {
 	if s.machine != nil {
 		s.machine.Close()
+		_ = s.machine.template.Close()
 		s.machine = nil
 	}
 }
@@ -85,11 +89,15 @@ func (s *stage) prepareMachine(ctx context.Context, mounts []mount) error {
 		if err != nil {
 			return err
 		}
-		started, err := s.host.Scratch(ctx, s.team, image.Digest, s.resources, s.spec.Network, s.stop)
+		files, err := s.store.Files(ctx, image.Digest)
 		if err != nil {
 			return err
 		}
-		s.machine = &machine{Machine: started, layers: booted, runDirs: s.runDirs()}
+		started, err := s.host.Scratch(ctx, s.team, image.Digest, s.resources, s.spec.Network, s.stop)
+		if err != nil {
+			return errors.Join(err, files.Close())
+		}
+		s.machine = &machine{Machine: started, template: files, layers: booted, runDirs: s.runDirs()}
 	}
 
 	missing := slices.Clone(s.layers[s.machine.layers:])
@@ -111,11 +119,16 @@ func (s *stage) prepareMachine(ctx context.Context, mounts []mount) error {
 			return err
 		}
 	}
-	var err error
 	s.machine.layers = len(s.layers)
-	if len(missing) > 0 || s.machine.listing == nil {
-		s.machine.listing, err = layer.Scan(ctx, s.machine.Agent())
+	if len(missing) > 0 || !s.machine.scanned {
+		return s.machine.scan(ctx)
 	}
+	return nil
+}
+
+func (m *machine) scan(ctx context.Context) (err error) {
+	m.changes, err = m.template.Changes(ctx, m.Agent(), layer.Scope{})
+	m.scanned = err == nil
 	return err
 }
 
@@ -156,26 +169,24 @@ func (s *stage) execute(ctx context.Context, spec agent.CommandSpec) error {
 
 // capture stores what has changed in the machine, outside the mounts, as a layer if there is any.
 func (s *stage) capture(ctx context.Context, mounts []mount) ([]sandbox.Layer, error) {
-	after, err := layer.Scan(ctx, s.machine.Agent())
-	if err != nil {
+	before := s.machine.changes
+	if err := s.machine.scan(ctx); err != nil {
 		return nil, err
 	}
 	var targets []string
 	for _, m := range mounts {
 		targets = append(targets, m.Target)
 	}
-	layers, err := s.export(ctx, s.machine.Agent(), s.resources, s.machine.listing.Without(targets...), after.Without(targets...))
+	layers, err := s.export(ctx, s.machine.Agent(), s.resources, layer.Without(layer.Between(before, s.machine.changes), targets...))
 	if err != nil {
 		return nil, err
 	}
-	s.machine.listing = after
 	s.machine.layers += len(layers)
 	runDirs, err := s.captureRunDirs(ctx)
 	return append(layers, runDirs...), err
 }
 
-func (j *job) export(ctx context.Context, client *agent.Client, size sandbox.Resources, before, after layer.Listing) ([]sandbox.Layer, error) {
-	changes := layer.Diff(before, after)
+func (j *job) export(ctx context.Context, client *agent.Client, size sandbox.Resources, changes []layer.Change) ([]sandbox.Layer, error) {
 	if len(changes) == 0 {
 		return nil, nil
 	}

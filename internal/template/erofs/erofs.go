@@ -1,4 +1,4 @@
-// Package erofs writes a tree as an EROFS image, in the subset of the format
+// Package erofs writes a tree as an EROFS image, and reads such an image, in the subset of the format
 // that both Linux and gVisor read: uncompressed, 4 KiB blocks, and no xattrs,
 // since gVisor can't open an inode that has any.
 //
@@ -62,6 +62,15 @@ type dirent struct {
 
 // Write writes the image of root. The same tree always gives the same bytes.
 func Write(ctx context.Context, w io.Writer, root *fstree.Node) error {
+	return WriteExcept(ctx, w, root, func(*fstree.Node) bool { return false })
+}
+
+// Padded returns the room that content of a size takes in an image.
+func Padded(size int64) int64 { return roundUp(size, blockSize) }
+
+// WriteExcept is [Write] that offers each regular file to take, once w has all that comes before its
+// content. If that reports true, the caller supplies the [Padded] content, and w is given what follows.
+func WriteExcept(ctx context.Context, w io.Writer, root *fstree.Node, take func(file *fstree.Node) bool) error {
 	inodes := collect(root)
 	blocks := place(inodes)
 
@@ -80,7 +89,7 @@ func Write(ctx context.Context, w io.Writer, root *fstree.Node) error {
 		switch offset := int64(in.block) << blockBits; {
 		case in.inline || in.size == 0:
 		case in.Kind == fstree.Regular:
-			out.copyAt(offset, in.Node)
+			out.copyAt(offset, in.Node, take)
 		default:
 			out.writeAt(offset, in.smallContent())
 		}
@@ -240,9 +249,16 @@ func (o *output) writeAt(offset int64, p []byte) {
 	_, _ = o.Write(p)
 }
 
-func (o *output) copyAt(offset int64, file *fstree.Node) {
+func (o *output) copyAt(offset int64, file *fstree.Node, take func(*fstree.Node) bool) {
 	o.writeAt(offset, nil)
+	if o.err == nil {
+		o.err = o.w.Flush()
+	}
 	if o.err != nil {
+		return
+	}
+	if take(file) {
+		o.offset += Padded(file.Size)
 		return
 	}
 	var content io.Reader

@@ -72,6 +72,29 @@ func TestOtherReadersFindTheSameTree(t *testing.T) {
 	}
 }
 
+func TestReaderFindsTheSameTree(t *testing.T) {
+	describe := func(node *fstree.Node, names []string) string {
+		content, _ := node.ReadAll(1 << 20)
+		return fmt.Sprintf("%v %d %d %d %q %q %q", node.Mode(), node.UID, node.GID, node.ModTime.UnixNano(), node.Target, content, names)
+	}
+	for seed := range uint64(8) {
+		tree := randomTree(t, rand.New(rand.NewPCG(seed, 0)))
+		var image bytes.Buffer
+		writeErr := erofs.Write(t.Context(), &image, tree.Root)
+		files, err := erofs.NewReader(bytes.NewReader(image.Bytes()))
+		if writeErr != nil || err != nil {
+			t.Fatal(writeErr, err)
+		}
+		for name, node := range tree.Root.Walk() {
+			found, err := files.Lookup("/" + name)
+			names, _ := files.Names("/" + name)
+			if absent, _ := files.Lookup("/" + name + "/absent"); found == nil || absent != nil || describe(found, names) != describe(node, node.Names()) {
+				t.Fatalf("seed %d: %s is %+v (%v), want %+v", seed, name, found, err, node)
+			}
+		}
+	}
+}
+
 func compare(t *testing.T, tree *fstree.Tree, found fs.FS) {
 	links := map[*fstree.Node]int{}
 	for _, node := range tree.Root.Walk() {

@@ -47,6 +47,7 @@ var standardDevices = []string{"console", "full", "null", "ptmx", "random", "tty
 // the few that every /dev has, which are skipped. After an error the tree is unusable.
 func (t *Tree) Apply(ctx context.Context, layer io.ReaderAt, size int64) error {
 	a := applier{tree: t, own: map[entry]bool{}, cleared: map[*Node]bool{}}
+	t.Contents = append(t.Contents, nil)
 	section := io.NewSectionReader(layer, 0, size)
 	reader := tar.NewReader(section)
 	for offset, contentLeft := int64(0), size+maxHoleBytes; ctx.Err() == nil; {
@@ -135,7 +136,7 @@ func (a *applier) apply(h *tar.Header, open func() (io.Reader, error)) error {
 	node := &Node{Perm: uint16(h.Mode & 0o7777), UID: uint32(h.Uid), GID: uint32(h.Gid), ModTime: h.ModTime, Xattrs: xattrs(h)}
 	switch h.Typeflag {
 	case tar.TypeReg, tar.TypeGNUSparse, tar.TypeCont:
-		node.Size, node.Open = h.Size, open
+		node.Size, node.Open, node.Content = h.Size, open, a.tree.addContent(h.Size, open)
 	case tar.TypeDir:
 		node.Kind = Directory
 	case tar.TypeFifo:
@@ -197,6 +198,13 @@ func (a *applier) clearLower(dir *Node) {
 	for name := range dir.children {
 		a.removeLower(dir, name)
 	}
+}
+
+func (t *Tree) addContent(size int64, open func() (io.Reader, error)) *Content {
+	layer := len(t.Contents) - 1
+	content := &Content{Layer: layer, Index: len(t.Contents[layer]), Size: size, Open: open}
+	t.Contents[layer] = append(t.Contents[layer], content)
+	return content
 }
 
 // charge counts a header against the tree's limit on metadata.

@@ -50,10 +50,20 @@ type Node struct {
 	// Size and Open give a regular file's content.
 	Size int64
 	Open func() (io.Reader, error)
+	// Content is nil unless Open gives the file as a layer has it.
+	Content *Content
 	// Target is where a symbolic link points.
 	Target string
 
 	children map[string]*Node
+}
+
+// Content is one file's bytes in a layer.
+type Content struct {
+	// Layer and Index give its place in [Tree.Contents].
+	Layer, Index int
+	Size         int64
+	Open         func() (io.Reader, error)
 }
 
 // NewDir returns an empty directory that root owns.
@@ -111,6 +121,8 @@ func (n *Node) ReadAll(limit int64) ([]byte, error) {
 // Tree is a file system. It is not safe for concurrent change.
 type Tree struct {
 	Root *Node
+	// Contents has the regular files of each layer applied, in its order, whether or not they are still in the tree.
+	Contents [][]*Content
 
 	entries, metadataBytes int
 }

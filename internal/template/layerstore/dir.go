@@ -31,12 +31,17 @@ func OpenDir(path, suffix string, perm fs.FileMode) (*Dir, error) {
 // Path returns the directory's absolute path.
 func (d *Dir) Path() string { return d.path }
 
-// Use returns the path of a digest's file, which may not exist, and notes the use.
+// File returns the path of a digest's file, which may not exist.
+func (d *Dir) File(digest string) string {
+	return filepath.Join(d.path, filepath.Base(Hex(digest))+d.suffix)
+}
+
+// Use is [Dir.File] that notes the use.
 func (d *Dir) Use(digest string) string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.used[digest] = time.Now()
-	return filepath.Join(d.path, filepath.Base(Hex(digest))+d.suffix)
+	return d.File(digest)
 }
 
 // Prune deletes each file that keep does not name and that has not been used

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
 	"io/fs"
 	"path"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/template/fstree"
+	"github.com/brig-sandbox/brig/internal/template/layerstore"
 )
 
 // maxIndexDepth bounds how many indexes may lead to an image.
@@ -102,12 +102,12 @@ func (a archive) image(configName string, layerNames []string) (*Image, error) {
 		if file == nil || file.Kind != fstree.Regular {
 			return nil, missing(name)
 		}
-		layers = append(layers, Layer{Size: file.Size, fetch: func(_ context.Context, consume func(io.Reader) error) error {
+		layers = append(layers, Layer{Size: file.Size, fetch: func(ctx context.Context, store *layerstore.Store) (sandbox.Layer, error) {
 			blob, err := file.Open()
 			if err != nil {
-				return err
+				return sandbox.Layer{}, err
 			}
-			return consume(blob)
+			return store.Import(ctx, blob)
 		}})
 	}
 	return newImage(config, layers)

@@ -4,7 +4,6 @@ package oci
 import (
 	"bytes"
 	"context"
-	"io"
 	"runtime"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -31,15 +30,12 @@ type Layer struct {
 	Digest string
 	// Size is how many bytes Fetch will read.
 	Size  int64
-	fetch func(context.Context, func(io.Reader) error) error
+	fetch func(context.Context, *layerstore.Store) (sandbox.Layer, error)
 }
 
 // Fetch puts the layer in store, and checks it against its digest.
-func (l Layer) Fetch(ctx context.Context, store *layerstore.Store) (stored sandbox.Layer, err error) {
-	err = l.fetch(ctx, func(blob io.Reader) (err error) {
-		stored, err = store.Import(ctx, blob)
-		return err
-	})
+func (l Layer) Fetch(ctx context.Context, store *layerstore.Store) (sandbox.Layer, error) {
+	stored, err := l.fetch(ctx, store)
 	if err == nil && stored.Digest != l.Digest {
 		err = sandbox.Errorf(sandbox.CodeInvalid, "the image is damaged: layer %s has the digest %s", l.Digest, stored.Digest)
 	}

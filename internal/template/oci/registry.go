@@ -15,6 +15,7 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/lib/version"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/template/layerstore"
 )
 
 // retryDelays are the waits between attempts at what a registry may do better next time.
@@ -30,9 +31,13 @@ type Puller struct {
 	// Transport makes every connection, redirects and token requests included.
 	Transport   http.RoundTripper
 	Credentials []sandbox.RegistryCredential
+	Mirrors     []Mirror
 	Manifests   *Manifests
-	// Retrying is told of each failure that will be tried again.
+	Blobs       *Blobs
+	// Retrying is told of each failure that will be tried again, or elsewhere.
 	Retrying func(error)
+
+	noRetries bool
 }
 
 // Registry returns the host of an image reference, or says why it is not one.
@@ -60,43 +65,79 @@ func (p Puller) Pull(ctx context.Context, ref string) (*Image, error) {
 		return nil, err
 	}
 	var found manifest
-	err = p.retry(ctx, parsed, func(options []remote.Option, _ func()) (err error) {
-		found, err = p.Manifests.get(parsed, options)
-		return err
+	sources, err := p.firstOf(ctx, p.sources(parsed), func(from source) error {
+		return from.retry(ctx, from.image, func(options []remote.Option, _ func()) (err error) {
+			found, err = p.Manifests.get(from.image, options)
+			return err
+		})
 	})
 	if err != nil {
 		return nil, err
 	}
 	var layers []Layer
 	for _, blob := range found.layers {
-		layers = append(layers, Layer{Size: blob.size, fetch: p.fetcher(parsed, parsed.Context().Digest(blob.digest))})
+		layers = append(layers, Layer{Size: blob.size, fetch: func(ctx context.Context, store *layerstore.Store) (layer sandbox.Layer, err error) {
+			_, err = p.firstOf(ctx, sources, func(from source) (err error) {
+				layer, err = from.fetch(ctx, from.image, blob.digest, store)
+				return err
+			})
+			return layer, err
+		}})
 	}
 	return newImage(found.config, layers)
 }
 
-func (p Puller) fetcher(image name.Reference, blob name.Digest) func(context.Context, func(io.Reader) error) error {
-	return func(ctx context.Context, consume func(io.Reader) error) error {
-		var consumeErr error
-		err := p.retry(ctx, image, func(options []remote.Option, alive func()) error {
-			layer, err := remote.Layer(blob, options...)
-			if err != nil {
-				return err
-			}
-			body, err := layer.Compressed()
-			if err != nil {
-				return err
-			}
-			defer body.Close()
-			download := &watchedReader{r: body, alive: alive}
-			// Only a failure to read is the registry's.
-			consumeErr = consume(download)
-			return download.err
-		})
+// source is one place that has an image, and the puller for it.
+type source struct {
+	Puller
+	image name.Reference
+}
+
+// sources returns an image's mirrors, and then its own registry.
+func (p Puller) sources(image name.Reference) (sources []source) {
+	anonymous := p
+	anonymous.Credentials, anonymous.noRetries = nil, true
+	for _, mirror := range p.Mirrors {
+		if mirrored := mirror.reference(image); mirrored != nil {
+			sources = append(sources, source{anonymous, mirrored})
+		}
+	}
+	return append(sources, source{p, image})
+}
+
+// firstOf tries each source until one succeeds, and returns that one and those after it.
+func (p Puller) firstOf(ctx context.Context, sources []source, try func(source) error) ([]source, error) {
+	for ; ; sources = sources[1:] {
+		err := try(sources[0])
+		if err == nil || len(sources) == 1 || ctx.Err() != nil {
+			return sources, err
+		}
+		p.Retrying(err)
+	}
+}
+
+// download gives a blob to consume, again after each failure to read it.
+func (p Puller) download(ctx context.Context, image name.Reference, blob name.Digest, consume func(io.Reader) error) error {
+	var consumeErr error
+	err := p.retry(ctx, image, func(options []remote.Option, alive func()) error {
+		layer, err := remote.Layer(blob, options...)
 		if err != nil {
 			return err
 		}
-		return consumeErr
+		body, err := layer.Compressed()
+		if err != nil {
+			return err
+		}
+		defer body.Close()
+		download := &watchedReader{r: body, alive: alive}
+		// Only a failure to read is the registry's.
+		consumeErr = consume(download)
+		return download.err
+	})
+	if err != nil {
+		return err
 	}
+	return consumeErr
 }
 
 type watchedReader struct {
@@ -134,7 +175,7 @@ func (p Puller) retry(ctx context.Context, image name.Reference, attempt func(op
 			return err
 		}
 		failure := explain(image, err)
-		if failure.Code != sandbox.CodeUnavailable || tries == len(retryDelays) {
+		if failure.Code != sandbox.CodeUnavailable || tries == len(retryDelays) || p.noRetries {
 			return failure
 		}
 		p.Retrying(failure)

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"net/netip"
 	"os"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/template/layerstore"
@@ -17,7 +19,7 @@ func storeWith(t *testing.T, entries ...tt.Entry) (*Store, []sandbox.Layer) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	roots, err := Open(t.TempDir(), layers, Gateway{CA: []byte("CA\n"), DNS: netip.MustParseAddr("192.0.0.1")})
+	roots, err := Open(Config{Dir: t.TempDir(), Layers: layers, Gateway: Gateway{CA: []byte("CA\n"), DNS: netip.MustParseAddr("192.0.0.1")}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -39,7 +41,10 @@ func TestTopLayer(t *testing.T) {
 		"systemd": {[]tt.Entry{tt.Symlink("etc/resolv.conf", "../run/resolv.conf"), tt.File("proc", "")}, map[string]string{"/etc/resolv.conf": "nameserver 192.0.0.1\n"}},
 	} {
 		roots, layers := storeWith(t, c.image...)
-		tree, err := roots.Mount(t.Context(), layers)
+		tree, err := roots.config.Layers.Mount(t.Context(), layers...)
+		if err == nil {
+			err = addTopLayer(tree.Tree, roots.config.Gateway)
+		}
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
@@ -68,5 +73,44 @@ func TestTheSameDigestIsTheSameBytes(t *testing.T) {
 	const want = "sha256:201bb386c36a sha256:8a4c25f5e42c"
 	if got := root.Digest[:19] + " " + layerstore.Digest(data)[:19]; got != want {
 		t.Errorf("got %s, want %s: a change to a root's bytes needs a new formatVersion", got, want)
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func contentOf(t *testing.T, root sandbox.Root, err error) []byte {
+	t.Helper()
+	check(t, err)
+	data, err := os.ReadFile(root.Path)
+	check(t, err)
+	return data
+}
+
+func TestAnEvictedRootComesBackWithItsOldAuthority(t *testing.T) {
+	roots, layers := storeWith(t, tt.File("a", "content"))
+	root, err := roots.Derive(t.Context(), layers)
+	want := contentOf(t, root, err)
+	const foreign = "sha256:0000000000000000000000000000000000000000000000000000000000000000"
+	check(t, roots.Import(foreign, strings.NewReader("imported")))
+
+	config := roots.config
+	config.Gateway.CA = []byte("another\n")
+	roots, err = Open(config)
+	check(t, err)
+	check(t, config.Cache.Drop("", func(string, time.Duration) bool { return true }))
+	if _, stored := roots.Stored(root.Digest); stored {
+		t.Fatal("the root was not evicted")
+	}
+	root, err = roots.Find(t.Context(), root.Digest)
+	if !bytes.Equal(contentOf(t, root, err), want) {
+		t.Error("the root came back with other bytes")
+	}
+	if root, err = roots.Find(t.Context(), foreign); string(contentOf(t, root, err)) != "imported" {
+		t.Error("the imported root has changed")
 	}
 }

@@ -2,26 +2,34 @@
 package rootfs
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"io"
 	"io/fs"
 	"net/netip"
 	"os"
-	"sync"
+	"path/filepath"
+	"strings"
+	"time"
 
-	"github.com/brig-sandbox/brig/internal/budget"
-	"github.com/brig-sandbox/brig/internal/lib/durable"
+	"github.com/brig-sandbox/brig/internal/lib/keyed"
+	"github.com/brig-sandbox/brig/internal/lib/reflink"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/store/cache"
 	"github.com/brig-sandbox/brig/internal/store/filestore"
-	"github.com/brig-sandbox/brig/internal/template/erofs"
 	"github.com/brig-sandbox/brig/internal/template/layerstore"
 )
 
-// formatVersion is part of every root's digest. Snapshots depend on a root's
-// exact bytes, so raise it with any change to the bytes that the same inputs give.
-const formatVersion = 2
+const (
+	// CacheKind is the kind of the store's entries in the cache.
+	CacheKind = "roots"
+	// RootSuffix and RecipeSuffix end the names of a root's files, and blocksSuffix that of a layer's.
+	RootSuffix   = ".erofs"
+	RecipeSuffix = ".recipe1"
+	blocksSuffix = ".blocks1"
+	// grace is time enough for whoever asked for a root to open it.
+	grace = time.Minute
+)
 
 // Gateway is what every root knows of the network that its sandbox is born into.
 type Gateway struct {
@@ -31,104 +39,160 @@ type Gateway struct {
 	DNS netip.Addr
 }
 
-// Store is a directory of roots. A file in it never changes. It is safe for concurrent use.
+// Config is what a Store is opened with.
+type Config struct {
+	// Dir has the recipes, and the roots that have none. Pool, if it is set, has
+	// the roots that are derived from now on, because files in Dir can't be cloned.
+	Dir, Pool string
+	Layers    *layerstore.Store
+	Gateway   Gateway
+	// Cache defaults to one with no limit.
+	Cache *cache.Cache
+}
+
+// Store keeps roots. A file in it never changes. It is safe for concurrent use.
 type Store struct {
-	*layerstore.Dir
-	layers  *layerstore.Store
-	gateway Gateway
-
-	mu       sync.Mutex
-	deriving map[string]chan struct{} // guarded by mu; closed when the attempt ends
+	config Config
+	// kept has roots in Dir, and derived those in Pool or else Dir.
+	recipes, kept, derived *layerstore.Dir
+	// blocks is nil where nothing can be cloned.
+	blocks *layerstore.Dir
+	// writing is held for the path of a root or of a layer's blocks.
+	writing keyed.Mutex
 }
 
-// Open returns the store in dir, which it makes if needed.
-func Open(dir string, layers *layerstore.Store, gateway Gateway) (*Store, error) {
-	files, err := layerstore.OpenDir(dir, ".erofs", 0o755)
-	return &Store{Dir: files, layers: layers, gateway: gateway, deriving: map[string]chan struct{}{}}, err
-}
-
-// Digest returns the digest of the root that layers give. A root is a pure
-// function of its inputs, so their hash identifies its bytes.
-func (s *Store) Digest(layers []sandbox.Layer) string {
-	inputs, _ := json.Marshal([]any{formatVersion, append([]sandbox.Layer{}, layers...), string(s.gateway.CA), s.gateway.DNS})
-	return layerstore.Digest(inputs)
-}
-
-// Find returns the root with the digest, if it is stored.
-func (s *Store) Find(digest string) (sandbox.Root, bool) {
-	if !layerstore.IsDigest(digest) {
-		return sandbox.Root{}, false
+// Open returns the store, and makes its directories if needed.
+func Open(config Config) (*Store, error) {
+	config.Cache = cmp.Or(config.Cache, cache.New(cache.NoLimit, nil))
+	var errs []error
+	open := func(dir, suffix string) *layerstore.Dir {
+		files, err := layerstore.OpenDir(dir, suffix, 0o755)
+		errs = append(errs, err)
+		return files
 	}
-	root := sandbox.Root{Digest: digest, Path: s.Use(digest)}
-	_, err := os.Stat(root.Path)
-	return root, err == nil
+	pool := cmp.Or(config.Pool, config.Dir)
+	s := &Store{config: config, recipes: open(config.Dir, RecipeSuffix), kept: open(config.Dir, RootSuffix)}
+	if s.derived = s.kept; config.Pool != "" {
+		s.derived = open(pool, RootSuffix)
+	}
+	if reflink.Supported(pool) {
+		s.blocks = open(pool, blocksSuffix)
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	for _, dir := range []*layerstore.Dir{s.kept, s.derived} {
+		errs = append(errs, config.Cache.Add(cache.Shelf{Dir: dir.Path(), Kind: CacheKind, Grace: grace, Role: s.role}))
+	}
+	// Release f4e83df kept a listing of each root's files.
+	listings, _ := fs.Glob(os.DirFS(config.Dir), "*.listing1") // The pattern is valid.
+	for _, name := range listings {
+		errs = append(errs, os.Remove(filepath.Join(config.Dir, name)))
+	}
+	return s, errors.Join(errs...)
 }
 
-// Fetch gets a root that another node has shared, unless it is here. It fails with [fs.ErrNotExist] if none has.
-func (s *Store) Fetch(ctx context.Context, digest string) error {
-	return s.layers.Shared.Fetch(ctx, filestore.Root, digest, s.Use(digest), 0o444)
+func (s *Store) role(name string) cache.Role {
+	if strings.HasSuffix(name, blocksSuffix) {
+		return cache.Source
+	}
+	if hex, isRoot := strings.CutSuffix(name, RootSuffix); isRoot && exists(filepath.Join(s.recipes.Path(), hex+RecipeSuffix)) {
+		return cache.Derived
+	}
+	return cache.Foreign
 }
 
-// Share lets other nodes fetch a root.
-func (s *Store) Share(ctx context.Context, digest string) error {
-	return s.layers.Shared.Share(ctx, filestore.Root, digest, s.Use(digest))
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
-// Derive returns the root of layers, which it fetches or writes on first use.
+// Digest returns the digest of the root that layers give.
+func (s *Store) Digest(layers []sandbox.Layer) string { return s.recipeOf(layers).digest() }
+
+// Stored returns the root with the digest, if its file is on this host.
+func (s *Store) Stored(digest string) (sandbox.Root, bool) {
+	s.recipes.Use(digest)
+	for _, dir := range []*layerstore.Dir{s.derived, s.kept} {
+		if path := dir.Use(digest); s.config.Cache.Use(path) {
+			return sandbox.Root{Digest: digest, Path: path}, true
+		}
+	}
+	return sandbox.Root{}, false
+}
+
+// Derive returns the root of layers, which it writes unless it is stored.
 func (s *Store) Derive(ctx context.Context, layers []sandbox.Layer) (sandbox.Root, error) {
-	digest := s.Digest(layers)
-	for {
-		s.mu.Lock()
-		root, found := s.Find(digest)
-		done, busy := s.deriving[digest]
-		if !found && !busy {
-			done = make(chan struct{})
-			s.deriving[digest] = done
-		}
-		s.mu.Unlock()
-		if found {
-			return root, nil
-		}
-		if !busy {
-			err := s.Fetch(ctx, digest)
-			if errors.Is(err, fs.ErrNotExist) {
-				err = s.write(ctx, root.Path, layers)
-			}
-			s.mu.Lock()
-			delete(s.deriving, digest)
-			s.mu.Unlock()
-			close(done)
-			return root, err
-		}
-		select {
-		case <-done:
-		case <-ctx.Done():
-			return sandbox.Root{}, context.Cause(ctx)
-		}
-	}
+	return s.derive(ctx, s.recipeOf(layers))
 }
 
-// Mount returns the tree that the root of layers holds. The caller closes it.
-func (s *Store) Mount(ctx context.Context, layers []sandbox.Layer) (*layerstore.Stack, error) {
-	stack, err := s.layers.Mount(ctx, layers...)
-	if err != nil {
-		return nil, err
+func (s *Store) derive(ctx context.Context, r recipe) (sandbox.Root, error) {
+	digest := r.digest()
+	if root, found := s.Stored(digest); found {
+		return root, nil
 	}
-	if err := addTopLayer(stack.Tree, s.gateway); err != nil {
-		stack.Close()
-		return nil, err
-	}
-	return stack, nil
+	root := sandbox.Root{Digest: digest, Path: s.derived.Use(digest)}
+	return root, s.publish(ctx, root.Path, func() error {
+		if err := s.putRecipe(r); err != nil {
+			return err
+		}
+		return s.write(ctx, root.Path, r)
+	})
 }
 
-func (s *Store) write(ctx context.Context, path string, layers []sandbox.Layer) error {
-	stack, err := s.Mount(ctx, layers)
+// publish calls write, which makes the file at path, unless that exists or another call makes it.
+func (s *Store) publish(ctx context.Context, path string, write func() error) error {
+	unlock, err := s.writing.Lock(ctx, path)
 	if err != nil {
 		return err
 	}
-	defer stack.Close()
-	// Runtimes open the file as unprivileged users.
-	return durable.Create(path, 0o444, func(f *os.File) error {
-		return budget.FillFile(budget.WithUse(ctx, budget.Work), f, func(w io.Writer) error { return erofs.Write(ctx, w, stack.Root) })
-	})
+	defer unlock()
+	if s.config.Cache.Use(path) {
+		return nil
+	}
+	defer s.config.Cache.Published(path)
+	return write()
+}
+
+// Find returns the root with the digest. One that is not stored is derived again from its
+// recipe, or fetched if another node has shared it. Otherwise it fails with [fs.ErrNotExist].
+func (s *Store) Find(ctx context.Context, digest string) (sandbox.Root, error) {
+	if !layerstore.IsDigest(digest) {
+		return sandbox.Root{}, fs.ErrNotExist
+	}
+	if root, found := s.Stored(digest); found {
+		return root, nil
+	}
+	if r, err := s.readRecipe(ctx, digest); err == nil {
+		return s.derive(ctx, r)
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return sandbox.Root{}, err
+	}
+	root := sandbox.Root{Digest: digest, Path: s.kept.Use(digest)}
+	return root, s.config.Layers.Shared.Fetch(ctx, filestore.Root, digest, root.Path, 0o444)
+}
+
+// Share lets other nodes have a root: by its recipe if it has one, since they have or can fetch its layers.
+func (s *Store) Share(ctx context.Context, digest string) error {
+	if path := s.recipes.Use(digest); exists(path) {
+		return s.config.Layers.Shared.Share(ctx, filestore.Recipe, digest, path)
+	}
+	return s.config.Layers.Shared.Share(ctx, filestore.Root, digest, s.kept.Use(digest))
+}
+
+// Prune deletes the files of the roots and layers that are not in the sets and have not been
+// used since idleSince. It returns the bytes freed.
+func (s *Store) Prune(roots, layers map[string]bool, idleSince time.Time) (freed int64, err error) {
+	before := s.config.Cache.Sizes()[CacheKind]
+	prune := func(dir *layerstore.Dir, keep map[string]bool) {
+		if dir != nil {
+			_, failure := dir.Prune(keep, idleSince)
+			err = errors.Join(err, failure)
+		}
+	}
+	prune(s.derived, roots)
+	prune(s.kept, roots)
+	prune(s.recipes, roots)
+	prune(s.blocks, layers)
+	return max(before-s.config.Cache.Sizes()[CacheKind], 0), err
 }

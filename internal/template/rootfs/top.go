@@ -68,7 +68,7 @@ func keepPathInLoginShells(tree *fstree.Tree) error {
 }
 
 func setContent(file *fstree.Node, content []byte) {
-	file.Size, file.Open = int64(len(content)), fstree.NewFile(0, content).Open
+	file.Size, file.Open, file.Content = int64(len(content)), fstree.NewFile(0, content).Open, nil
 }
 
 // installCA adds ca to each bundle that the image has, and makes sure of one at BundlePath.

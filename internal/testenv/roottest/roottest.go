@@ -32,7 +32,9 @@ func Base(t testing.TB) sandbox.Root {
 	}
 	layers, err := builtin.Base.Finish(t.Context(), store, system)
 	must(err)
-	roots, err := rootfs.Open(filepath.Join(testenv.Cache(), "roots"), store, rootfs.Gateway{DNS: netip.MustParseAddr(linkaddr.GatewayAddr)})
+	roots, err := rootfs.Open(rootfs.Config{
+		Dir: filepath.Join(testenv.Cache(), "roots"), Layers: store, Gateway: rootfs.Gateway{DNS: netip.MustParseAddr(linkaddr.GatewayAddr)},
+	})
 	must(err)
 	root, err := roots.Derive(t.Context(), layers)
 	must(err)

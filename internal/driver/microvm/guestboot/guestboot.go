@@ -36,12 +36,13 @@ const (
 )
 
 // Run does the job that the program's name asks for. As a VM's init it returns
-// once the sandbox's root is in place, as modprobe it never returns, and
-// otherwise it does nothing.
-func Run() {
+// the upper layer of the sandbox's root once that is in place, as modprobe it
+// never returns, and otherwise it does nothing.
+func Run() (upper *os.File) {
 	switch {
 	case os.Args[0] == Init && os.Getpid() == 1:
-		if err := boot(); err != nil {
+		var err error
+		if upper, err = boot(); err != nil {
 			fmt.Fprintln(os.Stderr, FailurePrefix+err.Error())
 			_ = unix.IoctlSetInt(unix.Stderr, unix.TCSBRK, 1) // Drain the console before the kernel panics.
 			os.Exit(1)
@@ -54,18 +55,24 @@ func Run() {
 		}
 		os.Exit(0)
 	}
+	return upper
 }
 
-func boot() error {
+func boot() (upper *os.File, err error) {
 	defer unix.Umask(unix.Umask(0))
+	// No path leads there once the root is switched.
+	openUpper := func() (err error) {
+		upper, err = os.Open("/disk/upper")
+		return err
+	}
 	for _, step := range []func() error{
-		mountKernelFileSystems, loadModules, mountRoot, switchRoot, populateDev, tuneKernel, bringUpLinks,
+		mountKernelFileSystems, loadModules, mountRoot, openUpper, switchRoot, populateDev, tuneKernel, bringUpLinks,
 	} {
 		if err := step(); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return nil
+	return upper, nil
 }
 
 func loadModules() error {

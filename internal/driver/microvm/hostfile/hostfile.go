@@ -13,6 +13,7 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/lib/durable"
 	"github.com/brig-sandbox/brig/internal/lib/hostfs"
+	"github.com/brig-sandbox/brig/internal/lib/reflink"
 )
 
 // Digest returns the SHA-256 of the files' contents, one after another, in hex.
@@ -56,4 +57,23 @@ func PublishDir(path string, fill func(dir string) error) error {
 		return err
 	}
 	return nil
+}
+
+// Share gives the file from, which never changes, the second name to. One
+// file has one page cache, so a link is better than a clone where it can be had.
+func Share(from, to string) error {
+	if os.Link(from, to) == nil {
+		return nil
+	}
+	return reflink.Clone(from, to)
+}
+
+// CreateSparse makes a new file of the given size that is all one hole.
+func CreateSparse(path string, size int64) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	err = f.Truncate(size)
+	return errors.Join(err, f.Close())
 }

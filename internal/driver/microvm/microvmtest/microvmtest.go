@@ -17,7 +17,7 @@ import (
 )
 
 // Options are the settings for tests.
-var Options = microvm.Options{PoolGiB: 8, Limits: microvm.RateLimits{DiskMiBps: 500, DiskIOPS: 20000, NetworkMiBps: 1000}}
+var Options = microvm.Options{Limits: microvm.RateLimits{DiskMiBps: 500, DiskIOPS: 20000, NetworkMiBps: 1000}}
 
 // Assets returns the directory that holds the guest kernel for all tests.
 func Assets() string {
@@ -38,10 +38,9 @@ func Opener(t testing.TB, monitor microvm.Monitor) drivertest.Opener {
 	return func(cfg driver.Config) (driver.Driver, error) { return Open(t, cfg, Options, monitor) }
 }
 
-// Open sets up and opens the driver, and unmounts its pool when t ends.
+// Open sets up and opens the driver.
 func Open(t testing.TB, cfg driver.Config, opts microvm.Options, monitor microvm.Monitor) (driver.Driver, error) {
 	if _, err := os.Stat(cfg.Dir); err != nil {
-		t.Cleanup(func() { check(t, microvm.Teardown(cfg.Dir)) })
 		check(t, os.MkdirAll(cfg.Dir, 0o700))
 		check(t, os.Symlink(Assets(), microvm.Assets(cfg.Dir)))
 	}

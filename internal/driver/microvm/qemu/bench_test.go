@@ -15,8 +15,8 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/driver/drivertest"
 	"github.com/brig-sandbox/brig/internal/driver/microvm"
-	"github.com/brig-sandbox/brig/internal/driver/microvm/hostfile"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/microvmtest"
+	"github.com/brig-sandbox/brig/internal/lib/reflink"
 )
 
 func must(t testing.TB, err error) {
@@ -71,7 +71,7 @@ func restoreBare(b *testing.B, monitor *Monitor, build, root, template, dir stri
 	}
 	tap, errTap := openTap("bare")
 	state, errState := os.Open(template + microvm.JailState)
-	must(b, errors.Join(errTap, errState, hostfile.Clone(template+microvm.JailDisk, dir+microvm.JailDisk)))
+	must(b, errors.Join(errTap, errState, reflink.Clone(template+microvm.JailDisk, dir+microvm.JailDisk)))
 	defer tap.Close()
 	defer state.Close()
 	cmd.ExtraFiles, cmd.Stderr = []*os.File{tap, state}, b.Output()

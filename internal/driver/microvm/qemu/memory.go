@@ -26,9 +26,9 @@ const (
 	pagePresent = 1 << 63
 )
 
-// saveChangedPages finds the guest's memory in a stopped QEMU, and writes the
-// pages that it no longer shares with its file to the same places in the file at path.
-func saveChangedPages(ctx context.Context, pid int, size int64, path string) (err error) {
+// saveChangedPages finds the guest's memory in a stopped QEMU, and writes to to.Memory those pages that
+// it no longer shares with its file and that have changed since the last save. QEMU offers no log of them.
+func saveChangedPages(ctx context.Context, pid int, size int64, to microvm.SaveTarget) (err error) {
 	var files [3]*os.File
 	for i, name := range []string{"maps", "pagemap", "mem"} {
 		if files[i], err = os.Open(fmt.Sprintf("/proc/%d/%s", pid, name)); err != nil {
@@ -41,12 +41,16 @@ func saveChangedPages(ctx context.Context, pid int, size int64, path string) (er
 	if err != nil {
 		return err
 	}
-	out, err := os.OpenFile(path, os.O_WRONLY, 0)
+	out, err := os.OpenFile(to.Memory, os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, out.Close()) }()
 
+	sums, err := loadSums(to.Sums, size/pageSize)
+	if err != nil {
+		return err
+	}
 	entries, data := make([]byte, chunkPages*8), make([]byte, chunkPages*pageSize)
 	changed := func(page int64) bool {
 		entry := binary.NativeEndian.Uint64(entries[page*8:])
@@ -72,13 +76,13 @@ func saveChangedPages(ctx context.Context, pid int, size int64, path string) (er
 			if _, err := memory.ReadAt(run, base+offset); err != nil {
 				return err
 			}
-			if _, err := out.WriteAt(run, offset); err != nil {
+			if err := sums.writeChanged(out, run, offset); err != nil {
 				return err
 			}
 			first = end
 		}
 	}
-	return nil
+	return os.WriteFile(to.Sums, sums, 0o600)
 }
 
 // findMapping returns the address at which the first size bytes of the named

@@ -1,6 +1,8 @@
 package qemu
 
 import (
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -21,6 +23,33 @@ func TestFindMapping(t *testing.T) {
 	} {
 		if got, err := findMapping(strings.NewReader(maps), "/memory", 0x8000); got != want || (err != nil) != (want == 0) {
 			t.Errorf("%sgot %#x, %v", maps, got, err)
+		}
+	}
+}
+
+// pageLog lists the pages written to it.
+type pageLog []int64
+
+func (l *pageLog) WriteAt(data []byte, offset int64) (int, error) {
+	for at := 0; at < len(data); at += pageSize {
+		*l = append(*l, (offset+int64(at))/pageSize)
+	}
+	return len(data), nil
+}
+
+func TestOnlyPagesThatChangedAreWrittenAgain(t *testing.T) {
+	sums, err := loadSums(filepath.Join(t.TempDir(), "absent"), 8)
+	if err != nil {
+		t.Fatal(err)
+	}
+	data := make([]byte, 5*pageSize)
+	for _, want := range []pageLog{{2, 3, 4, 5, 6}, nil, {2, 4, 5}, {6}} {
+		var got pageLog
+		for _, page := range want {
+			data[(page-1)*pageSize-1]++
+		}
+		if err := sums.writeChanged(&got, data, 2*pageSize); err != nil || !slices.Equal(got, want) {
+			t.Errorf("wrote the pages %v, want %v: %v", got, want, err)
 		}
 	}
 }

@@ -215,5 +215,5 @@ func (m *Monitor) Save(ctx context.Context, vm *microvm.VM, to microvm.SaveTarge
 	if err := execute(ctx, vm, "xen-save-devices-state", map[string]any{"filename": name, "live": false}); err != nil {
 		return err
 	}
-	return saveChangedPages(ctx, vm.PID, int64(vm.Resources.MemoryMiB)<<20, to.Memory)
+	return saveChangedPages(ctx, vm.PID, int64(vm.Resources.MemoryMiB)<<20, to)
 }
