@@ -1,10 +1,10 @@
 package node
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"sync"
-	"time"
 
 	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/store/snapshot"
@@ -14,12 +14,12 @@ import (
 // started from: BASES/SANDBOX/OBJECT/FILE. They take only the room of what it has overwritten since. With
 // them a snapshot is stored, and another unpacked, by its changes alone. A missing base costs only time, so no failure is reported.
 type baseSet struct {
-	runtimes *runtimeSet
-	mu       sync.RWMutex
+	*base
+	mu sync.RWMutex
 }
 
 // set makes an object, whose files are in dir in d's storage, a sandbox's base.
-func (s *baseSet) set(d *runtimeDriver, sandboxID, object, dir string) {
+func (s *baseSet) set(ctx context.Context, d *runtimeDriver, sandboxID, object, dir string) {
 	if !d.clones() {
 		return
 	}
@@ -33,7 +33,7 @@ func (s *baseSet) set(d *runtimeDriver, sandboxID, object, dir string) {
 	for _, name := range d.info.Cloned {
 		_ = os.Link(filepath.Join(dir, name), filepath.Join(links, name))
 	}
-	_ = os.Chtimes(links, time.Time{}, time.Now())
+	_ = s.config.Store.KeepBase(ctx, object, links) // A fork's origin is not stored yet, and then lasts as long as the fork.
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	_ = os.Rename(base, filepath.Join(draft, "old"))
@@ -60,13 +60,13 @@ func (s *baseSet) remove(d *runtimeDriver, sandboxID string) {
 }
 
 // drop removes the bases that unwanted picks.
-func (s *baseSet) drop(unwanted func(sandboxID, object string, age time.Duration) bool) {
+func (s *baseSet) drop(unwanted func(sandboxID, object string) bool) {
 	for _, d := range s.runtimes.all() {
 		sandboxes, _ := os.ReadDir(d.basesDir())
 		for _, sb := range sandboxes {
 			objects, _ := os.ReadDir(filepath.Join(d.basesDir(), sb.Name()))
 			for _, object := range objects {
-				if info, err := object.Info(); err == nil && unwanted(sb.Name(), object.Name(), time.Since(info.ModTime())) {
+				if unwanted(sb.Name(), object.Name()) {
 					s.remove(d, sb.Name())
 				}
 			}

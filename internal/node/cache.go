@@ -77,7 +77,7 @@ func (c *snapshotCache) sync(object, entry string) {
 	}
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		c.log.Warn("an unpacked snapshot could not be kept", "object", object, "error", errors.Join(err, c.config.Cache.Discard(entry)))
-		c.bases.drop(func(_, of string, _ time.Duration) bool { return of == object })
+		c.bases.drop(func(_, of string) bool { return of == object })
 	}
 }
 

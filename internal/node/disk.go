@@ -40,7 +40,7 @@ func (b *base) measureDisk() (budget.Space, error) {
 // reclaimDisk frees what can be made again.
 func (n *Node) reclaimDisk() {
 	n.snapshots.cache.drop(func(string) bool { return true })
-	n.snapshots.bases.drop(func(string, string, time.Duration) bool { return true })
+	n.snapshots.bases.drop(func(_, _ string) bool { return true })
 	_ = n.config.Cache.Drop("", func(_ string, idle time.Duration) bool { return idle > idleWhenShort }) // A trim meets the same failure, and logs it.
 	n.releasePool(n.tasks.ctx)
 }

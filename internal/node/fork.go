@@ -54,7 +54,7 @@ func (n *Node) Fork(ctx context.Context, id string, copies []sandbox.Launch) ([]
 		if err != nil {
 			return sandbox.Sandbox{}, err
 		}
-		defer n.snapshots.bases.set(c.runtime, sb.ID, c.Object, c.dir)
+		defer n.snapshots.bases.set(ctx, c.runtime, sb.ID, c.Object, c.dir)
 		return n.sandboxes.insert(ctx, launch, m, noChange)
 	}
 	forked := make([]sandbox.Forked, len(copies))

@@ -57,7 +57,7 @@ func (h *housekeeper) run(ctx context.Context) {
 func (h *housekeeper) collect(ctx context.Context, bucket bool) error {
 	ctx, cancel := context.WithTimeout(ctx, collectTimeout)
 	defer cancel()
-	h.snapshots.bases.drop(func(sandboxID, _ string, _ time.Duration) bool { return h.sandboxes.resident(sandboxID) == nil })
+	h.snapshots.bases.drop(func(sandboxID, _ string) bool { return h.sandboxes.resident(sandboxID) == nil })
 	if bucket {
 		return h.config.Store.Collect(ctx, h.snapshots.liveObjects)
 	}

@@ -57,7 +57,7 @@ func (r *restorer) fromSnapshot(ctx context.Context, sb sandbox.Sandbox, snap sa
 	defer from.release()
 	defer func() {
 		if err == nil {
-			r.snapshots.bases.set(from.runtime, sb.ID, snap.Object, from.dir)
+			r.snapshots.bases.set(ctx, from.runtime, sb.ID, snap.Object, from.dir)
 		}
 	}()
 	spec := driver.Spec{Resources: sb.Resources, From: from.dir}

@@ -26,7 +26,7 @@ type snapshotStorage struct {
 }
 
 func newSnapshotStorage(b *base) *snapshotStorage {
-	bases := &baseSet{runtimes: b.runtimes}
+	bases := &baseSet{base: b}
 	return &snapshotStorage{base: b, cache: &snapshotCache{base: b, bases: bases}, bases: bases, collectSoon: make(chan struct{}, 1)}
 }
 
@@ -73,7 +73,7 @@ func (s *snapshotStorage) store(ctx context.Context, c *captured) (err error) {
 	if c.Kind == sandbox.SnapshotSuspend {
 		s.bases.remove(c.runtime, c.SandboxID)
 	} else {
-		s.bases.set(c.runtime, c.SandboxID, c.Object, c.dir)
+		s.bases.set(ctx, c.runtime, c.SandboxID, c.Object, c.dir)
 	}
 	if c.Kind != sandbox.SnapshotRolling && s.config.Cache.Keeps(SnapshotCacheKind) {
 		_ = s.cache.add(c.runtime, c.Object, c.dir) // The store has it.
@@ -185,7 +185,5 @@ func (s *snapshotStorage) liveObjects(ctx context.Context) (map[string]bool, err
 		return nil, err
 	}
 	s.cache.drop(func(object string) bool { return !live[object] })
-	// A fork's origin is its copies' base before it is stored.
-	s.bases.drop(func(_, object string, age time.Duration) bool { return !live[object] && age > 10*time.Minute })
 	return live, nil
 }

@@ -136,6 +136,11 @@ func (s *Store) Root(ctx context.Context, imageDigest string) (sandbox.Root, err
 	return s.roots.Derive(ctx, image.Layers)
 }
 
+// DeriveRoot is [Store.Root] for a caller that has the image's layers mounted. It changes their tree.
+func (s *Store) DeriveRoot(ctx context.Context, stack *layerstore.Stack) error {
+	return s.roots.DeriveMounted(ctx, stack)
+}
+
 // FindRoot returns the exact root that a machine or a snapshot was made on.
 func (s *Store) FindRoot(ctx context.Context, rootDigest string) (sandbox.Root, error) {
 	root, err := s.roots.Find(ctx, rootDigest)

@@ -12,8 +12,11 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/guest/layer"
+	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
 // comparison is the answer to a query, while both states can still be read.
@@ -72,21 +75,45 @@ func (s *Service) compare(ctx context.Context, q layer.Query, use func(compariso
 			}
 			return finish(changes, template)
 		}
-		return s.Host.Inspect(ctx, *q.From, func(old *agent.Client) (err error) {
-			var changes []layer.Change
-			if q.From.Image == image.Digest {
-				changes, err = compareChanges(ctx, template, old, guest, scope)
-			} else {
-				changes, err = compareWhole(ctx, old, guest)
-			}
-			if err == nil {
-				changes, err = withoutUnchanged(ctx, changes, old, guest)
-			}
-			if err != nil {
-				return err
-			}
-			return finish(changes, layer.Guest{Client: old})
-		})
+		scan := func(ctx context.Context, client *agent.Client) ([]layer.Change, error) {
+			return template.Changes(ctx, client, scope)
+		}
+		if q.From.Image != image.Digest {
+			scan = scanWhole
+		}
+		return s.compareWithSnapshot(ctx, *q.From, guest, scan, finish)
+	})
+}
+
+// compareWithSnapshot gives finish how guest differs from a snapshot. scan tells how a sandbox differs from what both began as.
+func (s *Service) compareWithSnapshot(ctx context.Context, from sandbox.Snapshot, guest *agent.Client,
+	scan func(context.Context, *agent.Client) ([]layer.Change, error), finish func([]layer.Change, layer.Contents) error,
+) error {
+	// The guest is scanned while the snapshot boots.
+	ctx, cancel := context.WithCancel(ctx)
+	var later []layer.Change
+	var scanning errgroup.Group
+	scanning.Go(func() (err error) {
+		later, err = scan(ctx, guest)
+		return err
+	})
+	defer func() {
+		cancel()
+		_ = scanning.Wait() // Its error has been returned, or comes after another.
+	}()
+	return s.Host.Inspect(ctx, from, func(old *agent.Client) error {
+		if err := scanning.Wait(); err != nil {
+			return err
+		}
+		earlier, err := scan(ctx, old)
+		if err != nil {
+			return err
+		}
+		changes, err := withoutUnchanged(ctx, layer.Between(earlier, later), old, guest)
+		if err != nil {
+			return err
+		}
+		return finish(changes, layer.Guest{Client: old})
 	})
 }
 
@@ -97,24 +124,10 @@ func (s *Service) withLaterState(ctx context.Context, q layer.Query, look func(*
 	return s.Host.Inspect(ctx, *q.Snapshot, look)
 }
 
-// compareChanges compares two sandboxes of one template.
-func compareChanges(ctx context.Context, template *layer.Template, before, after *agent.Client, scope layer.Scope) ([]layer.Change, error) {
-	first, err := template.Changes(ctx, before, scope)
-	if err != nil {
-		return nil, err
-	}
-	second, err := template.Changes(ctx, after, scope)
-	return layer.Between(first, second), err
-}
-
-// compareWhole compares sandboxes of two templates, in which any file may differ.
-func compareWhole(ctx context.Context, before, after *agent.Client) ([]layer.Change, error) {
-	first, err := layer.Scan(ctx, before)
-	if err != nil {
-		return nil, err
-	}
-	second, err := layer.Scan(ctx, after)
-	return layer.Diff(first, second), err
+// scanWhole lists every file as added, for a comparison of two templates' sandboxes, in which any file may differ.
+func scanWhole(ctx context.Context, client *agent.Client) ([]layer.Change, error) {
+	files, err := layer.Scan(ctx, client)
+	return layer.Diff(nil, files), err
 }
 
 func sameButForTimes(c layer.Change) bool {

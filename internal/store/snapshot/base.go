@@ -2,6 +2,8 @@ package snapshot
 
 import (
 	"context"
+	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,7 +19,19 @@ type Base struct {
 	files map[string]*os.File
 }
 
-// OpenBase opens the files in dir, which are those of the object key and never
+// baseManifest, in the directory of a base, is a copy of its object's manifest.
+const baseManifest = ".manifest"
+
+// KeepBase lets the files in dir serve as a base even after the object key has been collected.
+func (s *Store) KeepBase(ctx context.Context, key, dir string) error {
+	encoded, err := s.local.backend.read(ctx, objectsDir+key)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, baseManifest), encoded, 0o600)
+}
+
+// OpenBase opens the files in dir, which are some of those of the object key and never
 // change. They may then be removed. Any that can't be opened is left out.
 func OpenBase(key, dir string) *Base {
 	b := &Base{key, map[string]*os.File{}}
@@ -46,12 +60,16 @@ type baseFile struct {
 	extents []extent
 }
 
-// baseFiles returns nothing if the base's object has gone.
+// baseFiles returns nothing if the base has no manifest.
 func (s *Store) baseFiles(ctx context.Context, b *Base) map[string]baseFile {
 	if b == nil || len(b.files) == 0 {
 		return nil
 	}
-	m, _, _, err := s.manifest(ctx, b.key)
+	kept, _ := io.ReadAll(io.NewSectionReader(b.files[baseManifest], 0, math.MaxInt64)) // What is missing does not decode.
+	m, err := decodeManifest(s.codec, b.key, kept)
+	if err != nil {
+		m, _, _, err = s.manifest(ctx, b.key)
+	}
 	if err != nil {
 		return nil
 	}

@@ -115,6 +115,13 @@ func TestAnObjectOutlastsItsBase(t *testing.T) {
 	_, err := d.store.Put(t.Context(), "edited", filepath.Join(d.dir, "edited"))
 	must(t, err)
 
+	must(t, d.store.KeepBase(t.Context(), "edited", filepath.Join(d.dir, "edited")))
+	d.write(2<<20, []byte("edit"))
+	d.put("kept", "edited")
+	must(t, d.store.Collect(t.Context(), only("kept")))
+	if stats := d.put("after", "edited"); stats.Read > 4*maxChunk {
+		t.Errorf("with a base that was kept, %d bytes were read", stats.Read)
+	}
 	must(t, d.store.Collect(t.Context(), only()))
 	d.put("alone", "edited")
 }

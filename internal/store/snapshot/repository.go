@@ -261,13 +261,14 @@ func (r *repository) atRisk(ctx context.Context, ids []chunkID) ([]chunkID, erro
 	if err := r.syncDamage(ctx); err != nil {
 		return nil, err
 	}
-	byPack := map[*pack][]chunkID{}
-	for _, id := range ids {
-		l, _ := r.locate(id)
-		byPack[l.pack] = append(byPack[l.pack], id)
+	packs, used := make([]*pack, len(ids)), map[*pack]bool{}
+	for i, id := range ids {
+		l, ok := r.locate(id)
+		// Neighbours are mostly in one pack.
+		if packs[i] = l.pack; ok && (i == 0 || packs[i-1] != l.pack) {
+			used[l.pack] = true
+		}
 	}
-	lost := byPack[nil]
-	delete(byPack, nil)
 
 	// In this order: a mark is removed only after its pack.
 	condemned, err := r.backend.list(ctx, condemnedDir)
@@ -275,7 +276,7 @@ func (r *repository) atRisk(ctx context.Context, ids []chunkID) ([]chunkID, erro
 		return nil, err
 	}
 	r.noteCondemned(condemned)
-	err = each(ctx, slices.Collect(maps.Keys(byPack)), func(ctx context.Context, p *pack) error {
+	err = each(ctx, slices.Collect(maps.Keys(used)), func(ctx context.Context, p *pack) error {
 		exists, err := r.backend.exists(ctx, packsDir+p.name)
 		if err == nil && !exists {
 			p.condemned.Store(true)
@@ -283,9 +284,15 @@ func (r *repository) atRisk(ctx context.Context, ids []chunkID) ([]chunkID, erro
 		}
 		return err
 	})
-	for p, ids := range byPack {
-		if _, marked := condemned[p.name]; marked || p.condemned.Load() {
-			lost = append(lost, ids...)
+	for p := range used {
+		if _, marked := condemned[p.name]; marked {
+			p.condemned.Store(true)
+		}
+	}
+	var lost []chunkID
+	for i, p := range packs {
+		if p == nil || p.condemned.Load() {
+			lost = append(lost, ids[i])
 		}
 	}
 	return lost, err

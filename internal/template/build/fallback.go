@@ -33,6 +33,7 @@ func (b *Builder) InstallFromImage(ctx context.Context, recipe builtin.Recipe, p
 	if err != nil {
 		return nil, err
 	}
+	defer j.closeIdle()
 	s, err := j.newStage(ctx, from)
 	if err != nil {
 		return nil, err

@@ -12,6 +12,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/template"
+	"github.com/brig-sandbox/brig/internal/template/layerstore"
 	"github.com/brig-sandbox/brig/internal/template/oci"
 )
 
@@ -91,10 +92,13 @@ type job struct {
 	// stop ends the job with a cause.
 	stop    context.CancelCauseFunc
 	noCache bool
+	// idle has the trees of the stages that are closed.
+	idle []*layerstore.Stack
 }
 
 // makeImage runs the plan, and proves that what the image runs at boot works.
 func (j *job) makeImage(ctx context.Context) (sandbox.Image, error) {
+	defer j.closeIdle()
 	run := j.runSteps
 	if j.dockerfile != nil {
 		run = j.runDockerfile
@@ -118,7 +122,7 @@ func (j *job) makeImage(ctx context.Context) (sandbox.Image, error) {
 		return sandbox.Image{}, err
 	}
 	j.log.printf(sandbox.LogInfo, "Writing the root file system")
-	if _, err := j.store.Root(ctx, image.Digest); err != nil || !image.Config.RunsAtBoot() {
+	if err := j.writeRoot(ctx, image); err != nil || !image.Config.RunsAtBoot() {
 		return image, err
 	}
 	if start := image.Config.StartCommand; start != "" {
@@ -126,6 +130,16 @@ func (j *job) makeImage(ctx context.Context) (sandbox.Image, error) {
 	}
 	j.log.printf(sandbox.LogInfo, "Taking the snapshot that sandboxes start from")
 	return image, j.host.Prepare(ctx, image.Digest, j.resources)
+}
+
+func (j *job) writeRoot(ctx context.Context, image sandbox.Image) error {
+	stack, err := j.mount(ctx, image.Layers)
+	if err != nil {
+		return err
+	}
+	defer stack.Close()
+	j.closeIdle()
+	return j.store.DeriveRoot(ctx, stack)
 }
 
 // complete makes sure that a command can start in the image: that its user and its workdir exist.

@@ -45,7 +45,7 @@ type stage struct {
 func (j *job) newStage(ctx context.Context, from content) (*stage, error) {
 	from.layers = slices.Clone(from.layers)
 	from.config.Env, from.args = cloneOrMake(from.config.Env), cloneOrMake(from.args)
-	files, err := j.store.Layers().Mount(ctx, from.layers...)
+	files, err := j.mount(ctx, from.layers)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +64,24 @@ func cloneOrMake(m map[string]string) map[string]string {
 
 func (s *stage) close() {
 	s.dropMachine()
-	s.files.Close()
+	s.idle = append(s.idle, s.files)
+}
+
+// mount returns the tree of layers. Reading a large image's takes most of a small build's time, so a closed stage's is used again.
+func (j *job) mount(ctx context.Context, layers []sandbox.Layer) (*layerstore.Stack, error) {
+	at := slices.IndexFunc(j.idle, func(stack *layerstore.Stack) bool { return slices.Equal(stack.Layers, layers) })
+	if at < 0 {
+		return j.store.Layers().Mount(ctx, layers...)
+	}
+	defer func() { j.idle = slices.Delete(j.idle, at, at+1) }()
+	return j.idle[at], nil
+}
+
+func (j *job) closeIdle() {
+	for _, stack := range j.idle {
+		stack.Close()
+	}
+	j.idle = nil
 }
 
 // step adds one step's layers to the stage. They come from the cache if the same

@@ -164,8 +164,10 @@ func (s *Store) WriteNodes(ctx context.Context, add func(*fstree.Writer) error) 
 // Stack is the tree that some layers make. It holds their files open.
 type Stack struct {
 	*fstree.Tree
-	store *Store
-	files []*os.File
+	// Layers are those that have been applied.
+	Layers []sandbox.Layer
+	store  *Store
+	files  []*os.File
 }
 
 // Mount reads the metadata of layers, the lowest first. The caller closes the stack.
@@ -186,7 +188,7 @@ func (s *Stack) Push(ctx context.Context, layer sandbox.Layer) error {
 	if err != nil {
 		return err
 	}
-	s.files = append(s.files, file)
+	s.files, s.Layers = append(s.files, file), append(s.Layers, layer)
 	return s.Apply(ctx, file, layer.Size)
 }
 

@@ -123,10 +123,17 @@ func (s *Store) Stored(digest string) (sandbox.Root, bool) {
 
 // Derive returns the root of layers, which it writes unless it is stored.
 func (s *Store) Derive(ctx context.Context, layers []sandbox.Layer) (sandbox.Root, error) {
-	return s.derive(ctx, s.recipeOf(layers))
+	return s.derive(ctx, s.recipeOf(layers), nil)
 }
 
-func (s *Store) derive(ctx context.Context, r recipe) (sandbox.Root, error) {
+// DeriveMounted is [Store.Derive] of the layers of a stack, whose tree it changes.
+func (s *Store) DeriveMounted(ctx context.Context, stack *layerstore.Stack) error {
+	_, err := s.derive(ctx, s.recipeOf(stack.Layers), stack)
+	return err
+}
+
+// derive mounts the recipe's layers if stack is nil.
+func (s *Store) derive(ctx context.Context, r recipe, stack *layerstore.Stack) (sandbox.Root, error) {
 	digest := r.digest()
 	if root, found := s.Stored(digest); found {
 		return root, nil
@@ -136,7 +143,7 @@ func (s *Store) derive(ctx context.Context, r recipe) (sandbox.Root, error) {
 		if err := s.putRecipe(r); err != nil {
 			return err
 		}
-		return s.write(ctx, root.Path, r)
+		return s.write(ctx, root.Path, r, stack)
 	})
 }
 
@@ -164,7 +171,7 @@ func (s *Store) Find(ctx context.Context, digest string) (sandbox.Root, error) {
 		return root, nil
 	}
 	if r, err := s.readRecipe(ctx, digest); err == nil {
-		return s.derive(ctx, r)
+		return s.derive(ctx, r, nil)
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return sandbox.Root{}, err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/template/erofs"
 	"github.com/brig-sandbox/brig/internal/template/fstree"
+	"github.com/brig-sandbox/brig/internal/template/layerstore"
 )
 
 // minSharedBytes is the least content that a layer must have for roots to share it.
@@ -33,13 +34,14 @@ type clone struct {
 	offset int64
 }
 
-func (s *Store) write(ctx context.Context, path string, r recipe) error {
+func (s *Store) write(ctx context.Context, path string, r recipe, stack *layerstore.Stack) (err error) {
 	ctx = budget.WithUse(ctx, budget.Work)
-	stack, err := s.config.Layers.Mount(ctx, r.layers...)
-	if err != nil {
-		return err
+	if stack == nil {
+		if stack, err = s.config.Layers.Mount(ctx, r.layers...); err != nil {
+			return err
+		}
+		defer stack.Close()
 	}
-	defer stack.Close()
 	if err := addTopLayer(stack.Tree, Gateway{CA: []byte(r.ca), DNS: r.dns}); err != nil {
 		return err
 	}
