@@ -187,7 +187,7 @@ func TestDoctor(t *testing.T) {
 	if report := doctor(); (report.Runtime != "gvisor") != microvm.CheckKVM().OK {
 		t.Errorf("auto chose %s: %s", report.Runtime, report.Reason)
 	}
-	if _, err := os.Stat(filepath.Join(s.DataDir, "runtimes", runtime(), "pool")); err == nil {
+	if _, err := os.Stat(filepath.Join(s.DataDir, "pool")); err == nil {
 		t.Error("doctor changed the data directory")
 	}
 }

@@ -111,7 +111,7 @@ func TestMoveRefusesWhatIsUnsafeAndSurvivesAKill(t *testing.T) {
 	shared := filestore.New(records, store)
 	snap := must(records.Snapshots(ctx, sandbox.SnapshotQuery{SandboxID: sb.ID})).Items[0]
 	must(0, store.Get(ctx, snap.Object, t.TempDir()))
-	needs := map[string]filestore.Kind{snap.Root: filestore.Root, snap.Stamp.Build: filestore.Build}
+	needs := map[string]filestore.Kind{snap.Root: filestore.Recipe, snap.Stamp.Build: filestore.Build}
 	for _, layer := range must(records.Image(ctx, snap.Image)).Layers {
 		needs[layer.Digest] = filestore.Layer
 	}

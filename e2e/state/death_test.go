@@ -31,7 +31,7 @@ func TestADeathEndsTheRequestThatWaitsForTheMachine(t *testing.T) {
 			answer <- err
 		}()
 		eventually(t, "the snapshot has begun", func() bool {
-			begun, _ := os.ReadDir(filepath.Join(s.DataDir, "runtimes", "gvisor", "snapshots", "work"))
+			begun, _ := os.ReadDir(filepath.Join(s.DataDir, "pool", "gvisor", "snapshots", "work"))
 			return len(begun) > 0
 		})
 		killMachine(t, machine)

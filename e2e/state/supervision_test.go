@@ -85,7 +85,7 @@ func TestADeadlineOnAFullDiskFreezesTheSandbox(t *testing.T) {
 // stopInSnapshot stops a sandbox's runtime, and returns once a checkpoint waits for it.
 func stopInSnapshot(t *testing.T, s *harness.Server, b box) (answer <-chan error) {
 	t.Helper()
-	work := filepath.Join(s.DataDir, "runtimes", "gvisor", "snapshots", "work")
+	work := filepath.Join(s.DataDir, "pool", "gvisor", "snapshots", "work")
 	for _, pid := range processesOf(machineOf(t, s, b.ID)) {
 		_ = syscall.Kill(pid, syscall.SIGSTOP) // It may just have gone.
 	}

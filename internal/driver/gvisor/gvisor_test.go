@@ -276,14 +276,14 @@ func TestSnapshotsHoldOddFiles(t *testing.T) {
 
 func TestNoMachineStartsWithoutItsFiles(t *testing.T) {
 	rig := drivertest.NewRig(t, Open)
-	disk := filepath.Dir(rig.Driver.(*Driver).machineDir("any"))
+	// On a file system of their own, disks are copied.
+	disk := filepath.Dir(rig.Driver.(*Driver).diskPaths("any")[0])
 	testenv.SmallDisk(t, disk, 64<<20)
 	g := rig.Ready(t, rig.Spec(t, ""))
 	want := g.Sh(t, "head -c 24M /dev/urandom | tee /root/file | cksum")
 	snapshot := g.Save(t)
 	must(t, g.Destroy(rig.Context(t)))
 
-	// This leaves room for a machine's own files, and not for its guest's.
 	ballast := filepath.Join(disk, "ballast")
 	must(t, os.WriteFile(ballast, make([]byte, 56<<20), 0o600))
 	for _, cold := range []bool{false, true} {
