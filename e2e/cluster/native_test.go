@@ -16,11 +16,15 @@ import (
 	"sync"
 	"testing"
 	"testing/fstest"
+	"time"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/client"
 	"github.com/brig-sandbox/brig/e2e/harness"
 	"github.com/brig-sandbox/brig/internal/network/egress"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/store/catalog"
+	"github.com/brig-sandbox/brig/internal/store/filestore"
 )
 
 func shell(t *testing.T, c *client.Client, id, line string) string {
@@ -95,6 +99,10 @@ RUN echo built >/note`}))
 		for _, changes := range [][]v1.FileChange{must(one.DiffSandbox(ctx, sb.ID, snap.ID)), must(one.DiffSnapshot(ctx, snap.ID, ""))} {
 			equal(t, "the diff has /file", slices.ContainsFunc(changes, func(c v1.FileChange) bool { return c.Path == "/file" }), true)
 		}
+		patch := must(two.Patch(ctx, client.DiffOptions{Sandbox: sb.ID, From: snap.ID, Paths: []string{"/file"}}, ""))
+		defer patch.Close()
+		equal(t, "the patch", string(must(io.ReadAll(patch))), "diff --git a/file b/file\n--- a/file\n+++ b/file\n@@ -1,1 +1,1 @@\n-first\n+second\n")
+		l.wantOnlyLayersShared(t, snap.ID)
 		exported := must(one.ExportSandbox(ctx, sb.ID, client.ExportOptions{}))
 		defer exported.Close()
 		imported := must(two.Import(ctx, exported, client.ImportOptions{}))
@@ -173,5 +181,15 @@ func (l *lab) testRefusals(t *testing.T) {
 		if output, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(output), want) {
 			t.Errorf("with %q: %v\n%s", flags, err, output)
 		}
+	}
+}
+
+// wantOnlyLayersShared checks that other nodes get a snapshot's root as a recipe, and so fetch only the layers that they lack.
+func (l *lab) wantOnlyLayersShared(t *testing.T, snapshotID string) {
+	records := must(catalog.OpenPostgres(t.Context(), l.catalog))
+	defer records.Close()
+	root := must(records.Snapshot(t.Context(), sandbox.DefaultTeam, snapshotID)).Root
+	for kind, want := range map[filestore.Kind]bool{filestore.Recipe: true, filestore.Root: false} {
+		equal(t, string(kind)+" is shared", must(records.SharedFile(t.Context(), string(kind)+root, time.Now())) != "", want)
 	}
 }

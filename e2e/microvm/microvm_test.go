@@ -173,7 +173,7 @@ func TestDoctor(t *testing.T) {
 	for _, check := range report.Checks {
 		names = append(names, check.Name)
 	}
-	for _, name := range []string{"KVM", "cgroups", "file system", "swap", "SMT", "KSM", "network"} {
+	for _, name := range []string{"KVM", "cgroups", "cloning", "swap", "SMT", "KSM", "network"} {
 		if !slices.Contains(names, name) || !report.OK {
 			t.Errorf("want a host that passes, with a check of %s: %+v", name, report)
 		}

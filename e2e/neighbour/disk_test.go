@@ -4,6 +4,7 @@ package neighbour
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -140,6 +141,33 @@ func (a abuser) passStorageQuota() {
 	if got := a.sh(id, "rm fill; cat note"); got != "kept" {
 		a.t.Errorf("the note is %q", got)
 	}
+}
+
+// overwriteSharedBlocks takes room with no file growing.
+func (a abuser) overwriteSharedBlocks() {
+	ctx, id := a.t.Context(), a.create(v1.CreateSandboxRequest{Size: v1.Size{DiskMiB: 256}}).ID
+	a.sh(id, "yes | head -c 150M >file")
+	var err error
+	for i := 0; err == nil && i < 20; i++ {
+		var copies []v1.Sandbox
+		if copies, err = a.Fork(ctx, id, v1.ForkRequest{Count: 4}); err != nil {
+			break
+		}
+		for _, sb := range copies {
+			a.t.Cleanup(func() { _ = a.DeleteSandbox(context.Background(), sb.ID) })
+		}
+		for _, sb := range copies {
+			if err == nil {
+				_, err = a.Exec(ctx, sb.ID, v1.ExecRequest{CommandRequest: posix("yes n | head -c 150M | dd of=file bs=1M conv=notrunc")})
+			}
+		}
+	}
+	if code := v1.CodeOf(err); code != v1.CodeDiskFull && code != v1.CodeNoCapacity {
+		a.t.Fatalf("the copies were stopped by %v", err)
+	}
+	disk := must(a.server.Client().Nodes(ctx))[0].Disk
+	a.t.Logf("with %d MiB free: %v", disk.FreeBytes>>20, err)
+	a.wantNeighbourServed()
 }
 
 func (a abuser) fillDisk() {

@@ -73,6 +73,9 @@ func (a abuser) damagePack() {
 	content := fmt.Sprintf(`python3 -c 'import sys; sys.stdout.buffer.write(bytes.fromhex("%x") * 2048)'`, page)
 	a.sh(id, content+" >file")
 	snap := must(a.Checkpoint(ctx, id, v1.CheckpointRequest{}))
+	// A rollback would otherwise clone the file from the sandbox's base.
+	a.sh(id, "rm file")
+	must(a.Checkpoint(ctx, id, v1.CheckpointRequest{}))
 	a.alone(func() {
 		for _, path := range must(filepath.Glob(filepath.Join(a.server.DataDir, "snapshots", "packs", "*"))) {
 			if pack, err := os.ReadFile(path); err == nil && bytes.Contains(pack, page[2000:2032]) {

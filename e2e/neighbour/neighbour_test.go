@@ -24,7 +24,7 @@ func TestMain(m *testing.M) { harness.Main(m) }
 
 func TestNeighbour(t *testing.T) {
 	disk := t.TempDir()
-	size, reserve := int64(2<<30), "512MiB"
+	size, reserve := int64(2304<<20), "512MiB"
 	if *runtime != "gvisor" {
 		size, reserve = 5<<30, "2GiB" // A microVM's snapshots hold its kernel and its cache.
 	}
@@ -48,6 +48,7 @@ func TestNeighbour(t *testing.T) {
 		{"damage", abuser.damagePack},
 		{"newest snapshot", abuser.deleteNewestSnapshot},
 		{"prune", abuser.pruneDuringBuild},
+		{"shared blocks", abuser.overwriteSharedBlocks},
 		{"full disk", abuser.fillDisk},
 	} {
 		t.Run(abuse.name, func(t *testing.T) {

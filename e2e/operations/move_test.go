@@ -29,7 +29,10 @@ func filesOf(t *testing.T, dir string) map[string]string {
 	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
 			info := must(entry.Info())
-			files[path] = fmt.Sprint(info.Size(), info.ModTime())
+			// A root's time is its last use, by any test that has it linked.
+			if files[path] = fmt.Sprint(info.Size()); !strings.HasSuffix(path, ".erofs") {
+				files[path] += info.ModTime().String()
+			}
 		}
 		return err
 	})
