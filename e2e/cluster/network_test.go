@@ -30,8 +30,9 @@ func command(t testing.TB, line string) {
 	}
 }
 
+// makeBridge fixes the bridge's address. It would otherwise take the lowest of its ports', and a new host could cut the others off.
 func makeBridge(t *testing.T) {
-	command(t, fmt.Sprintf("ip link add %[1]s type bridge; ip addr add %[2]s/24 dev %[1]s; ip addr add %[3]s/24 dev %[1]s; ip link set %[1]s up",
+	command(t, fmt.Sprintf("ip link add %[1]s address 02:00:00:00:00:01 type bridge; ip addr add %[2]s/24 dev %[1]s; ip addr add %[3]s/24 dev %[1]s; ip link set %[1]s up",
 		bridge, servicesAddress, outsideAddress))
 }
 
