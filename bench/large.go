@@ -49,7 +49,7 @@ var editCommand = []string{"sh", "-c", "date +%N >>tree/7/700"}
 // plant makes the sandbox, and takes the first checkpoint, which has all of it to store.
 func (h *host) plant(ctx context.Context, trial *bench.Trial, t *tree) error {
 	req := h.Request()
-	req.Size.MemoryMiB, req.Lifecycle.RollingSnapshots = 2048, new(false)
+	req.MemoryMiB, req.Lifecycle.RollingSnapshots = 2048, new(false)
 	sb, err := h.Client.CreateSandbox(ctx, req)
 	if err != nil {
 		return err
