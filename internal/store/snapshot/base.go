@@ -112,6 +112,16 @@ func reuse(old []extent, same []reflink.Range, size int64) (kept []extent, unkno
 	return kept, unknown
 }
 
+// merge returns two lists of extents, each in order, as one.
+func merge(many, few []extent) []extent {
+	all := make([]extent, 0, len(many)+len(few))
+	for _, e := range few {
+		before, _ := slices.BinarySearchFunc(many, e, byOffset)
+		all, many = append(append(all, many[:before]...), e), many[before:]
+	}
+	return append(all, many...)
+}
+
 // cloneInto gives f those of wanted that the base has in the same place, and returns the others.
 func (b baseFile) cloneInto(f *os.File, wanted []extent) (missing []extent, err error) {
 	var shared []reflink.Range

@@ -43,6 +43,7 @@ func (in *ingester) withFile(name string, use func(f *os.File, size int64) error
 	return diskpool.LostWrites(f)
 }
 
+// ingest leaves the packer to be flushed, as compare does.
 func (in *ingester) ingest(ctx context.Context, base map[string]baseFile) ([]file, error) {
 	entries, err := os.ReadDir(in.dir)
 	if err != nil {
@@ -61,8 +62,7 @@ func (in *ingester) ingest(ctx context.Context, base map[string]baseFile) ([]fil
 			}
 			kept, unknown := reuse(old.extents, same, size)
 			added, err := in.ingestRanges(ctx, f, unknown)
-			extents := append(kept, added...)
-			slices.SortFunc(extents, byOffset)
+			extents := merge(kept, added)
 			files[i] = file{Name: entry.Name(), Size: size, Count: len(extents), extents: extents}
 			return err
 		})
@@ -70,7 +70,7 @@ func (in *ingester) ingest(ctx context.Context, base map[string]baseFile) ([]fil
 			return nil, err
 		}
 	}
-	return files, in.packer.flush(ctx)
+	return files, nil
 }
 
 func (in *ingester) ingestRanges(ctx context.Context, f *os.File, ranges []reflink.Range) ([]extent, error) {
@@ -195,7 +195,7 @@ func (in *ingester) compare(ctx context.Context, m *manifest) error {
 			return err
 		}
 	}
-	return in.packer.flush(ctx)
+	return nil
 }
 
 // compareGaps fails with errOtherContent unless f is zero outside the extents of stored.

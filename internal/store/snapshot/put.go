@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/brig-sandbox/brig/internal/lib/failpoint"
 )
 
@@ -56,11 +58,18 @@ func (s *Store) put(ctx context.Context, key, dir string, base *Base) (Stats, er
 	if err != nil {
 		return Stats{}, err
 	}
-	encoded, err := m.encode(s.codec)
-	if err != nil {
+	// A manifest's cost follows the object's size, so it is paid while the last pack is synced.
+	var encoded []byte
+	var finishing errgroup.Group
+	finishing.Go(func() error { return local.flush(ctx) })
+	finishing.Go(func() (err error) {
+		encoded, err = m.encode(s.codec)
+		return err
+	})
+	ids := m.chunks()
+	if err := finishing.Wait(); err != nil {
 		return Stats{}, err
 	}
-	ids := m.chunks()
 	ingestAgain := func(lost []chunkID) error { return in.ingestAgain(ctx, m, lost) }
 	failpoint.Reach("store-packs-written")
 	if err := s.local.publish(ctx, key, encoded, ids, ingestAgain); err != nil {
