@@ -51,15 +51,21 @@ func (h *host) open(ctx context.Context) (err error) {
 	rand.Read(secret)
 	h.key = "e2b_" + hex.EncodeToString(secret)
 
-	seed := filepath.Join(testenv.Cache(), "seed")
-	if _, err := os.Stat(filepath.Join(seed, "layers")); err != nil {
+	if _, err := os.Stat(filepath.Join(seedDir(), "layers")); err != nil {
 		return fmt.Errorf("run `make seed` first: %w", err)
 	}
 	if h.dir, err = os.MkdirTemp(testenv.Cache(), "bench-"); err != nil {
 		return err
 	}
 	h.dataDir = filepath.Join(h.dir, "data")
-	layers := filepath.Join(h.dataDir, "layers")
+	return h.seedData()
+}
+
+func seedDir() string { return filepath.Join(testenv.Cache(), "seed") }
+
+// seedData makes the data directory, with the built-in templates' layers.
+func (h *host) seedData() (err error) {
+	seed, layers := seedDir(), filepath.Join(h.dataDir, "layers")
 	if err := os.MkdirAll(layers, 0o700); err != nil {
 		return err
 	}
@@ -70,6 +76,18 @@ func (h *host) open(ctx context.Context) (err error) {
 	}
 	qemu := filepath.Join(h.dataDir, "runtimes", "qemu")
 	return errors.Join(err, os.MkdirAll(qemu, 0o700), os.Symlink(filepath.Join(seed, "runtimes", "qemu", "assets"), filepath.Join(qemu, "assets")))
+}
+
+// useOwnData gives the row a data directory that goes when it ends.
+func (h *host) useOwnData() error {
+	shared := h.dataDir
+	h.dataDir = filepath.Join(h.dir, "own")
+	h.atEnd(func() error {
+		own := h.dataDir
+		h.dataDir = shared
+		return errors.Join(diskpool.In(own).Detach(), hostfs.RemoveAll(own))
+	})
+	return h.seedData()
 }
 
 func (h *host) close() error {

@@ -11,8 +11,8 @@ import (
 )
 
 var imageRows = []row{
-	{name: "images", samples: 500, run: manyImages},
-	{name: "images-qemu", samples: 20, flags: []string{"--runtime", "qemu"}, run: manyImages},
+	{name: "images", samples: 500, ownData: true, run: manyImages},
+	{name: "images-qemu", samples: 20, flags: []string{"--runtime", "qemu"}, ownData: true, run: manyImages},
 }
 
 // manyImages builds images on base, each with one small file of its own, and runs a command in each.

@@ -13,8 +13,8 @@ import (
 )
 
 var largeRows = []row{
-	{name: "bytes", samples: 9, run: moreBytes},
-	{name: "inodes", samples: 3, run: moreFiles},
+	{name: "bytes", samples: 9, ownData: true, run: moreBytes},
+	{name: "inodes", samples: 3, ownData: true, run: moreFiles},
 }
 
 // The operations whose cost must follow the change.

@@ -29,6 +29,8 @@ type row struct {
 	pool int
 	// flags are more flags for that server.
 	flags []string
+	// ownData keeps what the row stores, and its later collection, out of other rows' figures.
+	ownData bool
 	// onRequest leaves the row out unless it is named.
 	onRequest bool
 	run       func(context.Context, *host, *bench.Trial) error
@@ -78,7 +80,13 @@ func run(ctx context.Context) (err error) {
 			continue
 		}
 		all = append(all, bench.Benchmark{Name: r.name, Samples: r.samples, Run: func(ctx context.Context, trial *bench.Trial) error {
-			err := h.serve(ctx, r.pool, r.flags...)
+			var err error
+			if r.ownData {
+				err = h.useOwnData()
+			}
+			if err == nil {
+				err = h.serve(ctx, r.pool, r.flags...)
+			}
 			if err == nil {
 				err = r.run(ctx, h, trial)
 			}

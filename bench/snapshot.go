@@ -10,7 +10,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 )
 
-var snapshotRows = []row{{name: "snapshot", samples: 5, run: snapshot}}
+var snapshotRows = []row{{name: "snapshot", samples: 5, ownData: true, run: snapshot}}
 
 // snapshot measures a checkpoint of a sandbox that holds -file-size random
 // bytes, half in a process and half in a file, and has just written 10 MiB.

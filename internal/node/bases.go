@@ -52,7 +52,7 @@ func (s *baseSet) open(d *runtimeDriver, sandboxID string) *snapshot.Base {
 	if len(objects) == 0 {
 		return nil
 	}
-	return snapshot.OpenBase(objects[0].Name(), filepath.Join(dir, objects[0].Name()))
+	return s.config.Store.OpenBase(objects[0].Name(), filepath.Join(dir, objects[0].Name()))
 }
 
 func (s *baseSet) remove(d *runtimeDriver, sandboxID string) {

@@ -62,6 +62,7 @@ type Store interface {
 	PutChanges(ctx context.Context, key, dir string, base *snapshot.Base) (snapshot.Stats, error)
 	GetChanges(ctx context.Context, key, dir string, base *snapshot.Base, expect func(bytes int64) error) error
 	KeepBase(ctx context.Context, key, dir string) error
+	OpenBase(key, dir string) *snapshot.Base
 	Collect(ctx context.Context, live func(context.Context) (map[string]bool, error)) error
 	CollectCache(ctx context.Context, live func(context.Context) (map[string]bool, error)) error
 	Verify(ctx context.Context, key string) (sandbox.Verification, error)

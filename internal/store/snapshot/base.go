@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sort"
+	"sync"
 
 	"github.com/brig-sandbox/brig/internal/lib/reflink"
 )
@@ -17,6 +18,8 @@ import (
 type Base struct {
 	key   string
 	files map[string]*os.File
+	// kept returns the manifest that [Store.KeepBase] left with the files.
+	kept func() (*manifest, error)
 }
 
 // baseManifest, in the directory of a base, is a copy of its object's manifest.
@@ -33,14 +36,20 @@ func (s *Store) KeepBase(ctx context.Context, key, dir string) error {
 
 // OpenBase opens the files in dir, which are some of those of the object key and never
 // change. They may then be removed. Any that can't be opened is left out.
-func OpenBase(key, dir string) *Base {
-	b := &Base{key, map[string]*os.File{}}
+func (s *Store) OpenBase(key, dir string) *Base {
+	b := &Base{key: key, files: map[string]*os.File{}}
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		if f, err := os.Open(filepath.Join(dir, entry.Name())); err == nil {
 			b.files[entry.Name()] = f
 		}
 	}
+	b.kept = sync.OnceValues(func() (*manifest, error) {
+		encoded, _ := io.ReadAll(io.NewSectionReader(b.files[baseManifest], 0, math.MaxInt64)) // What is missing does not decode.
+		return decodeManifest(s.codec, key, encoded)
+	})
+	// It is decoded while the caller captures the files to compare.
+	go func() { _, _ = b.kept() }()
 	return b
 }
 
@@ -65,8 +74,7 @@ func (s *Store) baseFiles(ctx context.Context, b *Base) map[string]baseFile {
 	if b == nil || len(b.files) == 0 {
 		return nil
 	}
-	kept, _ := io.ReadAll(io.NewSectionReader(b.files[baseManifest], 0, math.MaxInt64)) // What is missing does not decode.
-	m, err := decodeManifest(s.codec, b.key, kept)
+	m, err := b.kept()
 	if err != nil {
 		m, _, _, err = s.manifest(ctx, b.key)
 	}

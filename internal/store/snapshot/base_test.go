@@ -43,7 +43,7 @@ func (d *liveDisk) write(offset int, data []byte) {
 }
 
 func (d *liveDisk) base(key string) *Base {
-	base := OpenBase(key, filepath.Join(d.dir, key))
+	base := d.store.OpenBase(key, filepath.Join(d.dir, key))
 	d.Cleanup(base.Close)
 	return base
 }

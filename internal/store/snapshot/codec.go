@@ -30,7 +30,9 @@ func (id chunkID) String() string { return hex.EncodeToString(id[:]) }
 // codec names, compresses and encrypts. The zero keys mean no encryption.
 type codec struct {
 	encoder *zstd.Encoder
-	decoder *zstd.Decoder
+	// manifestEncoder only looks for repeats, as a manifest is mostly hashes.
+	manifestEncoder *zstd.Encoder
+	decoder         *zstd.Decoder
 
 	nameKey []byte
 	aead    cipher.AEAD
@@ -41,8 +43,12 @@ type codec struct {
 }
 
 func newCodec(keyFile string) (*codec, error) {
-	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest),
-		zstd.WithEncoderCRC(false), zstd.WithWindowSize(maxChunk))
+	options := []zstd.EOption{zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false), zstd.WithWindowSize(maxChunk)}
+	encoder, err := zstd.NewWriter(nil, options...)
+	if err != nil {
+		return nil, err
+	}
+	manifestEncoder, err := zstd.NewWriter(nil, append(options, zstd.WithNoEntropyCompression(true))...)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +56,7 @@ func newCodec(keyFile string) (*codec, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &codec{encoder: encoder, decoder: decoder}
+	c := &codec{encoder: encoder, manifestEncoder: manifestEncoder, decoder: decoder}
 	if keyFile == "" {
 		return c, nil
 	}
@@ -93,14 +99,18 @@ func (c *codec) name(plain []byte) chunkID {
 
 // seal appends the stored form of plain to dst.
 func (c *codec) seal(dst, plain []byte, id chunkID) []byte {
+	return c.sealWith(c.encoder, dst, plain, id)
+}
+
+func (c *codec) sealWith(encoder *zstd.Encoder, dst, plain []byte, id chunkID) []byte {
 	if c.aead == nil {
-		return c.encoder.EncodeAll(plain, dst)
+		return encoder.EncodeAll(plain, dst)
 	}
 	var nonce [chacha20poly1305.NonceSizeX]byte
 	rand.Read(nonce[:])
 	dst = append(dst, nonce[:]...)
 	start := len(dst)
-	dst = slices.Grow(c.encoder.EncodeAll(plain, dst), c.aead.Overhead())
+	dst = slices.Grow(encoder.EncodeAll(plain, dst), c.aead.Overhead())
 	return c.aead.Seal(dst[:start], nonce[:], dst[start:], id[:])
 }
 

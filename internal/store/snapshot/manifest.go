@@ -88,7 +88,7 @@ func (m *manifest) encode(c *codec) ([]byte, error) {
 		return nil, fmt.Errorf("object %s has too many chunks", m.Key)
 	}
 	id := c.name(body)
-	return c.seal(append([]byte(manifestMagic), id[:]...), body, id), nil
+	return c.sealWith(c.manifestEncoder, append([]byte(manifestMagic), id[:]...), body, id), nil
 }
 
 // decodeManifest fails only with a snapshot_damaged error.

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -104,15 +105,20 @@ func (s *Store) put(ctx context.Context, key, dir string, base *Base) (Stats, er
 
 // publish writes a manifest, then makes sure of its chunks.
 func (r *repository) publish(ctx context.Context, key string, manifest []byte, ids []chunkID, store func([]chunkID) error) error {
-	if err := r.backend.write(ctx, objectsDir+key, manifest); err != nil {
+	var writing errgroup.Group
+	writing.Go(func() error { return r.backend.write(ctx, objectsDir+key, manifest) })
+	packs, err := r.packsOf(ctx, ids)
+	if err := cmp.Or(writing.Wait(), err); err != nil {
 		return err
 	}
 	for range maxRounds {
-		var err error
-		if ids, err = r.atRisk(ctx, ids); err != nil || len(ids) == 0 {
+		if ids, err = r.atRiskIn(ctx, ids, packs); err != nil || len(ids) == 0 {
 			return err
 		}
 		if err := store(ids); err != nil {
+			return err
+		}
+		if packs, err = r.packsOf(ctx, ids); err != nil {
 			return err
 		}
 	}

@@ -258,15 +258,33 @@ func (r *repository) has(id chunkID) bool {
 // atRisk returns those of ids that are known to be damaged, or that a collector may remove or
 // has removed. The others will last as long as any manifest that named them before the call.
 func (r *repository) atRisk(ctx context.Context, ids []chunkID) ([]chunkID, error) {
+	packs, err := r.packsOf(ctx, ids)
+	if err != nil {
+		return nil, err
+	}
+	return r.atRiskIn(ctx, ids, packs)
+}
+
+// packsOf returns, for each chunk, a pack with a copy that is not known to be damaged, or nil.
+func (r *repository) packsOf(ctx context.Context, ids []chunkID) ([]*pack, error) {
 	if err := r.syncDamage(ctx); err != nil {
 		return nil, err
 	}
-	packs, used := make([]*pack, len(ids)), map[*pack]bool{}
+	packs := make([]*pack, len(ids))
 	for i, id := range ids {
-		l, ok := r.locate(id)
+		l, _ := r.locate(id)
+		packs[i] = l.pack
+	}
+	return packs, nil
+}
+
+// atRiskIn is [repository.atRisk] for packs that [repository.packsOf] returned at any earlier time.
+func (r *repository) atRiskIn(ctx context.Context, ids []chunkID, packs []*pack) ([]chunkID, error) {
+	used := map[*pack]bool{}
+	for i, p := range packs {
 		// Neighbours are mostly in one pack.
-		if packs[i] = l.pack; ok && (i == 0 || packs[i-1] != l.pack) {
-			used[l.pack] = true
+		if p != nil && (i == 0 || packs[i-1] != p) {
+			used[p] = true
 		}
 	}
 
