@@ -186,7 +186,8 @@ func TestLanguages(t *testing.T) {
 	})
 
 	t.Run("a dead service is started again", func(t *testing.T) {
-		check(t, s.CLI("exec", b.id, "--user", "root", "--", "pkill", "-KILL", "-x", "python3").Run())
+		// A request that meets the service while it dies is rightly refused, so this waits for its end.
+		check(t, s.CLI("exec", b.id, "--user", "root", "--", "timeout", "60", "sh", "-c", "pkill -KILL -x python3 && while pgrep -x python3; do sleep 0.05; done").Run())
 		b.expect(t, "bash", "echo back", "back")
 	})
 }
