@@ -76,7 +76,7 @@ func (c *Config) checkCloning() driver.Check {
 	switch pool := diskpool.In(c.DataDir); {
 	case os.Geteuid() != 0:
 		check.Detail, check.Fix = "only root can tell", "Run as root."
-	case c.inPool("") != "":
+	case pool.Exists():
 		check.OK, check.Detail = true, "in the disk pool "+pool.Image
 	case reflink.Supported(dir):
 		check.OK, check.Detail = true, "by the data directory's file system"

@@ -75,25 +75,28 @@ func copySparse(dst, src *os.File) error {
 	if err := dst.Truncate(info.Size()); err != nil {
 		return err
 	}
-	return EachData(src, func(r Range) error { return copyRange(dst, r.Start, src, r) })
+	for offset := int64(0); ; {
+		data, found, err := NextData(src, offset)
+		if !found {
+			return err
+		}
+		if err := copyRange(dst, data.Start, src, data); err != nil {
+			return err
+		}
+		offset = data.End
+	}
 }
 
-// EachData calls visit for each range of f that is not a hole, in order. It moves f's offset.
-func EachData(f *os.File, visit func(Range) error) error {
-	for r := (Range{}); ; {
-		var err error
-		if r.Start, err = f.Seek(r.End, unix.SEEK_DATA); errors.Is(err, unix.ENXIO) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if r.End, err = f.Seek(r.Start, unix.SEEK_HOLE); err != nil {
-			return err
-		}
-		if err := visit(r); err != nil {
-			return err
-		}
+// NextData returns the first range of f at or after offset that is not a hole, if there is one. It moves f's offset.
+func NextData(f *os.File, offset int64) (data Range, found bool, err error) {
+	data.Start, err = f.Seek(offset, unix.SEEK_DATA)
+	if errors.Is(err, unix.ENXIO) {
+		return Range{}, false, nil
 	}
+	if err == nil {
+		data.End, err = f.Seek(data.Start, unix.SEEK_HOLE)
+	}
+	return data, err == nil, err
 }
 
 // Supported reports whether files in dir can share blocks.

@@ -2,11 +2,11 @@ package snapshot
 
 import (
 	"bytes"
-	"errors"
 	"os"
 
 	"github.com/cespare/xxhash/v2"
-	"golang.org/x/sys/unix"
+
+	"github.com/brig-sandbox/brig/internal/lib/reflink"
 )
 
 // Runtimes save memory as whole pages, which shift against the file when the
@@ -59,16 +59,12 @@ func cut(data []byte, offset int64, seed uint64, last bool) (extents []extent, u
 // NextData returns the first run of pages at or after offset that is not a
 // hole in the first size bytes of f. Past the last run, start is size.
 func NextData(f *os.File, offset, size int64) (start, end int64, err error) {
-	if start, err = f.Seek(offset, unix.SEEK_DATA); errors.Is(err, unix.ENXIO) {
-		return size, size, nil
-	} else if err != nil {
+	data, found, err := reflink.NextData(f, offset)
+	if err != nil {
 		return 0, 0, err
 	}
-	if end, err = f.Seek(start, unix.SEEK_HOLE); err != nil {
-		return 0, 0, err
-	}
-	if start >= size {
+	if !found || data.Start >= size {
 		return size, size, nil
 	}
-	return max(offset, start&^(pageSize-1)), min(size, (end+pageSize-1)&^(pageSize-1)), nil
+	return max(offset, data.Start&^(pageSize-1)), min(size, (data.End+pageSize-1)&^(pageSize-1)), nil
 }
