@@ -76,6 +76,9 @@ type Spec struct {
 // machine's return soon after their context ends, whatever the runtime does.
 type Driver interface {
 	Info() Info
+	// Prepare makes a blank machine: all of one that no template or size decides. A Start with
+	// the same id and link takes it over, or replaces it if it can't serve. Remove and Close destroy it.
+	Prepare(ctx context.Context, id string, link *network.Link) error
 	// Start boots or restores a machine, whose PID 1 is the guest agent. The
 	// agent may not be listening yet. The machine outlives ctx and this process.
 	// A failed Start leaves nothing behind.
@@ -119,6 +122,12 @@ type Machine interface {
 	Salvage(ctx context.Context, dir string) error
 	// Destroy ends the machine in any state and removes all that it had. It may be repeated.
 	Destroy(ctx context.Context) error
+}
+
+// LinkHolder is a [Machine] whose own process keeps its link in being, so that [network.Manager] does not know of it.
+type LinkHolder interface {
+	// OpenLink returns the link of an adopted machine. The error is [fs.ErrNotExist] if the machine is dead.
+	OpenLink() (*network.Link, error)
 }
 
 // Snapshot describes a snapshot just taken.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -32,6 +31,9 @@ var (
 func (l *Link) AttachVeth() (guestNamespacePath string, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if err := l.mount(); err != nil {
+		return "", fmt.Errorf("mount the link: %w", err)
+	}
 	var inside *netlink.Handle
 	guest, err := newNamespace(func() (err error) {
 		inside, err = netlink.NewHandle(unix.NETLINK_ROUTE)
@@ -61,7 +63,22 @@ func (l *Link) AttachVeth() (guestNamespacePath string, err error) {
 		return "", errors.Join(fmt.Errorf("attach a veth: %w", err), guest.Close())
 	}
 	l.guest = guest
-	return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), guest.Fd()), nil
+	return guest.path(), nil
+}
+
+// mount makes the gateway's namespace, in which no process runs, outlive this one. The caller holds l.mu.
+func (l *Link) mount() error {
+	if l.mountAt == "" {
+		return nil
+	}
+	if err := unix.Mknod(l.mountAt, unix.S_IFREG|0o600, 0); err != nil {
+		return err
+	}
+	if err := l.gateway.do(func() error { return unix.Mount(threadNamespace, l.mountAt, "", unix.MS_BIND, "") }); err != nil {
+		return err
+	}
+	l.mountAt = ""
+	return nil
 }
 
 // AttachTap makes a tap in the namespace at [Link.NamespacePath], which the

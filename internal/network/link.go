@@ -16,17 +16,18 @@ import (
 // Link is the gateway's side of one sandbox's network. Its methods are safe
 // for concurrent use.
 type Link struct {
-	path    string
 	gateway namespace
 
 	mu sync.Mutex
 	// guest is the namespace that AttachVeth made, if any. It is guarded by mu.
 	guest namespace
+	// mountAt is where the link is to be mounted if it gets a veth, and empty once it is. It is guarded by mu.
+	mountAt string
 }
 
 // NamespacePath returns a file that names the gateway's namespace, where a
-// virtual machine's monitor must run to find its tap.
-func (l *Link) NamespacePath() string { return l.path }
+// virtual machine's monitor must run to find its tap. It is good until [Link.Close].
+func (l *Link) NamespacePath() string { return l.gateway.path() }
 
 // Dial connects to a TCP port of the guest, from [GatewayAddr]. The connection
 // is a [*net.TCPConn] that sends no keep-alives, so it outlasts a freeze.
@@ -80,7 +81,7 @@ func (l *Link) Listen() (tcp *net.TCPListener, dns *net.UDPConn, err error) {
 }
 
 // Close drops the link's descriptors. The link itself stays until
-// [Manager.Remove]. Close may be repeated.
+// [Manager.Remove], or while its monitor runs. Close may be repeated.
 func (l *Link) Close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -27,8 +27,8 @@ const (
 	MTU         = linkaddr.MTU
 )
 
-// Manager keeps links in a directory. Each is one mount there, which holds its
-// namespace while no server runs. Calls for different ids may be concurrent.
+// Manager makes links. One with a veth is a mount in its directory, which holds the namespace while no
+// server runs. One with a tap needs none, since its monitor runs inside. Calls for different ids may be concurrent.
 type Manager struct {
 	dir string
 }
@@ -58,22 +58,23 @@ func (m *Manager) Create(id string) (*Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.Mknod(path, unix.S_IFREG|0o600, 0); err != nil {
+	ns, err := newNamespace(configureGateway)
+	if err != nil {
 		return nil, fmt.Errorf("create link %s: %w", id, err)
 	}
-	ns, err := newNamespace(func() error {
-		if err := configureGateway(); err != nil {
-			return err
-		}
-		return unix.Mount(threadNamespace, path, "", unix.MS_BIND, "")
-	})
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("create link %s: %w", id, err), m.Remove(id))
-	}
-	return &Link{path: path, gateway: ns}, nil
+	return &Link{mountAt: path, gateway: ns}, nil
 }
 
-// Open returns a link that an earlier server made. The error is
+// LinkOf returns the link whose namespace a process runs in.
+func LinkOf(pid int) (*Link, error) {
+	file, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", pid))
+	if err != nil {
+		return nil, err
+	}
+	return &Link{gateway: namespace{file}}, nil
+}
+
+// Open returns a link that an earlier server mounted. The error is
 // [fs.ErrNotExist] if there is none, as after a restart of the host.
 func (m *Manager) Open(id string) (*Link, error) {
 	path, err := m.path(id)
@@ -91,7 +92,7 @@ func (m *Manager) Open(id string) (*Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Link{path: path, gateway: namespace{file}}, nil
+	return &Link{gateway: namespace{file}}, nil
 }
 
 // Remove deletes a link, whole or half-made. It may be repeated. The kernel

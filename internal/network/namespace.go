@@ -17,6 +17,9 @@ type namespace struct {
 	*os.File
 }
 
+// path names the namespace for as long as it is open.
+func (ns namespace) path() string { return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), ns.Fd()) }
+
 // newNamespace makes a namespace with no IPv6, and runs configure inside it.
 func newNamespace(configure func() error) (namespace, error) {
 	var file *os.File

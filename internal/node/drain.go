@@ -26,6 +26,7 @@ func (n *Node) Drain(ctx context.Context) error {
 	go func() {
 		defer close(emptied)
 		n.pools.empty(ctx)
+		n.blanks.empty()
 	}()
 	if err := n.supervisors.awaitDrained(ctx, n.admission); err != nil {
 		return err
@@ -74,5 +75,6 @@ func (n *Node) Undrain(ctx context.Context) error {
 	n.ledger.draining.Store(false)
 	n.supervisors.suspendAll.Store(false)
 	n.pools.refillNow()
+	signal(n.blanks.wake)
 	return n.RunAwaited(ctx)
 }

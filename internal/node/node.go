@@ -138,8 +138,10 @@ type Config struct {
 	// DefaultResources is the size that readiness is judged by.
 	DefaultResources sandbox.Resources
 	// PoolSize is the most warm machines kept for a template that has no setting of its own.
-	PoolSize  int
-	Snapshots SnapshotPolicy
+	PoolSize int
+	// BlankMachines is how many machines are kept started as far as they can be without a template.
+	BlankMachines int
+	Snapshots     SnapshotPolicy
 	// StatusTimeout is how long an agent may take over its status. A guest that
 	// misses four in a row is ended, and a snapshot that makes no progress for as long fails.
 	StatusTimeout time.Duration
@@ -170,6 +172,7 @@ type Node struct {
 	machines    *machineRunner
 	templates   *templateCache
 	pools       *poolSet
+	blanks      *blankSet
 	snapshots   *snapshotStorage
 	restorer    *restorer
 	sandboxes   *sandboxTable
@@ -194,6 +197,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	}
 	pressure := &pressureMonitor{base: n.base, ledger: n.ledger, pools: n.pools, sandboxes: n.sandboxes, supervisors: n.supervisors}
 	n.tasks.spawn(pressure.run)
+	n.tasks.spawn(n.blanks.run)
 	n.tasks.spawn(n.guard.run)
 	n.tasks.spawn(n.guard.publish)
 	n.tasks.spawn(n.folders.run)
@@ -241,10 +245,11 @@ func assemble(ctx context.Context, config Config) (*Node, error) {
 
 	n.admission = &admission{base: b, ledger: n.ledger, starting: make(chan struct{}, 4*runtime.NumCPU())}
 	n.guard, n.folders = newDiskGuard(b), &folderSizes{base: b}
-	n.machines = &machineRunner{base: b, admission: n.admission, ledger: n.ledger, guard: n.guard}
+	n.blanks = &blankSet{base: b, ledger: n.ledger, wake: make(chan struct{}, 1)}
+	n.machines = &machineRunner{base: b, admission: n.admission, ledger: n.ledger, guard: n.guard, blanks: n.blanks}
 	n.templates = &templateCache{base: b, machines: n.machines}
 	n.pools = newPoolSet(b, n.machines, n.templates)
-	n.admission.evictWarm = n.pools.evictOne
+	n.admission.evictWarm, n.blanks.awaitQuiet = n.pools.evictOne, n.pools.yieldToCreates
 	n.snapshots = newSnapshotStorage(b)
 	n.restorer = &restorer{base: b, machines: n.machines, templates: n.templates, pools: n.pools, snapshots: n.snapshots}
 	n.sandboxes = newSandboxTable(b, n.machines, n.restorer, n.snapshots)
@@ -254,12 +259,13 @@ func assemble(ctx context.Context, config Config) (*Node, error) {
 	return n, nil
 }
 
-// Close stops the node's work and destroys its warm machines. Sandboxes run on.
+// Close stops the node's work and destroys its warm and blank machines. Sandboxes run on.
 func (n *Node) Close() error {
 	abort := time.AfterFunc(closeGrace, n.sandboxes.abortAll)
 	defer abort.Stop()
 	n.tasks.close()
 	n.pools.empty(context.Background())
+	n.blanks.empty()
 	for _, r := range n.sandboxes.allResidents() {
 		n.sandboxes.forget(r)
 		r.machine.disconnect()

@@ -26,6 +26,7 @@ type machineRunner struct {
 	admission *admission
 	ledger    *ledger
 	guard     *diskGuard
+	blanks    *blankSet
 }
 
 func (r *machineRunner) newMachine(id string, d *runtimeDriver, root string, resources sandbox.Resources) *machine {
@@ -44,6 +45,12 @@ func (r *machineRunner) start(ctx context.Context, d *runtimeDriver, spec driver
 	defer started()
 	m := r.newMachine(sandbox.NewID("m"), d, spec.Root.Digest, spec.Resources)
 	m.unpinRoot = unpinRoot
+	// Blanks are for those who wait.
+	if d == r.primary && !isRefill(ctx) {
+		if b, found := r.blanks.take(); found {
+			m.id, m.link = b.id, b.link
+		}
+	}
 	if err := r.launch(ctx, m, spec); err != nil {
 		err = r.explain(m, err)
 		r.destroy(m)
@@ -65,12 +72,13 @@ func (r *machineRunner) launch(ctx context.Context, m *machine, spec driver.Spec
 	}
 	ctx, cancel := context.WithTimeout(ctx, m.runtime.scale(startTimeout))
 	defer cancel()
-	err := telemetry.Do(ctx, "link", func(context.Context) error {
-		link, err := r.config.Links.Create(m.id)
-		if err != nil {
-			return err
+	err := telemetry.Do(ctx, "link", func(context.Context) (err error) {
+		if m.link == nil {
+			if m.link, err = r.config.Links.Create(m.id); err != nil {
+				return err
+			}
 		}
-		return r.connect(m, link)
+		return r.connect(m, m.link)
 	})
 	if err != nil {
 		return err
@@ -213,6 +221,9 @@ func (r *machineRunner) adopt(ctx context.Context, sb sandbox.Sandbox) (*machine
 
 func (r *machineRunner) reconnect(ctx context.Context, m *machine, sb sandbox.Sandbox) error {
 	link, openErr := r.config.Links.Open(m.id)
+	if holder, holds := m.instance.(driver.LinkHolder); holds && errors.Is(openErr, fs.ErrNotExist) {
+		link, openErr = holder.OpenLink()
+	}
 	if err := r.connect(m, link); err != nil {
 		return err
 	}
@@ -245,7 +256,7 @@ func (r *machineRunner) destroy(m *machine) {
 		m.disconnect()
 		r.remove(m.id, m.runtime.scale(controlTimeout), func(ctx context.Context) error {
 			if m.instance == nil {
-				return nil
+				return m.runtime.Remove(ctx, m.id) // It may be a blank.
 			}
 			return m.instance.Destroy(ctx)
 		})

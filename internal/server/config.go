@@ -44,6 +44,7 @@ type Config struct {
 
 	RequireVM     bool
 	PoolSize      int
+	BlankMachines int
 	MaxSandboxes  int
 	Memory        units.Size
 	Overcommit    float64
@@ -100,6 +101,7 @@ func (c *Config) Bind(flags *pflag.FlagSet) {
 	c.Network.Bind(flags)
 	c.Cluster.Bind(flags)
 
+	flags.IntVar(&c.BlankMachines, "blank-machines", 2, "machines kept started, with no template, for the next create, resume, rollback or fork; 0 is none")
 	flags.IntVar(&c.PoolSize, "pool-size", 4, "warm sandboxes kept for base, and the most for any other template; 0 is none")
 	flags.IntVar(&c.MaxSandboxes, "max-sandboxes", 1000, "the most sandboxes in memory at once")
 	flags.Var(&c.Memory, "host-memory", "memory for sandboxes (default all of the host's)")
@@ -143,6 +145,7 @@ type rule struct {
 func (c *Config) check() error {
 	for _, rule := range append([]rule{
 		{c.LogFormat == "text" || c.LogFormat == "json", "log-format", "must be text or json"},
+		{c.BlankMachines >= 0, "blank-machines", "must be 0 or more"},
 		{c.PoolSize >= 0, "pool-size", "must be 0 or more"},
 		{c.RateLimit >= 0, "rate-limit", "must be 0 or more"},
 		{c.RequestMemory == 0 || c.RequestMemory >= 16<<20, "request-memory", "must be 16MiB or more"},

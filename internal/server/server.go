@@ -230,6 +230,7 @@ func (s *server) startNode(ctx context.Context) error {
 		Capacity:         node.Capacity{Sandboxes: c.MaxSandboxes, MemoryMiB: c.Memory.MiB(), Overcommit: c.Overcommit, Wait: time.Duration(c.AdmissionWait)},
 		DefaultResources: c.defaultResources(),
 		PoolSize:         c.PoolSize,
+		BlankMachines:    c.BlankMachines,
 		StatusTimeout:    time.Duration(c.HangTimeout) / 4,
 		Snapshots: node.SnapshotPolicy{
 			Interval: time.Duration(c.SnapshotInterval), Retention: time.Duration(c.SnapshotRetention),

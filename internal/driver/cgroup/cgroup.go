@@ -85,7 +85,7 @@ func (p *Parent) Create(id string, limits Limits) (*Group, error) {
 			return nil, errors.Join(fmt.Errorf("make cgroup: %w", err), removeDirs(dirs[:i]))
 		}
 	}
-	if err := g.limit(limits); err != nil {
+	if err := g.Limit(limits); err != nil {
 		return nil, errors.Join(err, removeDirs(dirs))
 	}
 	return g, nil
@@ -118,7 +118,8 @@ type Group struct {
 // Path returns the group's path from the top of the hierarchy.
 func (g *Group) Path() string { return g.path }
 
-func (g *Group) limit(limits Limits) error {
+// Limit sets those of the limits that are not zero.
+func (g *Group) Limit(limits Limits) error {
 	var errs []error
 	set := func(controller, file string, value any) {
 		errs = append(errs, g.write(controller, file, fmt.Sprint(value)))

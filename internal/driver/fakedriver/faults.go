@@ -10,6 +10,7 @@ type Call string
 
 // The calls that can be made to fail or hang.
 const (
+	Prepare  Call = "prepare"
 	Start    Call = "start"
 	Adopt    Call = "adopt"
 	Sweep    Call = "sweep"

@@ -35,7 +35,8 @@ const (
 // Its Faults apply to every driver and machine. It is safe for concurrent use.
 type Host struct {
 	Faults[Call]
-	dir string
+	dir    string
+	blanks sync.Map
 
 	mu       sync.Mutex
 	machines map[string]*Machine
@@ -152,7 +153,25 @@ type fakeDriver struct {
 
 func (d *fakeDriver) Info() driver.Info { return d.info }
 
+func (d *fakeDriver) Prepare(ctx context.Context, id string, _ *network.Link) error {
+	if err := d.host.Enter(ctx, Prepare); err != nil {
+		return err
+	}
+	d.host.blanks.Store(id, true)
+	return nil
+}
+
+// Blanks returns the sorted ids of the prepared machines that have been neither started nor removed.
+func (h *Host) Blanks() (ids []string) {
+	for id := range h.blanks.Range {
+		ids = append(ids, id.(string))
+	}
+	slices.Sort(ids)
+	return ids
+}
+
 func (d *fakeDriver) Start(ctx context.Context, spec driver.Spec) (driver.Machine, error) {
+	d.host.blanks.Delete(spec.ID)
 	if err := d.host.Enter(ctx, Start); err != nil {
 		return nil, err
 	}
@@ -179,6 +198,7 @@ func (d *fakeDriver) Adopt(ctx context.Context, handle []byte) (driver.Machine, 
 }
 
 func (d *fakeDriver) Remove(ctx context.Context, id string) error {
+	d.host.blanks.Delete(id)
 	if m := d.host.Machine(id); m != nil {
 		return m.Destroy(ctx)
 	}

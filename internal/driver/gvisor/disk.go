@@ -114,12 +114,12 @@ func (m *machine) serveClone(ctx context.Context, socket, disk *os.File, path st
 
 var errNotAsked = errors.New("the sentry did not ask for its disk to be cloned")
 
-// socketPair returns a socket for this process, and its other end for a sentry.
-func socketPair() (ours, theirs *os.File, err error) {
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+// socketPair returns a socket of the given type for this process, and its other end for a sentry.
+func socketPair(kind int) (ours, theirs *os.File, err error) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, kind|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, nil, err
 	}
 	_ = unix.SetNonblock(fds[0], true) // It can't fail on a new socket.
-	return os.NewFile(uintptr(fds[0]), "clone"), os.NewFile(uintptr(fds[1]), "clone"), nil
+	return os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket"), nil
 }

@@ -5,7 +5,7 @@
 // it. runsc can't back an EROFS root's overlay with a disk unless it also runs a
 // gofer, and can't give a guest one CPU, or less memory than its cgroup has.
 // The sentry's flags and control calls are not a stable interface: launch.go,
-// nic.go and snapshot.go must keep working with every build of every format
+// start.go, nic.go and snapshot.go must keep working with every build of every format
 // up to [snapshotFormat].
 package gvisor
 
@@ -57,6 +57,8 @@ type Driver struct {
 	stamp   sandbox.Stamp
 	// hostBoot changes when the host restarts.
 	hostBoot string
+	// blanks maps ids to the prepared machines that no Start has taken.
+	blanks sync.Map
 
 	// closing ends when the driver is closed, which stops the watchers.
 	closing  context.Context
@@ -172,6 +174,9 @@ func (d *Driver) Sweep(ctx context.Context, machines, builds map[string]bool) er
 
 // remove kills a machine's processes and deletes whatever part of it exists.
 func (d *Driver) remove(ctx context.Context, id string) error {
+	if b := d.takeBlank(id); b != nil {
+		return b.discard(ctx)
+	}
 	if err := d.cgroups.Group(id).Remove(ctx); err != nil {
 		return err
 	}
@@ -186,9 +191,13 @@ func (d *Driver) remove(ctx context.Context, id string) error {
 
 // Close implements [driver.Driver].
 func (d *Driver) Close() error {
+	var errs []error
+	for id := range d.blanks.Range {
+		errs = append(errs, d.remove(context.Background(), id.(string)))
+	}
 	d.stop()
 	d.watchers.Wait()
-	return d.cgroups.Close()
+	return errors.Join(append(errs, d.cgroups.Close())...)
 }
 
 func (d *Driver) machineDir(id string) string  { return filepath.Join(d.dir, machinesDir, id) }

@@ -1,7 +1,6 @@
 package gvisor
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,11 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/brig-sandbox/brig/internal/driver"
 )
 
 const (
@@ -25,8 +21,6 @@ const (
 	consoleBytes = 64 << 10
 	// containerID is the same in every guest, because a snapshot holds it.
 	containerID = "sandbox"
-	// cleanupTimeout bounds the undoing of a failed start.
-	cleanupTimeout = time.Minute
 )
 
 // sentryFlags come before the boot command.
@@ -43,90 +37,41 @@ var sentryFlags = []string{
 	"--traceback=single",               // Bounds the crash log.
 }
 
-// Start implements [driver.Driver].
-func (d *Driver) Start(ctx context.Context, spec driver.Spec) (driver.Machine, error) {
-	size := spec.Resources
-	if !validID.MatchString(spec.ID) || min(size.CPUs, size.MemoryMiB, size.DiskMiB) < 1 {
-		return nil, fmt.Errorf("can't start a machine with id %q and size %+v", spec.ID, size)
-	}
-	from, err := d.openOrigin(spec)
-	if err != nil {
-		return nil, err
-	}
-	defer from.close()
-	m := d.newMachine(handle{
-		Version:  handleVersion,
-		ID:       spec.ID,
-		HostBoot: d.hostBoot,
-		Manifest: manifest{Stamp: from.stamp, Root: spec.Root.Digest, Resources: size},
-	})
-	if err := os.Mkdir(m.dir, 0o700); err != nil {
-		return nil, err
-	}
-	if err := m.start(ctx, spec, from); err != nil {
-		cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
-		defer cancel()
-		return nil, errors.Join(fmt.Errorf("start gVisor: %w", err), m.Destroy(cleanup))
-	}
-	return m, nil
+// bootFlag is a flag of the boot command. Its value is the descriptor of file, if it has one.
+type bootFlag struct {
+	name, value string
+	file        *os.File
 }
 
-func (m *machine) start(ctx context.Context, spec driver.Spec, from *origin) (err error) {
-	if _, err := m.driver.cgroups.Create(spec.ID, hostLimits(spec.Resources, from.loadBytes())); err != nil {
-		return err
-	}
-	if spec.Background {
-		if err := m.group.SetLowPriority(true); err != nil {
-			return err
-		}
-		defer func() { err = errors.Join(err, m.group.SetLowPriority(false)) }()
-	}
-	namespace, err := spec.Link.AttachVeth()
-	if err != nil {
-		return err
-	}
-	var nic *os.File
-	err = inNamespace(namespace, func() (err error) {
-		if err := m.launch(spec, from); err != nil {
-			return err
-		}
-		nic, err = openNIC()
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	defer nic.Close()
-
-	restore := len(from.memory) > 0
-	err = m.call(ctx, "SetNetworkArgs", networkArguments(restore), nic)
-	if err == nil && restore {
-		err = m.restore(ctx, from)
-	} else if err == nil {
-		err = m.call(ctx, "StartRoot", containerID)
-	}
-	if err == nil && len(from.tree) > 0 {
-		err = m.awaitFiles(ctx, from)
-	}
-	if err != nil && ctx.Err() == nil && !errors.Is(err, errRefused) {
-		// The connection broke because the sentry is dying, and its ending says more.
-		select {
-		case <-m.done:
-			return fmt.Errorf("%w: %s", err, m.ending)
-		case <-ctx.Done():
-		case <-time.After(5 * time.Second):
-		}
-	}
-	return err
+// bootFlags collects flags, and the errors in opening their files.
+type bootFlags struct {
+	list []bootFlag
+	err  error
 }
 
-// launch starts the sentry, which then waits for control calls. It runs as root
-// of a user namespace that maps only to nobody, with no namespace of the host's.
-// The sentry goes on to enter an empty root, drop its capabilities and filter
-// its own system calls.
-func (m *machine) launch(spec driver.Spec, from *origin) error {
-	build := m.driver.buildDir(from.stamp.Build)
-	if err := os.Symlink(filepath.Join("..", "..", buildsDir, from.stamp.Build), filepath.Join(m.dir, buildLink)); err != nil {
+func (b *bootFlags) set(name, value string) {
+	b.list = append(b.list, bootFlag{name: name, value: value})
+}
+
+// file returns a function that takes over a file that has just been opened.
+func (b *bootFlags) file(name string) func(*os.File, error) {
+	return func(f *os.File, err error) {
+		b.list, b.err = append(b.list, bootFlag{name: name, file: f}), errors.Join(b.err, err)
+	}
+}
+
+func (b *bootFlags) close() {
+	for _, flag := range b.list {
+		_ = flag.file.Close()
+	}
+}
+
+// launch starts a sentry of the given build, with flags beside those that every sentry has. It runs as
+// root of a user namespace that maps only to nobody, with no namespace of the host's.
+// The sentry goes on to enter an empty root, drop its capabilities and filter its own system calls.
+func (m *machine) launch(buildName string, flags *bootFlags, env ...string) error {
+	build := m.driver.buildDir(buildName)
+	if err := os.Symlink(filepath.Join("..", "..", buildsDir, buildName), filepath.Join(m.dir, buildLink)); err != nil {
 		return err
 	}
 	var files inheritedFiles
@@ -135,24 +80,17 @@ func (m *machine) launch(spec driver.Spec, from *origin) error {
 	program(sentryProgram) // The prewarmer runs descriptor 3.
 	prewarmer := program(prewarmerProgram)
 
-	size := spec.Resources
-	memory := strconv.FormatInt(int64(size.MemoryMiB)<<20, 10)
 	args := append([]string{"brig-sentry"}, sentryFlags...)
 	args = append(args, "boot", "--bundle=/", "--setup-root", "--apply-caps", "--product-name=brig",
-		"--cpu-num="+strconv.Itoa(size.CPUs),
-		"--total-memory="+memory,
-		"--total-host-memory="+memory,
-		fmt.Sprintf("--gofer-mount-confs=erofs:anon:size=%dm,erofs:none", size.DiskMiB),
-		"--io-fds="+files.add(os.Open(spec.Root.Path)),
-		"--io-fds="+files.add(os.Open(filepath.Join(build, agentImage))),
-		"--gofer-filestore-fds="+files.add(m.makeDisk(from)),
 		"--proc-umounter-fd="+program(umounterProgram),
 		"--controller-fd="+files.add(listenControl(m.dir)),
-		"--spec-fd="+files.add(jsonFile(guestSpec(size))),
 		"--final-metrics-log-fd="+files.add(os.Create(filepath.Join(m.dir, exitReport))),
 	)
-	for _, f := range from.tree {
-		args = append(args, "--fs-restore-fds="+files.add(duplicate(f)))
+	for _, flag := range flags.list {
+		if flag.file != nil {
+			flag.value = files.add(duplicate(flag.file))
+		}
+		args = append(args, "--"+flag.name+"="+flag.value)
 	}
 	console, err := newConsole()
 	if err != nil {
@@ -165,8 +103,8 @@ func (m *machine) launch(spec driver.Spec, from *origin) error {
 		"--stdio-fds="+files.add(duplicate(console)),
 		containerID,
 	)
-	if files.err != nil {
-		return files.err
+	if err := errors.Join(flags.err, files.err); err != nil {
+		return err
 	}
 	crashes, err := os.Create(filepath.Join(m.dir, crashLog))
 	if err != nil {
@@ -179,7 +117,7 @@ func (m *machine) launch(spec driver.Spec, from *origin) error {
 		// The user nobody can't follow the program's own path.
 		Path:       "/proc/self/fd/" + prewarmer,
 		Args:       args,
-		Env:        []string{"GOMAXPROCS=" + strconv.Itoa(size.CPUs), "GODEBUG=containermaxprocs=0,memprofilerate=0", "TZ=UTC"},
+		Env:        append(env, "GODEBUG=containermaxprocs=0,memprofilerate=0", "TZ=UTC"),
 		Dir:        "/",
 		Stdout:     console, // The sentry never writes here. This is where watch finds the console.
 		Stderr:     crashes,
@@ -198,10 +136,7 @@ func (m *machine) launch(spec driver.Spec, from *origin) error {
 		return err
 	}
 	m.handle.PID = cmd.Process.Pid
-	if m.handle.StartTicks, err = startTicks(m.handle.PID); err == nil {
-		err = m.watch()
-	}
-	if err != nil {
+	if m.handle.StartTicks, err = startTicks(m.handle.PID); err != nil {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 		return err

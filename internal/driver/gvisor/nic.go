@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"runtime"
 
 	"golang.org/x/sys/unix"
 
@@ -14,33 +13,6 @@ import (
 )
 
 const guestInterface = "eth0"
-
-// inNamespace runs f on a thread in the network namespace at path.
-func inNamespace(path string, f func() error) error {
-	target, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer target.Close()
-	done := make(chan error, 1)
-	go func() {
-		runtime.LockOSThread()
-		original, err := os.Open("/proc/thread-self/ns/net")
-		if err == nil {
-			defer original.Close()
-			err = unix.Setns(int(target.Fd()), unix.CLONE_NEWNET)
-		}
-		if err == nil {
-			err = f()
-		}
-		// A thread that can't return to its own namespace stays locked, and ends with this goroutine.
-		if unix.Setns(int(original.Fd()), unix.CLONE_NEWNET) == nil {
-			runtime.UnlockOSThread()
-		}
-		done <- err
-	}()
-	return <-done
-}
 
 // openNIC returns a packet socket on the guest's end of the link, which is all
 // the network that the sentry has. It runs in the guest's namespace.

@@ -19,9 +19,11 @@ import (
 )
 
 // snapshotFormat is the version of a snapshot's directory, and of the way that its build is started.
-// A build of packedFormat writes pagesFile, and a later one has diskFile cloned. Any can boot from its own and earlier formats.
+// A build of packedFormat writes pagesFile, and a later one has diskFile cloned. From assignedFormat on, a sentry
+// starts before it is told of its guest. Any can boot from its own and earlier formats.
 const (
-	snapshotFormat = 2
+	snapshotFormat = 3
+	assignedFormat = 3
 	packedFormat   = 1
 )
 
@@ -101,7 +103,7 @@ func (m *machine) checkpointCloned(ctx context.Context, dir string) (stall time.
 			return 0, err
 		}
 	}
-	ours, theirs, err := socketPair()
+	ours, theirs, err := socketPair(unix.SOCK_STREAM)
 	if err != nil {
 		return 0, err
 	}

@@ -85,10 +85,11 @@ type Driver struct {
 	builds  string
 	pool    pool
 	cgroups *cgroup.Parent
-	mounts  jailMounts
 	bootID  string
 	// host names what a restore depends on and no build holds.
 	host string
+	// blanks maps ids to the prepared machines that no Start has taken.
+	blanks sync.Map
 
 	mu       sync.Mutex
 	uids     map[int]string      // The machines on disk, by user.
@@ -232,6 +233,9 @@ func (d *Driver) Sweep(ctx context.Context, machines, builds map[string]bool) er
 
 // remove deletes a machine, whole or half-made. Every path that ends one calls it.
 func (d *Driver) remove(ctx context.Context, id string) error {
+	if b := d.takeBlank(id); b != nil {
+		return b.discard(ctx)
+	}
 	d.mu.Lock()
 	m := d.machines[id]
 	d.mu.Unlock()
@@ -258,6 +262,10 @@ func (d *Driver) remove(ctx context.Context, id string) error {
 
 // Close implements [driver.Driver]. The pool stays mounted for the machines.
 func (d *Driver) Close() error {
+	var errs []error
+	for id := range d.blanks.Range {
+		errs = append(errs, d.remove(context.Background(), id.(string)))
+	}
 	d.mu.Lock()
 	machines := d.machines
 	d.machines = map[string]*machine{}
@@ -265,5 +273,5 @@ func (d *Driver) Close() error {
 	for _, m := range machines {
 		m.stopWatching()
 	}
-	return errors.Join(d.mounts.close(), d.cgroups.Close())
+	return errors.Join(append(errs, d.cgroups.Close())...)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -17,6 +18,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/driver/cgroup"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/guestboot"
+	"github.com/brig-sandbox/brig/internal/network"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -233,6 +235,23 @@ func (m *machine) control(ctx context.Context, timeout time.Duration, call func(
 func (m *machine) Handle() []byte {
 	record, _ := json.Marshal(m.handle) // It holds only numbers and strings.
 	return record
+}
+
+// OpenLink implements [driver.LinkHolder].
+func (m *machine) OpenLink() (*network.Link, error) {
+	link, err := network.LinkOf(m.handle.PID)
+	// The id may have passed to another process, so its owner is checked afterwards.
+	members, errMembers := m.group.Processes()
+	if errMembers == nil && !slices.Contains(members, m.handle.PID) {
+		errMembers = fmt.Errorf("the link went with its monitor: %w", fs.ErrNotExist)
+	}
+	if errMembers == nil {
+		return link, err
+	}
+	if link != nil {
+		_ = link.Close()
+	}
+	return nil, errMembers
 }
 
 func (m *machine) Usage() (driver.Usage, error) {

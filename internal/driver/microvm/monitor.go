@@ -43,6 +43,8 @@ var Drives = []Drive{{"root", JailRoot, true}, {"disk", JailDisk, false}, {"modu
 // VM. The context of each call ends if the program dies.
 type Monitor interface {
 	Traits() Traits
+	// Furnish adds what the monitor needs to vm.Jail, whatever its guest will be.
+	Furnish(vm *VM) error
 	// Command returns the command that starts the monitor, confined to vm.Jail
 	// as vm.UID, with its guest not yet running. It is called on the thread that
 	// starts the command and then ends: one that it may change, which is in the
@@ -72,6 +74,8 @@ type Traits struct {
 	KernelArgs string
 	// OverheadMiB is the memory that the monitor may use beyond its guest's.
 	OverheadMiB int
+	// StartsEmpty is set if Command needs neither the guest's size nor its files.
+	StartsEmpty bool
 	// DiffsFromLastSave is set if the monitor logs the pages that change, and Save empties that log.
 	// Otherwise Save finds those that differ from [JailMemory], and writes the ones whose sums have changed.
 	DiffsFromLastSave bool
@@ -105,7 +109,7 @@ type VM struct {
 	PID       int
 	Resources sandbox.Resources
 
-	// These are set for Command and Launch alone.
+	// These are set for Furnish, Command and Launch alone.
 	Build      string
 	Tap        string
 	KernelArgs string
@@ -172,35 +176,4 @@ func (vm *VM) AllowWrite(path, name string) (revoke func(), err error) {
 		return nil, err
 	}
 	return revoke, nil
-}
-
-// Expose shows the host's file or directory at path in the jail, read-only,
-// under name. It may be called only from [Monitor.Command].
-func (vm *VM) Expose(path, name string) error {
-	target, err := vm.bind(path, name)
-	if err != nil {
-		return err
-	}
-	const flags = unix.MS_BIND | unix.MS_REMOUNT | unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV
-	return os.NewSyscallError("make "+name+" read-only", unix.Mount("", target, "", flags, ""))
-}
-
-func (vm *VM) bind(path, name string) (target string, err error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return "", err
-	}
-	target = filepath.Join(vm.Jail, name)
-	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
-		return "", err
-	}
-	if info.IsDir() {
-		err = os.MkdirAll(target, 0o755)
-	} else {
-		err = os.WriteFile(target, nil, 0o600)
-	}
-	if err != nil {
-		return "", err
-	}
-	return target, os.NewSyscallError("bind "+path, unix.Mount(path, target, "", unix.MS_BIND, ""))
 }

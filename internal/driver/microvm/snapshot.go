@@ -31,6 +31,8 @@ const (
 	// stateFile is the CPUs and devices, in the monitor's own format.
 	stateFile    = "state"
 	manifestFile = "manifest.json"
+	// workingSetFile is a hint, which may be missing.
+	workingSetFile = "working-set"
 )
 
 // sumsFile, in a machine's directory, is [SaveTarget.Sums] between snapshots.
@@ -142,6 +144,7 @@ func (m *machine) Snapshot(ctx context.Context, dir string) (_ driver.Snapshot, 
 		return driver.Snapshot{}, fmt.Errorf("snapshot: %w", err)
 	}
 	m.rebase(to)
+	m.recordWorkingSet(filepath.Join(dir, workingSetFile))
 	return driver.Snapshot{Stamp: m.handle.Stamp, Stall: stall}, nil
 }
 

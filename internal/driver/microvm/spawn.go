@@ -6,106 +6,41 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"runtime"
 	"syscall"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/brig-sandbox/brig/internal/driver"
 )
 
-// spawn starts the machine's monitor, sets vm.PID, and begins to watch it.
-func (m *machine) spawn(vm *VM, spec driver.Spec) error {
-	shared := map[string]string{
-		JailKernel:    filepath.Join(vm.Build, JailKernel),
-		JailInitramfs: filepath.Join(vm.Build, JailInitramfs),
-		JailModules:   filepath.Join(vm.Build, JailModules),
-		JailRoot:      spec.Root.Path,
-		JailMemory:    m.file(memoryFile),
+// spawn starts the monitor in its jail and on its link, sets the machine's PID, and begins to watch it.
+func (b *blank) spawn() error {
+	defer b.mounts.Close()
+	link, err := os.Open(b.link.NamespacePath())
+	if err != nil {
+		return err
 	}
-	if vm.Restoring {
-		shared[JailState] = filepath.Join(spec.From, stateFile)
-	}
-	output, err := m.console.create(m.file(consoleFile))
+	defer link.Close()
+	output, err := b.console.create(b.file(consoleFile))
 	if err != nil {
 		return err
 	}
 	defer output.Close()
-
-	// The jail's mounts exist only in the namespace of a thread that is never
-	// unlocked, and so in its child: the host's mount table does not grow.
-	started := make(chan error, 1)
-	go func() {
-		runtime.LockOSThread()
-		err := m.enterNamespaces(spec.Link.NamespacePath())
-		if err == nil {
-			err = populateJail(vm, shared, m.file(diskFile))
-		}
-		if err == nil {
-			err = m.startMonitor(vm, output)
-		}
-		started <- err
-	}()
-	if err := <-started; err != nil {
-		m.console.close()
-		return err
-	}
-	m.vm.PID, m.handle.PID, m.isChild = vm.PID, vm.PID, true
-	proc, err := openProcess(vm.PID)
-	if err != nil {
-		m.console.close()
-		return err
-	}
-	m.watch(proc)
-	return nil
-}
-
-func (m *machine) enterNamespaces(network string) error {
-	ns, err := os.Open(network)
-	if err != nil {
-		return err
-	}
-	defer ns.Close()
-	if err := unix.Setns(int(ns.Fd()), unix.CLONE_NEWNET); err != nil {
-		return fmt.Errorf("enter the link's namespace: %w", err)
-	}
-	if err := m.driver.mounts.enter(); err != nil {
-		return err
-	}
-	unix.Umask(0o022) // The new mount namespace gave this thread a mask of its own.
-	return nil
-}
-
-// populateJail makes the jail, with the shared files read-only and the disk writable.
-func populateJail(vm *VM, shared map[string]string, disk string) error {
-	if err := os.MkdirAll(vm.Jail, 0o755); err != nil {
-		return err
-	}
-	if err := unix.Mount(vm.Jail, vm.Jail, "", unix.MS_BIND, ""); err != nil {
-		return fmt.Errorf("mount the jail: %w", err)
-	}
-	// The jail has the monitor's devices, though the pool, and some data directories, are mounted nodev.
-	if err := unix.Mount("", vm.Jail, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_NOSUID, ""); err != nil {
-		return fmt.Errorf("allow devices in the jail: %w", err)
-	}
-	for name, path := range shared {
-		// Every machine's user must read these. Their directories keep the host's users out.
-		info, err := os.Stat(path)
-		if err == nil && info.Mode()&0o004 == 0 {
-			err = os.Chmod(path, info.Mode()|0o044)
-		}
-		if err == nil {
-			err = vm.Expose(path, name)
-		}
-		if err != nil {
+	err = onSpareThread(func() error {
+		if err := errors.Join(enter(link, unix.CLONE_NEWNET), enter(b.mounts, unix.CLONE_NEWNS)); err != nil {
 			return err
 		}
+		return b.startMonitor(&b.setup, output)
+	})
+	var proc *process
+	if err == nil {
+		b.vm.PID, b.handle.PID, b.isChild = b.setup.PID, b.setup.PID, true
+		proc, err = openProcess(b.vm.PID)
 	}
-	if _, err := vm.bind(disk, JailDisk); err != nil {
+	if err != nil {
+		b.console.close()
 		return err
 	}
-	return os.Chown(vm.Jail, vm.UID, vm.UID)
+	b.watch(proc)
+	return nil
 }
 
 func (m *machine) startMonitor(vm *VM, output *os.File) error {

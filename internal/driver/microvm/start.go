@@ -2,14 +2,12 @@ package microvm
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strconv"
-	"strings"
 
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/driver/cgroup"
@@ -38,87 +36,98 @@ const maxTasks = 256
 var validID = regexp.MustCompile(`^[a-z0-9]{1,32}$`)
 
 // Start implements [driver.Driver].
-func (d *Driver) Start(ctx context.Context, spec driver.Spec) (_ driver.Machine, err error) {
-	if err := validate(spec); err != nil {
-		return nil, err
-	}
-	h := handle{Version: handleVersion, ID: spec.ID, BootID: d.bootID, Stamp: d.info.Stamp, Resources: spec.Resources, Root: spec.Root.Digest}
-	var from manifest
-	restoring := spec.From != "" && !spec.Cold
-	if restoring {
-		if from, err = d.checkRestorable(spec); err != nil {
-			return nil, err
+func (d *Driver) Start(ctx context.Context, spec driver.Spec) (driver.Machine, error) {
+	b := d.takeBlank(spec.ID)
+	from, err := d.checkSpec(spec)
+	if b != nil {
+		var failure error
+		if err == nil && from.Stamp == b.handle.Stamp {
+			if failure = b.start(ctx, spec); failure == nil {
+				return b.machine, nil
+			}
+			if ctx.Err() != nil {
+				return nil, errors.Join(failure, b.discard(ctx))
+			}
+			d.log.Warn("a blank machine failed to start, and a new one is tried", "machine", spec.ID, "error", failure)
 		}
-		h.Stamp = from.Stamp
-	} else if spec.From != "" {
-		if err := checkDisk(filepath.Join(spec.From, diskFile), spec.Resources); err != nil {
-			return nil, err
-		}
-	}
-
-	if err := os.Mkdir(d.machineDir(spec.ID), 0o700); err != nil {
-		return nil, err
-	}
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, d.remove(context.WithoutCancel(ctx), spec.ID))
-		}
-	}()
-	h.UID = d.takeUID(spec.ID)
-	m := d.newMachine(h)
-	vm := m.vm
-	vm.Build = filepath.Join(d.builds, h.Stamp.Build)
-	vm.KernelArgs = strings.TrimSpace(kernelArgs + " " + d.traits.KernelArgs)
-	vm.Limits, vm.Restoring = d.limits, restoring
-	if err := m.makeFiles(ctx, spec, restoring); err != nil {
-		return nil, err
-	}
-	if vm.Tap, err = spec.Link.AttachTap(h.UID, h.UID); err != nil {
-		return nil, err
-	}
-	if _, err := d.cgroups.Create(spec.ID, cgroup.Limits{CPUs: spec.Resources.CPUs, MemoryBytes: m.memoryLimit(), Tasks: maxTasks}); err != nil {
-		return nil, err
-	}
-	if err := m.limitMemory(0); err != nil {
-		return nil, err
-	}
-	if spec.Background {
-		if err := m.group.SetLowPriority(true); err != nil {
-			return nil, err
+		if stuck := b.discard(ctx); stuck != nil {
+			return nil, errors.Join(err, failure, stuck)
 		}
 	}
-	if err := m.spawn(&vm, spec); err != nil {
-		return nil, fmt.Errorf("start %s: %w", d.traits.Name, err)
-	}
-	if err := m.launch(ctx, &vm); err != nil {
-		if restoring && from.Host != d.host && ctx.Err() == nil {
-			return nil, fmt.Errorf("%w: it was taken with %s: %w", driver.ErrIncompatible, from.Host, err)
-		}
+	if err != nil {
 		return nil, err
 	}
-	if spec.Background {
-		if err := m.group.SetLowPriority(false); err != nil {
-			return nil, err
-		}
+	if b, err = d.newBlank(ctx, spec.ID, spec.Link, from.Stamp); err != nil {
+		return nil, err
 	}
-	return m, nil
+	if err := b.start(ctx, spec); err != nil {
+		if errors.Is(err, errLaunch) && b.setup.Restoring && from.Host != d.host {
+			err = fmt.Errorf("%w: it was taken with %s: %w", driver.ErrIncompatible, from.Host, err)
+		}
+		return nil, errors.Join(err, b.discard(ctx))
+	}
+	return b.machine, nil
 }
 
+// checkSpec returns the manifest of the memory that spec restores, or only this build's stamp if it boots.
+func (d *Driver) checkSpec(spec driver.Spec) (manifest, error) {
+	err := validate(spec.Resources)
+	if err == nil && spec.From != "" {
+		if !spec.Cold {
+			return d.checkRestorable(spec)
+		}
+		err = checkDisk(filepath.Join(spec.From, diskFile), spec.Resources)
+	}
+	return manifest{Stamp: d.info.Stamp}, err
+}
+
+// start gives b its size and its files, and makes its guest run.
+func (b *blank) start(ctx context.Context, spec driver.Spec) error {
+	size := spec.Resources
+	b.handle.Root, b.handle.Resources, b.vm.Resources, b.setup.Resources = spec.Root.Digest, size, size, size
+	b.setup.Restoring = spec.From != "" && !spec.Cold
+	files := map[string]string{JailRoot: spec.Root.Path, JailDisk: b.file(diskFile), JailMemory: b.file(memoryFile)}
+	if b.setup.Restoring {
+		files[JailState] = filepath.Join(spec.From, stateFile)
+	}
+	if err := b.makeFiles(ctx, spec); err != nil {
+		return err
+	}
+	if b.setup.Restoring {
+		b.prefetch(filepath.Join(spec.From, workingSetFile))
+	}
+	limits := cgroup.Limits{CPUs: size.CPUs, MemoryBytes: b.memoryLimit()}
+	if err := errors.Join(b.group.Limit(limits), b.limitMemory(0), b.group.SetLowPriority(spec.Background)); err != nil {
+		return err
+	}
+	err := b.addFiles(files)
+	if err == nil && b.process == nil {
+		err = b.spawn()
+	}
+	if err != nil {
+		return fmt.Errorf("start %s: %w", b.driver.traits.Name, err)
+	}
+	if err := b.launch(ctx); err != nil || !spec.Background {
+		return err
+	}
+	return b.group.SetLowPriority(false)
+}
+
+// errLaunch marks a failure of the monitor's own to boot or restore its guest.
+var errLaunch = errors.New("launch")
+
 // launch makes the guest run. If it fails, it ends the monitor to quote all of its output.
-func (m *machine) launch(ctx context.Context, vm *VM) error {
-	err := m.control(ctx, controlTimeout, func(ctx context.Context, _ *VM) error { return m.driver.monitor.Launch(ctx, vm) })
+func (b *blank) launch(ctx context.Context) error {
+	err := b.control(ctx, controlTimeout, func(ctx context.Context, _ *VM) error { return b.driver.monitor.Launch(ctx, &b.setup) })
 	if err == nil || ctx.Err() != nil {
 		return err
 	}
-	err = errors.Join(err, m.Destroy(ctx))
-	return fmt.Errorf("launch %s: %w; its last output: %q", m.driver.traits.Name, err, m.console.lastOutput(maxQuoteBytes))
+	err = errors.Join(err, b.Destroy(ctx))
+	return fmt.Errorf("%w %s: %w; its last output: %q", errLaunch, b.driver.traits.Name, err, b.console.lastOutput(maxQuoteBytes))
 }
 
-func validate(spec driver.Spec) error {
-	size := spec.Resources
+func validate(size sandbox.Resources) error {
 	switch {
-	case !validID.MatchString(spec.ID):
-		return fmt.Errorf("%q can't name a machine", spec.ID)
 	case size.CPUs < 1 || size.CPUs > maxCPUs:
 		return sandbox.Errorf(sandbox.CodeInvalid, "a microVM can't have %d CPUs", size.CPUs).WithHint("Ask for 1 to %d.", maxCPUs)
 	case size.MemoryMiB < minMemoryMiB:
@@ -129,15 +138,8 @@ func validate(spec driver.Spec) error {
 	return nil
 }
 
-// makeFiles gives the machine its record, its disk, and the memory that it starts with.
-func (m *machine) makeFiles(ctx context.Context, spec driver.Spec, restoring bool) error {
-	record, err := json.Marshal(m.handle)
-	if err != nil {
-		return err
-	}
-	if err := os.WriteFile(m.file(recordFile), record, 0o600); err != nil {
-		return err
-	}
+// makeFiles gives the machine its disk, and the memory that it starts with.
+func (m *machine) makeFiles(ctx context.Context, spec driver.Spec) (err error) {
 	if spec.From != "" {
 		err = reflink.Clone(filepath.Join(spec.From, diskFile), m.file(diskFile))
 	} else {
@@ -149,7 +151,7 @@ func (m *machine) makeFiles(ctx context.Context, spec driver.Spec, restoring boo
 	if err := os.Chown(m.file(diskFile), m.vm.UID, m.vm.UID); err != nil {
 		return err
 	}
-	if restoring {
+	if spec.From != "" && !spec.Cold {
 		return hostfile.Share(filepath.Join(spec.From, memoryFile), m.file(memoryFile))
 	}
 	return hostfile.CreateSparse(m.file(memoryFile), int64(spec.Resources.MemoryMiB)<<20)

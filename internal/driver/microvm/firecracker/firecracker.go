@@ -39,9 +39,13 @@ func (m *Monitor) Traits() microvm.Traits {
 		Programs:          map[string]string{Name: m.programs.Firecracker, jailerName: m.programs.Jailer},
 		KernelArgs:        "reboot=k",
 		OverheadMiB:       128,
+		StartsEmpty:       true,
 		DiffsFromLastSave: true,
 	}
 }
+
+// Furnish implements [microvm.Monitor]. The jailer brings Firecracker and its devices.
+func (*Monitor) Furnish(*microvm.VM) error { return nil }
 
 // Command implements [microvm.Monitor]. The jailer starts in the machine's
 // cgroup and namespaces, and becomes Firecracker with its built-in seccomp filter.

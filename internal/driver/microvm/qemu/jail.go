@@ -20,9 +20,6 @@ import (
 // Command implements [microvm.Monitor]. QEMU never runs as root: it is in its
 // jail, as the machine's user, from its first instruction.
 func (m *Monitor) Command(vm *microvm.VM) (_ *exec.Cmd, err error) {
-	if err := m.populateJail(vm); err != nil {
-		return nil, fmt.Errorf("make QEMU's jail: %w", err)
-	}
 	var files []*os.File
 	defer func() {
 		if err != nil {
@@ -58,8 +55,8 @@ func (m *Monitor) Command(vm *microvm.VM) (_ *exec.Cmd, err error) {
 	return cmd, nil
 }
 
-// populateJail adds QEMU itself, its libraries and firmware, and its devices.
-func (m *Monitor) populateJail(vm *microvm.VM) error {
+// Furnish implements [microvm.Monitor]. It adds QEMU itself, its libraries and firmware, and its devices.
+func (m *Monitor) Furnish(vm *microvm.VM) error {
 	prefix := filepath.Dir(filepath.Dir(m.path))
 	paths := []string{"/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache", m.path}
 	for _, dir := range []string{"lib", "share/qemu"} {
