@@ -25,9 +25,9 @@ const (
 )
 
 var createRows = []row{
-	{name: "hit", samples: 100, pool: warmPool, run: poolHit},
-	{name: "miss", samples: 30, run: poolMiss},
-	{name: "e2b", samples: 40, pool: warmPool, run: poolHitThroughE2B},
+	{name: "hit", samples: 100, repeated: true, pool: warmPool, run: poolHit},
+	{name: "miss", samples: 30, repeated: true, run: poolMiss},
+	{name: "e2b", samples: 40, repeated: true, pool: warmPool, run: poolHitThroughE2B},
 	{name: "burst", samples: 100, run: burst},
 }
 
@@ -59,7 +59,7 @@ func poolHit(ctx context.Context, h *host, trial *bench.Trial) error {
 func poolMiss(ctx context.Context, h *host, trial *bench.Trial) error {
 	defer trial.Judge(
 		bench.Goal{Series: bench.FirstCommand, Baseline: runscRestore, AtMost: 1},
-		bench.Goal{Series: bench.FirstCommand, Baseline: runcRun},
+		bench.Goal{Series: bench.FirstCommand, Baseline: runcRun, AtMost: 1.25},
 	)
 	bare, err := h.newTemplate(ctx)
 	if err != nil {

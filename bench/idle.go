@@ -16,7 +16,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/cli/bench"
 )
 
-var idleRows = []row{{name: "idle", samples: 100, run: idle}}
+var idleRows = []row{{name: "idle", samples: 100, repeated: true, flags: []string{"--blank-machines", "0"}, run: idle}}
 
 // idle measures sandboxes that have run one command and then been left alone.
 func idle(ctx context.Context, h *host, trial *bench.Trial) error {
@@ -28,7 +28,7 @@ func idle(ctx context.Context, h *host, trial *bench.Trial) error {
 		frozenCPU  = "all sandboxes' CPU, frozen"
 	)
 	defer trial.Judge(
-		bench.Goal{Series: memory, AtMost: 20},
+		bench.Goal{Series: memory, AtMost: 9.5},
 		bench.Goal{Series: serverCPU, AtMost: 2},
 		bench.Goal{Series: frozenCPU, AtMost: 0.001},
 	)

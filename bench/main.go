@@ -25,6 +25,8 @@ import (
 type row struct {
 	name    string
 	samples int
+	// repeated rows run several times, each with a new server.
+	repeated bool
 	// pool is the size of the warm pool of the row's server.
 	pool int
 	// flags are more flags for that server.
@@ -40,12 +42,14 @@ type row struct {
 func rows() []row {
 	return slices.Concat(
 		createRows,
+		sustainedRows,
 		commandRows,
 		resumeRows,
 		snapshotRows,
 		largeRows,
 		imageRows,
 		transferRows,
+		pipeRows,
 		idleRows,
 		interpreterRows,
 		scaleRows,
@@ -54,6 +58,7 @@ func rows() []row {
 
 var (
 	samples  = flag.Int("n", 0, "samples for each row, and sandboxes in burst and idle (default: each row's own)")
+	runs     = flag.Int("runs", 3, "how often the rows with the main targets run")
 	outDir   = flag.String("out", "dist/bench", "the directory for results.md, results.json and latency.svg")
 	pause    = flag.Duration("pause", 200*time.Millisecond, "the rest before each timed start")
 	fileSize = units.Size(1 << 30)
@@ -97,6 +102,7 @@ func run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	chosen = withRepeats(chosen)
 	defer func() { err = errors.Join(err, h.close()) }()
 	if err := h.open(ctx); err != nil {
 		return err
@@ -107,6 +113,14 @@ func run(ctx context.Context) (err error) {
 	}
 	h.report.Results = results
 	return publish(h.report)
+}
+
+// withRepeats adds the later runs of repeated rows, in rounds, so that a change in the host's speed shows in the range.
+func withRepeats(chosen []bench.Benchmark) []bench.Benchmark {
+	again := slices.DeleteFunc(slices.Clone(chosen), func(b bench.Benchmark) bool {
+		return !slices.ContainsFunc(rows(), func(r row) bool { return r.name == b.Name && r.repeated })
+	})
+	return append(chosen, slices.Repeat(again, max(*runs-1, 0))...)
 }
 
 // publish prints the report and writes it in its three forms.

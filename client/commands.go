@@ -1,7 +1,6 @@
 package client
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"net/http"
@@ -80,9 +79,10 @@ func (s *stdin) Write(data []byte) (int, error) {
 func (s *stdin) Close() error { return s.send(nil, "true") }
 
 func (s *stdin) send(data []byte, closing string) error {
+	body, size := &lentBytes{data: data}, int64(len(data))
+	defer body.takeBack()
 	return s.client.do(s.ctx, request{
 		method: http.MethodPost, path: s.path, query: queryOf("cursor", s.at.String(), "close", closing),
-		// The transport may still be reading after a refusal, when data is the caller's again.
-		upload: bytes.NewReader(bytes.Clone(data)), repeatable: true,
+		upload: io.NewSectionReader(body, 0, size), uploadSize: size, repeatable: true,
 	}, nil)
 }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -39,7 +40,7 @@ type Output struct {
 func (c *Client) Stream(ctx context.Context, sandbox string, req v1.CommandRequest) (*Output, error) {
 	start := request{method: http.MethodPost, path: route("sandboxes", sandbox, "exec", "stream"), header: idempotent(ctx), body: req}
 	o := c.newOutput(ctx, c.outputAt(sandbox))
-	return o.begin(func() (eventSource, error) { return sendLines[v1.CommandEvent](o.ctx, c, start) })
+	return o.begin(func() (eventSource, error) { return sendForOutput(o.ctx, c, start) })
 }
 
 // Attach follows a command's output from a cursor, also after it has ended.
@@ -50,7 +51,7 @@ func (c *Client) Attach(ctx context.Context, sandbox, command string, from v1.Cu
 
 func (c *Client) outputAt(sandbox string) func(context.Context, string, v1.Cursor) (eventSource, error) {
 	return func(ctx context.Context, command string, at v1.Cursor) (eventSource, error) {
-		return sendLines[v1.CommandEvent](ctx, c, request{
+		return sendForOutput(ctx, c, request{
 			method: http.MethodGet, path: commandRoute(sandbox, command, "output"), query: queryOf("cursor", at.String()),
 		})
 	}
@@ -116,6 +117,15 @@ func (o *Output) read() (v1.CommandEvent, error) {
 
 // Next returns the next output, dropped or exit event. It returns io.EOF after the exit, and only then.
 func (o *Output) Next() (v1.CommandEvent, error) {
+	event, err := o.borrowNext()
+	if event.Base64 != nil {
+		event = event.WithBytes(bytes.Clone(event.Base64))
+	}
+	return event, err
+}
+
+// borrowNext is Next, but the event's Base64 may be text, and is good only until the next call.
+func (o *Output) borrowNext() (v1.CommandEvent, error) {
 	var wait backoff
 	for o.err == nil {
 		event, err := o.read()
@@ -153,7 +163,7 @@ func (e *DroppedError) Error() string {
 // [*DroppedError], and may be called again to go on.
 func (o *Output) Copy(stdout, stderr io.Writer) (*v1.Exit, error) {
 	for {
-		event, err := o.Next()
+		event, err := o.borrowNext()
 		switch event.Type {
 		case v1.EventExit:
 			return event.Exit, nil

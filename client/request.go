@@ -28,6 +28,8 @@ type request struct {
 	body any
 	// upload is sent as it is. The request is repeated only if upload can be read again.
 	upload io.Reader
+	// uploadSize is zero if it is not known.
+	uploadSize int64
 	// repeatable says that a second copy of the request does no harm. GET, PUT
 	// and requests with an idempotency key need not say so.
 	repeatable bool
@@ -100,6 +102,9 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, r.method, c.address(r), body)
 	if err != nil {
 		return nil, err
+	}
+	if r.uploadSize > 0 {
+		req.ContentLength = r.uploadSize
 	}
 	if contentType != "" {
 		req.Header.Set("Content-Type", contentType)

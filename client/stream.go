@@ -8,6 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"net/http"
+	"slices"
 	"time"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
@@ -76,3 +79,44 @@ func decodeLine[T any](line []byte) (value T, err error) {
 }
 
 func (l *lines[T]) close() { _ = l.body.Close() }
+
+// maxRawBytes is far above what a server puts in one event.
+const maxRawBytes = 16 << 20
+
+// rawOutput reads a command's events, as [v1.MediaTypeRawOutput] or from a server that does not know it.
+// An event's Base64 may be text, and is good until the next.
+type rawOutput struct {
+	*lines[v1.RawEvent]
+	buf []byte
+}
+
+// sendForOutput is sendLines for a command's output.
+func sendForOutput(ctx context.Context, c *Client, r request) (eventSource, error) {
+	header := http.Header{"Accept": {v1.MediaTypeRawOutput + ", " + v1.MediaTypeStream + ", application/json"}}
+	maps.Copy(header, r.header)
+	r.header = header
+	stream, err := sendLines[v1.RawEvent](ctx, c, r)
+	if err != nil {
+		return nil, err
+	}
+	return &rawOutput{lines: stream}, nil
+}
+
+func (o *rawOutput) next(ctx context.Context) (v1.CommandEvent, error) {
+	event, err := o.lines.next(ctx)
+	if err != nil || event.RawBytes == 0 {
+		return event.CommandEvent, err
+	}
+	if event.RawBytes < 0 || event.RawBytes > maxRawBytes {
+		return v1.CommandEvent{}, fmt.Errorf("the server sent an event of %d bytes", event.RawBytes)
+	}
+	defer time.AfterFunc(streamIdleTimeout, o.close).Stop()
+	o.buf = slices.Grow(o.buf[:0], event.RawBytes)
+	event.Base64 = o.buf[:event.RawBytes]
+	if _, err := io.ReadFull(o.reader, event.Base64); errors.Is(err, io.EOF) {
+		return v1.CommandEvent{}, o.client.connectionError(ctx, io.ErrUnexpectedEOF)
+	} else if err != nil {
+		return v1.CommandEvent{}, o.client.connectionError(ctx, err)
+	}
+	return event.CommandEvent, nil
+}

@@ -1,9 +1,11 @@
 package client
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"math"
+	"sync"
 )
 
 // rereader returns a reader of the rest of r that leaves r where it is, or nil if there can be none.
@@ -41,4 +43,23 @@ func (b uploadBody) Read(p []byte) (int, error) {
 		err = &sourceError{err}
 	}
 	return n, err
+}
+
+// lentBytes is a caller's buffer, which the transport may still be reading after a refusal.
+type lentBytes struct {
+	mu   sync.Mutex
+	data []byte
+}
+
+func (l *lentBytes) ReadAt(p []byte, offset int64) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return bytes.NewReader(l.data).ReadAt(p, offset)
+}
+
+// takeBack makes later reads find nothing.
+func (l *lentBytes) takeBack() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.data = nil
 }

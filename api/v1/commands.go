@@ -1,10 +1,12 @@
 package v1
 
 import (
+	"bytes"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 // CommandRequest describes a command. It needs Command or Args, but with a
@@ -122,6 +124,22 @@ type CommandEvent struct {
 
 // Bytes returns the output that e carries.
 func (e CommandEvent) Bytes() []byte { return exact(e.Text, e.Base64) }
+
+// WithBytes returns e carrying data: as Text if it is text, and otherwise as Base64.
+func (e CommandEvent) WithBytes(data []byte) CommandEvent {
+	e.Text, e.Base64 = "", data
+	if utf8.Valid(data) && bytes.IndexByte(data, 0) < 0 {
+		e.Text, e.Base64 = string(data), nil
+	}
+	return e
+}
+
+// RawEvent is a line of [MediaTypeRawOutput]. It has neither Text nor Base64.
+type RawEvent struct {
+	CommandEvent
+	// RawBytes is how many bytes of output follow the line's end.
+	RawBytes int `json:"raw_bytes,omitempty"`
+}
 
 // Cursor is a position in a command's output or input, written GENERATION:OFFSET.
 // The zero value is the beginning.

@@ -24,6 +24,10 @@ const (
 // line keeps an idle connection open, and a line that is an [ErrorResponse] ends it.
 const MediaTypeStream = "application/x-ndjson"
 
+// MediaTypeRawOutput, in the Accept header of a request for a command's output, asks for a
+// [MediaTypeStream] of [RawEvent]s, each followed by its bytes as they are.
+const MediaTypeRawOutput = "application/vnd.brig.raw-output.v1"
+
 // ProtocolBearerPrefix, followed by a key or token, is a WebSocket subprotocol
 // that authenticates a browser. Offer it beside the route's own subprotocol.
 const ProtocolBearerPrefix = "brig.bearer."

@@ -15,6 +15,7 @@ import (
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/client"
 	"github.com/brig-sandbox/brig/internal/edge/transcript"
+	"github.com/brig-sandbox/brig/internal/lib/gather"
 )
 
 const (
@@ -96,7 +97,7 @@ func forwardSignals(ctx context.Context, signals <-chan os.Signal, send func(nam
 
 // forwardStdin gives a command all of input. It is no failure if the command wants less.
 func forwardStdin(stdin io.WriteCloser, input io.Reader) error {
-	_, err := io.CopyBuffer(stdin, struct{ io.Reader }{input}, make([]byte, 1<<20))
+	err := gather.Copy(stdin, input)
 	if err == nil {
 		err = stdin.Close()
 	}

@@ -39,7 +39,7 @@ func (a *agent) listCommands(s *session, _ none) error {
 }
 
 func (a *agent) stdin(s *session, args wire.Stdin) (wire.StdinResult, error) {
-	_, data, err := s.Read()
+	data, release, err := s.ReadBulk()
 	if err != nil {
 		return wire.StdinResult{}, err
 	}
@@ -47,7 +47,7 @@ func (a *agent) stdin(s *session, args wire.Stdin) (wire.StdinResult, error) {
 	if err != nil {
 		return wire.StdinResult{}, err
 	}
-	offset, err := c.input.write(s.context(), args, data)
+	offset, err := c.input.write(s.context(), args, data, release)
 	return wire.StdinResult{Offset: offset}, err
 }
 

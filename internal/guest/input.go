@@ -25,6 +25,8 @@ type input struct {
 	mu      sync.Mutex
 	changed changed
 	queue   []byte
+	// release gives back the queue's memory.
+	release func()
 	offset  int64
 	tokens  []string
 	// feeding is set while a goroutine moves the queue to file.
@@ -33,7 +35,8 @@ type input struct {
 	refusal string
 }
 
-func (in *input) write(ctx context.Context, args wire.Stdin, data []byte) (int64, error) {
+// write may keep data, and then calls release when it has finished with it.
+func (in *input) write(ctx context.Context, args wire.Stdin, data []byte, release func()) (int64, error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.file == nil && len(data) > 0 {
@@ -53,7 +56,7 @@ func (in *input) write(ctx context.Context, args wire.Stdin, data []byte) (int64
 			return 0, wire.Errorf(wire.CodeConflict, "%s", in.refusal)
 		}
 		if len(fresh) == 0 || len(in.queue) < wire.ChunkSize {
-			in.take(args, fresh)
+			in.take(args, fresh, release)
 			return in.offset, nil
 		}
 		if err := in.changed.wait(ctx, &in.mu); err != nil {
@@ -62,12 +65,16 @@ func (in *input) write(ctx context.Context, args wire.Stdin, data []byte) (int64
 	}
 }
 
-func (in *input) take(args wire.Stdin, data []byte) {
+func (in *input) take(args wire.Stdin, data []byte, release func()) {
 	if in.file == nil || in.refusal != "" {
 		return
 	}
 	in.tokens = append(in.tokens[max(len(in.tokens)-maxTokens+1, 0):], args.Token)
-	in.queue = append(in.queue, data...)
+	if len(in.queue) == 0 {
+		in.queue, in.release = data, release
+	} else {
+		in.queue = append(in.queue, data...)
+	}
 	in.offset += int64(len(data))
 	if args.Close && in.terminal {
 		in.queue = append(in.queue, endOfFile)
@@ -84,11 +91,15 @@ func (in *input) feed() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for len(in.queue) > 0 {
-		data := in.queue
+		data, release := in.queue, in.release
 		in.queue = nil
 		in.changed.notify()
 		in.mu.Unlock()
+		if len(data) >= wire.ChunkSize {
+			widenPipe(in.file)
+		}
 		_, err := in.file.Write(data)
+		release()
 		in.mu.Lock()
 		if err != nil && in.refusal == "" {
 			in.queue, in.refusal = nil, "the command no longer reads its stdin"

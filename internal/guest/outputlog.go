@@ -45,6 +45,16 @@ type run struct {
 	stream wire.Stream
 }
 
+var spareBlocks = sync.Pool{New: func() any { return new([blockSize]byte) }}
+
+// newBlockData returns room for the next block of a log of the given size. A short log's grows as it needs.
+func newBlockData(logged int64) []byte {
+	if logged < blockSize {
+		return nil
+	}
+	return spareBlocks.Get().(*[blockSize]byte)[:0]
+}
+
 func (b *block) end() int64 { return b.offset + int64(len(b.data)) }
 
 // reader is a place in a log. The log keeps all that follows it.
@@ -91,7 +101,7 @@ func (l *outputLog) write(stream wire.Stream, p []byte) {
 	l.budget.used.Add(int64(len(p)))
 	for len(p) > 0 {
 		if len(l.blocks) == 0 || len(l.blocks[len(l.blocks)-1].data) == blockSize {
-			l.blocks = append(l.blocks, block{offset: l.end, data: make([]byte, 0, min(l.end-l.start, blockSize))})
+			l.blocks = append(l.blocks, block{offset: l.end, data: newBlockData(l.end - l.start)})
 		}
 		b := &l.blocks[len(l.blocks)-1]
 		n := min(len(p), blockSize-len(b.data))
@@ -122,6 +132,9 @@ func (l *outputLog) trimLocked(keep int64) {
 	for upTo := min(l.held(), l.end-keep); len(l.blocks) > 0 && l.blocks[0].end() <= upTo; l.blocks = l.blocks[1:] {
 		l.start = l.blocks[0].end()
 		l.budget.used.Add(-int64(len(l.blocks[0].data)))
+		if data := l.blocks[0].data; cap(data) == blockSize {
+			spareBlocks.Put((*[blockSize]byte)(data[:blockSize]))
+		}
 		l.blocks[0] = block{}
 	}
 }
@@ -206,15 +219,21 @@ func (l *outputLog) next(ctx context.Context, r *reader, offset int64, buf []byt
 	}
 }
 
+// appendFrames makes one frame of each stretch of one stream.
 func (l *outputLog) appendFrames(buf []byte, from, to int64) []byte {
+	frame := -1
 	for i := sort.Search(len(l.blocks), func(i int) bool { return l.blocks[i].end() > from }); from < to; i++ {
 		b := &l.blocks[i]
 		first, _ := slices.BinarySearchFunc(b.runs, from-b.offset+1, func(r run, end int64) int { return cmp.Compare(int64(r.end), end) })
 		for _, run := range b.runs[first:] {
 			end := min(b.offset+int64(run.end), to)
-			header := [wire.OutputHeaderSize]byte{byte(run.stream)}
-			binary.BigEndian.PutUint64(header[1:], uint64(from))
-			buf = wire.AppendFrame(buf, wire.KindOutput, header[:], b.data[from-b.offset:end-b.offset])
+			if frame < 0 || wire.Stream(buf[frame+wire.HeaderSize]) != run.stream {
+				header := [wire.OutputHeaderSize]byte{byte(run.stream)}
+				binary.BigEndian.PutUint64(header[1:], uint64(from))
+				frame, buf = len(buf), wire.AppendFrame(buf, wire.KindOutput, header[:])
+			}
+			buf = append(buf, b.data[from-b.offset:end-b.offset]...)
+			wire.PutHeader(buf[frame:], wire.KindOutput)
 			from = end
 			if from == to {
 				break

@@ -108,6 +108,14 @@ func setTerminalSize(master *os.File, size wire.TerminalSize) error {
 	return control(master, func(fd int) error { return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, window) })
 }
 
+// widenPipe lets a pipe that carries bulk data hold maxPipe, so that its ends wake each other less. Other files ignore it.
+func widenPipe(pipe *os.File) {
+	_ = control(pipe, func(fd int) error {
+		_, err := unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, maxPipe)
+		return err
+	})
+}
+
 // control runs f on a file's descriptor, which stays open and non-blocking.
 func control(file *os.File, f func(fd int) error) error {
 	raw, err := file.SyscallConn()
@@ -180,8 +188,11 @@ func (o *output) pump(log *outputLog, logged func()) {
 		if ending {
 			left -= n
 		}
-		if n == len(buf) && n < 64<<10 {
-			buf = make([]byte, 8*n)
+		if n == len(buf) && n < wire.ChunkSize {
+			buf = make([]byte, min(8*n, wire.ChunkSize))
+			if len(buf) == wire.ChunkSize {
+				widenPipe(o.file)
+			}
 		}
 	}
 	logged()

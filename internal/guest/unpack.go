@@ -109,7 +109,7 @@ func (u *unpacker) write(path string, header *tar.Header, content io.Reader) err
 	}
 	if header.Typeflag == tar.TypeReg || header.Typeflag == tar.TypeGNUSparse || header.Typeflag == tar.TypeCont {
 		return replaceFile(path, old != nil, func(file *os.File) error {
-			if err := u.fill(file, wholeChunks{content}); err != nil {
+			if err := u.fill(file, wire.Whole{Reader: content}); err != nil {
 				return err
 			}
 			return u.setMetadata(file.Name(), header)

@@ -54,19 +54,6 @@ func replaceFile(path string, replaces bool, fill func(*os.File) error) (err err
 	return syscall.Rename(file.Name(), path)
 }
 
-// wholeChunks fills each buffer before it returns. gVisor writes a few large,
-// aligned pieces of a file much faster than many ragged ones.
-type wholeChunks struct{ io.Reader }
-
-func (r wholeChunks) Read(p []byte) (n int, err error) {
-	for n < len(p) && err == nil {
-		var more int
-		more, err = r.Reader.Read(p[n:])
-		n += more
-	}
-	return n, err
-}
-
 // followLinks returns the file that a write to path lands in, and its metadata if it exists.
 func followLinks(path string) (string, fs.FileInfo, error) {
 	for range 40 {
@@ -123,7 +110,8 @@ func (a *agent) write(args wire.Write, content io.Reader) (wire.FileInfo, error)
 		mode = args.Mode & permissionBits
 	}
 	err = replaceFile(target, old != nil, func(file *os.File) error {
-		if _, err := wire.Copy(file, wholeChunks{content}); err != nil {
+		// gVisor writes a few large, aligned pieces of a file much faster than many ragged ones.
+		if _, err := wire.Copy(file, wire.Whole{Reader: content}); err != nil {
 			return err
 		}
 		if err := file.Chown(uid, gid); err != nil {

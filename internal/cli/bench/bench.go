@@ -76,6 +76,7 @@ const (
 	Milliseconds Unit = "ms"
 	MiB          Unit = "MiB"
 	MiBPerSecond Unit = "MiB/s"
+	PerSecond    Unit = "/s"
 	PercentOfCPU Unit = "% of a core"
 )
 

@@ -58,6 +58,7 @@ func (t *Target) Benchmarks(fileBytes int64) []Benchmark {
 		{"files", 3, inSandbox(nil, func(ctx context.Context, trial *Trial, id string) error {
 			return t.SampleFiles(ctx, trial, id, fileBytes)
 		})},
-		{"workload", 2, inSandbox(PrepareWork, t.SampleWork)},
+		{"workload", 2, inSandbox(PythonAndC.Prepare(), t.SampleWork(PythonAndC, Work))},
+		{"javascript", 2, inSandbox(JavaScript.Prepare(), t.SampleWork(JavaScript, JavaScriptWork))},
 	}
 }

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -83,7 +84,6 @@ func (r *Report) WriteText(w io.Writer) error {
 		text.WriteString("The CPU is emulated, so these times say nothing of a microVM's speed.\n")
 	}
 	samples := [][]string{{"Benchmark", "Measure", "p50", "p99", "Unit", "Samples", "Failures"}}
-	goals := [][]string{{"Benchmark", "Comparison", "Result", "Target", "Met"}}
 	for _, result := range r.Results {
 		for _, s := range result.Series {
 			p50, p99 := "", ""
@@ -92,17 +92,58 @@ func (r *Report) WriteText(w io.Writer) error {
 			}
 			samples = append(samples, []string{result.Name, s.Name, p50, p99, string(s.Unit), strconv.Itoa(len(s.Samples)), strconv.Itoa(s.Failures)})
 		}
-		for _, verdict := range result.Verdicts {
-			goals = append(goals, verdict.cells(result))
-		}
 	}
 	writeTable(&text, samples)
-	writeTable(&text, goals)
+	writeTable(&text, r.goalTable())
 	for _, line := range r.Failures() {
 		fmt.Fprintf(&text, "\n%s\n", line)
 	}
 	_, err := io.WriteString(w, text.String())
 	return err
+}
+
+// goalTable has a row for each goal. Where a benchmark ran more than once, that is its median run, with the range of all.
+func (r *Report) goalTable() [][]string {
+	type key struct {
+		benchmark string
+		Goal
+	}
+	var order []key
+	runs, first := map[key][]Verdict{}, map[key]*Result{}
+	repeated := false
+	for _, result := range r.Results {
+		for _, verdict := range result.Verdicts {
+			k := key{result.Name, verdict.Goal}
+			if first[k] == nil {
+				order, first[k] = append(order, k), result
+			}
+			runs[k] = append(runs[k], verdict)
+			repeated = repeated || len(runs[k]) > 1
+		}
+	}
+	table := [][]string{{"Benchmark", "Comparison", "Result", "Target", "Met"}}
+	if repeated {
+		table[0] = append(table[0], "Range")
+	}
+	for _, k := range order {
+		middle, span := median(runs[k])
+		row := middle.cells(first[k])
+		if repeated {
+			row = append(row, span)
+		}
+		table = append(table, row)
+	}
+	return table
+}
+
+// median returns the middle one of verdicts and their range, or one that has no value.
+func median(verdicts []Verdict) (middle Verdict, span string) {
+	if i := slices.IndexFunc(verdicts, func(v Verdict) bool { return v.Value == nil }); i >= 0 || len(verdicts) == 1 {
+		return verdicts[max(i, 0)], ""
+	}
+	slices.SortFunc(verdicts, func(a, b Verdict) int { return cmp.Compare(*a.Value, *b.Value) })
+	least, most := *verdicts[0].Value, *verdicts[len(verdicts)-1].Value
+	return verdicts[len(verdicts)/2], fmt.Sprintf("%s to %s in %d runs", figure(least), figure(most), len(verdicts))
 }
 
 func (v Verdict) cells(result *Result) []string {

@@ -3,7 +3,6 @@ package bench
 import (
 	"cmp"
 	"context"
-	_ "embed"
 	"errors"
 	"fmt"
 	"io"
@@ -16,17 +15,18 @@ import (
 
 // The series that a [Target] records.
 const (
-	CreateCall    = "the create call"
-	FirstCommand  = "create to first command"
-	AllAnswered   = "until all have answered"
-	RoundTrip     = "a command's round trip"
-	StartedInside = "started inside"
-	Wake          = "wake to result"
-	Resume        = "resume to first command"
-	Fork          = "fork to first command"
-	FileIn        = "file in"
-	FileOut       = "file out"
-	Work          = "clone, install, build, test"
+	CreateCall     = "the create call"
+	FirstCommand   = "create to first command"
+	AllAnswered    = "until all have answered"
+	RoundTrip      = "a command's round trip"
+	StartedInside  = "started inside"
+	Wake           = "wake to result"
+	Resume         = "resume to first command"
+	Fork           = "fork to first command"
+	FileIn         = "file in"
+	FileOut        = "file out"
+	Work           = "clone, install, build, test"
+	JavaScriptWork = "npm install, build, test"
 )
 
 // Each method here takes one sample, so that a caller can take its baseline's in between.
@@ -173,22 +173,4 @@ func Drain(r io.Reader, size int64) error {
 		err = fmt.Errorf("%d bytes came of %d", got, size)
 	}
 	return err
-}
-
-//go:embed workload.sh
-var workloadScript string
-
-// The steps of the workload, which needs git, Python, make and a C compiler.
-var (
-	PrepareWork = []string{"bash", "-c", workloadScript, "workload", "prepare"}
-	DoWork      = []string{"bash", "-c", workloadScript, "workload", "run"}
-)
-
-// SampleWork times [DoWork] in a sandbox that has run [PrepareWork].
-func (t *Target) SampleWork(ctx context.Context, trial *Trial, id string) error {
-	trial.Time(Work, func() error {
-		_, err := t.Exec(ctx, id, DoWork...)
-		return err
-	})
-	return nil
 }

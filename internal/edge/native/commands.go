@@ -136,7 +136,7 @@ func (a *api) writeStdin(ctx context.Context, caller sandbox.Caller, in *struct 
 	if err != nil {
 		return nil, err
 	}
-	end, err := guest.CopyStdin(ctx, in.ref(), at, uploadOf(ctx))
+	end, err := guest.CopyStdin(ctx, in.ref(), at, uploadOf(ctx), exchangeOf(ctx).r.ContentLength)
 	if err == nil && in.Close {
 		err = guest.CloseStdin(ctx, in.ref())
 	}

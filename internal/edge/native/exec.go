@@ -1,11 +1,10 @@
 package native
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"net/http"
-	"unicode/utf8"
+	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -18,7 +17,8 @@ import (
 
 func (a *api) execRoutes() {
 	const outlives = "The command runs on if the connection ends. "
-	const whole = "The stream is whole only if it ends with an exit event: otherwise attach again at the last cursor."
+	const whole = "The stream is whole only if it ends with an exit event: otherwise attach again at the last cursor. " +
+		"With `Accept: " + v1.MediaTypeRawOutput + "`, an event of output has raw_bytes in place of text or base64, and that many bytes follow its line."
 	exec := op("exec", "POST /sandboxes/{sandbox}/exec", "Run a command to its end",
 		describe(outlives+"A command that fails is still answered with 200: see exit_code."))
 	exec.Responses["200"] = &huma.Response{Description: "OK", Content: map[string]*huma.MediaType{"application/json": {Schema: schemaOf[v1.ExecResult](a)}}}
@@ -95,7 +95,7 @@ func (a *api) execStream(ctx context.Context, caller sandbox.Caller, in *StartIn
 		return startFailure(err)
 	}
 	defer output.Close()
-	return sendOutput(ctx, output, out.Send)
+	return streamOutput(ctx, output, out)
 }
 
 type attachInput struct {
@@ -122,14 +122,26 @@ func (a *api) attachCommand(ctx context.Context, caller sandbox.Caller, in *atta
 		return err
 	}
 	defer output.Close()
-	return sendOutput(ctx, output, out.Send)
+	return streamOutput(ctx, output, out)
+}
+
+// streamOutput sends the events of output in the form that the request accepts.
+func streamOutput(ctx context.Context, output *agent.Stream, out *lines[v1.CommandEvent]) error {
+	if !strings.Contains(exchangeOf(ctx).r.Header.Get("Accept"), v1.MediaTypeRawOutput) {
+		return sendOutput(ctx, output, func(event v1.CommandEvent) error { return out.Send(event.WithBytes(event.Base64)) })
+	}
+	out.mediaType = v1.MediaTypeRawOutput
+	return sendOutput(ctx, output, func(event v1.CommandEvent) error {
+		data := event.Base64
+		return out.write(v1.RawEvent{CommandEvent: event.WithBytes(nil), RawBytes: len(data)}, data...)
+	})
 }
 
 var outputEventTypes = map[agent.OutputStream]string{
 	agent.Stdout: v1.EventStdout, agent.Stderr: v1.EventStderr, agent.Terminal: v1.EventTerminal,
 }
 
-// sendOutput sends the events of output, from attached to exit.
+// sendOutput sends the events of output, from attached to exit. All output is in Base64, text too.
 func sendOutput(ctx context.Context, output *agent.Stream, send func(v1.CommandEvent) error) error {
 	out := v1.CommandEvent{Type: v1.EventAttached, Command: new(wireCommand(output.Command()))}
 	for {
@@ -145,8 +157,6 @@ func sendOutput(ctx context.Context, output *agent.Stream, send func(v1.CommandE
 			out = v1.CommandEvent{Type: v1.EventExit, Exit: wireExit(event.Exit)}
 		case event.Dropped > 0:
 			out = v1.CommandEvent{Type: v1.EventDropped, DroppedBytes: event.Dropped}
-		case utf8.Valid(event.Data) && bytes.IndexByte(event.Data, 0) < 0:
-			out = v1.CommandEvent{Type: outputEventTypes[event.Stream], Text: string(event.Data)}
 		default:
 			out = v1.CommandEvent{Type: outputEventTypes[event.Stream], Base64: event.Data}
 		}

@@ -25,7 +25,7 @@ func stream[In, Event any](a *api, o huma.Operation, handle func(context.Context
 		}}},
 	}
 	raw(a, o, func(ctx context.Context, caller sandbox.Caller, in *In, w http.ResponseWriter, _ *http.Request) error {
-		out := &lines[Event]{w: w}
+		out := &lines[Event]{w: w, mediaType: v1.MediaTypeStream}
 		defer out.close()
 		err := handle(ctx, caller, in, out)
 		if err == nil {
@@ -40,6 +40,9 @@ func stream[In, Event any](a *api, o huma.Operation, handle func(context.Context
 
 // lines writes a stream. It is safe for concurrent use.
 type lines[Event any] struct {
+	// mediaType may be changed until the answer has begun.
+	mediaType string
+
 	mu sync.Mutex
 	// The fields below are guarded by mu.
 	w         http.ResponseWriter
@@ -64,15 +67,15 @@ func (l *lines[Event]) begun() bool {
 	return l.heartbeat != nil
 }
 
-// write writes value as a line, and nil as an empty one.
-func (l *lines[Event]) write(value any) (err error) {
+// write writes value as a line, and nil as an empty one, and then the bytes of trailer.
+func (l *lines[Event]) write(value any, trailer ...byte) (err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed {
 		return context.Canceled
 	}
 	if l.heartbeat == nil {
-		l.w.Header().Set("Content-Type", v1.MediaTypeStream)
+		l.w.Header().Set("Content-Type", l.mediaType)
 		l.w.Header().Set("X-Accel-Buffering", "no")
 		l.heartbeat = time.AfterFunc(heartbeatInterval, func() { _ = l.write(nil) })
 	}
@@ -81,6 +84,9 @@ func (l *lines[Event]) write(value any) (err error) {
 		_, err = l.w.Write([]byte{'\n'})
 	} else {
 		err = newEncoder(l.w).Encode(value)
+	}
+	if err == nil {
+		_, err = l.w.Write(trailer)
 	}
 	if err != nil {
 		return err

@@ -60,7 +60,7 @@ func (a *api) attachTerminal(ctx context.Context, caller sandbox.Caller, in *att
 		if event.Type == v1.EventTerminal {
 			return socket.Write(session, websocket.MessageBinary, event.Bytes())
 		}
-		err := wsjson.Write(session, socket, event)
+		err := wsjson.Write(session, socket, event.WithBytes(event.Base64))
 		if event.Type == v1.EventAttached {
 			go func() { end(forwardInput(session, socket, guest, output.Command())) }()
 		}

@@ -54,8 +54,8 @@ type request struct {
 	generation int64
 	// clock, a part of args, is set just before each attempt.
 	clock *wire.Clock
-	// frames follow the request.
-	frames []byte
+	// data, unless it is nil, follows the request as one frame.
+	data []byte
 }
 
 // call is a request in progress on a connection.
@@ -92,7 +92,12 @@ func (c *Client) send(ctx context.Context, req *request) (*call, error) {
 	k.Allocating = func(size int) error { return budget.Reserve(ctx, decodedSize*int64(size-smallFrame)) }
 	k.unwatch = context.AfterFunc(ctx, func() { raw.Close() })
 	k.setWriteDeadline()
-	if err := k.WriteFrames(append(wire.AppendFrame(nil, wire.KindRequest, payload), req.frames...)); err != nil {
+	if req.data == nil {
+		err = k.Write(wire.KindRequest, payload)
+	} else {
+		err = k.WriteAfter(wire.AppendFrame(nil, wire.KindRequest, payload), wire.KindData, req.data)
+	}
+	if err != nil {
 		k.finish(false)
 		return nil, err
 	}

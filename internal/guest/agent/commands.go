@@ -126,7 +126,7 @@ func (c *Client) Run(ctx context.Context, spec CommandSpec, stdout, stderr io.Wr
 // blocks while the command does not read.
 func (c *Client) WriteStdin(ctx context.Context, ref CommandRef, at Cursor, data []byte) (Cursor, error) {
 	for {
-		chunk := data[:min(len(data), wire.ChunkSize)]
+		chunk := data[:min(len(data), wire.BulkSize)]
 		next, err := c.stdin(ctx, wire.Stdin{Ref: ref}, at, chunk)
 		data = data[len(chunk):]
 		if err != nil || len(data) == 0 {
@@ -139,9 +139,17 @@ func (c *Client) WriteStdin(ctx context.Context, ref CommandRef, at Cursor, data
 	}
 }
 
-// CopyStdin is WriteStdin for all of r. It leaves the input open.
-func (c *Client) CopyStdin(ctx context.Context, ref CommandRef, at Cursor, r io.Reader) (Cursor, error) {
-	buf := make([]byte, wire.ChunkSize)
+// CopyStdin is WriteStdin for all of r. It leaves the input open. What r
+// gives is passed on at once, unless promised says how much will come.
+func (c *Client) CopyStdin(ctx context.Context, ref CommandRef, at Cursor, r io.Reader, promised int64) (Cursor, error) {
+	var buf []byte
+	if promised < wire.ChunkSize {
+		buf = make([]byte, 64<<10)
+	} else {
+		pooled, release := wire.Buffer()
+		defer release()
+		buf, r = pooled, wire.Whole{Reader: r}
+	}
 	for {
 		n, readErr := r.Read(buf)
 		if readErr != nil && !errors.Is(readErr, io.EOF) {
@@ -173,9 +181,12 @@ func (c *Client) stdin(ctx context.Context, args wire.Stdin, at Cursor, data []b
 	if at.Offset == Now {
 		args.Token = sandbox.NewID("")
 	}
+	if data == nil {
+		data = []byte{}
+	}
 	var result wire.StdinResult
 	req := request{
-		op: wire.OpStdin, args: args, frames: wire.AppendFrame(nil, wire.KindData, data),
+		op: wire.OpStdin, args: args, data: data,
 		use: repeatable, wait: unboundedReply, generation: at.Generation,
 	}
 	k, err := c.open(ctx, &req, &result)

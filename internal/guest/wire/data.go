@@ -54,14 +54,47 @@ type chunk [HeaderSize + BulkSize]byte
 
 var chunks = sync.Pool{New: func() any { return new(chunk) }}
 
+// Buffer returns [BulkSize] pooled bytes, which are the caller's until it calls release.
+func Buffer() (buf []byte, release func()) {
+	pooled := chunks.Get().(*chunk)
+	return pooled[:BulkSize], func() { chunks.Put(pooled) }
+}
+
+// ReadBulk is [Conn.Read] of a frame that may be large. Its payload is the caller's until it calls release.
+func (c *Conn) ReadBulk() (payload []byte, release func(), err error) {
+	kind, size, err := c.readHeader()
+	if err != nil {
+		return nil, nil, err
+	}
+	if kind != KindData || size < ChunkSize || size > BulkSize {
+		payload, err = c.readPayload(kind, size)
+		return payload, func() {}, err
+	}
+	buf, release := Buffer()
+	_, err = io.ReadFull(c.r, buf[:size])
+	return buf[:size], release, unexpected(err)
+}
+
+// Whole fills each buffer before it returns, unless its reader fails or ends.
+type Whole struct{ io.Reader }
+
+func (r Whole) Read(p []byte) (n int, err error) {
+	for n < len(p) && err == nil {
+		var more int
+		more, err = r.Reader.Read(p[n:])
+		n += more
+	}
+	return n, err
+}
+
 // WriteTo copies the stream to w through a buffer large enough for bulk speed.
 func (r *DataReader) WriteTo(w io.Writer) (int64, error) { return Copy(w, r) }
 
 // Copy is io.Copy through a pooled buffer as large as a frame.
 func Copy(w io.Writer, r io.Reader) (int64, error) {
-	buf := chunks.Get().(*chunk)
-	defer chunks.Put(buf)
-	return io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{r}, buf[:BulkSize])
+	buf, release := Buffer()
+	defer release()
+	return io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{r}, buf)
 }
 
 // DataWriter gathers bytes into [KindData] frames.
@@ -129,7 +162,7 @@ func (w *DataWriter) Flush() error {
 	if len(frame) == HeaderSize {
 		return nil
 	}
-	putHeader(frame, KindData)
+	PutHeader(frame, KindData)
 	return w.conn.WriteFrames(frame)
 }
 

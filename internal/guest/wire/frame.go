@@ -15,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"sync"
 )
 
@@ -27,7 +28,7 @@ const Port = 49982
 const (
 	// MaxFrame bounds the payload of every frame.
 	MaxFrame = 4 << 20
-	// ChunkSize is the most that a sender puts in one frame of input or output.
+	// ChunkSize is the most that a sender puts in one frame of output.
 	ChunkSize = 256 << 10
 	// HeaderSize is the length of a frame's header: its kind, then the length
 	// of its payload in four big-endian bytes.
@@ -160,11 +161,12 @@ func AppendFrame(buf []byte, kind Kind, parts ...[]byte) []byte {
 	for _, part := range parts {
 		buf = append(buf, part...)
 	}
-	putHeader(buf[start:], kind)
+	PutHeader(buf[start:], kind)
 	return buf
 }
 
-func putHeader(frame []byte, kind Kind) {
+// PutHeader writes the header of a frame, at its start.
+func PutHeader(frame []byte, kind Kind) {
 	frame[0] = byte(kind)
 	binary.BigEndian.PutUint32(frame[1:], uint32(len(frame)-HeaderSize))
 }
@@ -179,7 +181,22 @@ func (c *Conn) WriteFrames(frames []byte) error {
 
 // Write sends one frame.
 func (c *Conn) Write(kind Kind, payload []byte) error {
-	return c.WriteFrames(AppendFrame(make([]byte, 0, HeaderSize+len(payload)), kind, payload))
+	return c.WriteAfter(make([]byte, 0, HeaderSize+min(len(payload), maxCopied)), kind, payload)
+}
+
+// maxCopied is the largest payload for which a copy costs less than a second write.
+const maxCopied = 64 << 10
+
+// WriteAfter sends frames made by [AppendFrame], and then one more.
+func (c *Conn) WriteAfter(frames []byte, kind Kind, payload []byte) error {
+	if len(payload) <= maxCopied {
+		return c.WriteFrames(AppendFrame(frames, kind, payload))
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	parts := net.Buffers{binary.BigEndian.AppendUint32(append(frames, byte(kind)), uint32(len(payload))), payload}
+	_, err := parts.WriteTo(c.w)
+	return err
 }
 
 // WriteJSON sends v as one frame. It fails with an [*Error] if v does not fit.
