@@ -16,7 +16,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/cli/bench"
 )
 
-var idleRows = []row{{name: "idle", samples: 100, repeated: true, flags: []string{"--blank-machines", "0"}, run: idle}}
+var idleRows = []row{{name: "idle", samples: 100, repeated: true, flags: noBlanks, run: idle}}
 
 // idle measures sandboxes that have run one command and then been left alone.
 func idle(ctx context.Context, h *host, trial *bench.Trial) error {

@@ -38,6 +38,9 @@ type row struct {
 	run       func(context.Context, *host, *bench.Trial) error
 }
 
+// noBlanks is for rows that find their sandboxes' processes or links among all of the server's.
+var noBlanks = []string{"--blank-machines", "0"}
+
 // rows returns every benchmark. Each group has a file of its own.
 func rows() []row {
 	return slices.Concat(

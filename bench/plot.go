@@ -32,7 +32,7 @@ func plot(report *bench.Report) string {
 	for _, result := range report.Results {
 		for i, c := range curves {
 			if s := result.Find(c.series); s != nil && result.Name == c.benchmark {
-				samples[i] = slices.Sorted(slices.Values(s.Samples))
+				samples[i] = slices.Sorted(slices.Values(slices.Concat(samples[i], s.Samples)))
 			}
 		}
 	}

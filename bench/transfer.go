@@ -29,7 +29,7 @@ const (
 )
 
 var transferRows = []row{
-	{name: "files", samples: 3, run: files},
+	{name: "files", samples: 3, flags: noBlanks, run: files},
 	{name: "egress", samples: 3, flags: []string{"--egress-allow-private", originAddr + "/32"}, run: egress},
 }
 

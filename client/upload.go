@@ -45,6 +45,17 @@ func (b uploadBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// WriteTo makes the transport send a few large pieces, where it would send many of 32 KiB.
+func (b uploadBody) WriteTo(w io.Writer) (int64, error) {
+	buf := uploadBuffers.Get().(*[uploadBufferSize]byte)
+	defer uploadBuffers.Put(buf)
+	return io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{b}, buf[:])
+}
+
+const uploadBufferSize = 512 << 10
+
+var uploadBuffers = sync.Pool{New: func() any { return new([uploadBufferSize]byte) }}
+
 // lentBytes is a caller's buffer, which the transport may still be reading after a refusal.
 type lentBytes struct {
 	mu   sync.Mutex

@@ -31,6 +31,8 @@
 # Warm sandboxes kept ready, and the most in memory at once.
 #pool-size: 4
 #max-sandboxes: 1000
+# Machines kept started with no template, for whatever starts next.
+#blank-machines: 2
 # Example: disk that no one team may use up. The default is a tenth of the disk, from 512MiB to 4GiB.
 #disk-reserve: 16GiB
 

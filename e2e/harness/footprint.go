@@ -50,7 +50,7 @@ func (s *Server) Machines() map[string][]int {
 	return machines
 }
 
-// RestingFootprint is the footprint once the server's pools are full.
+// RestingFootprint is the footprint once the server's pools are full, and its blank machines made.
 func (s *Server) RestingFootprint() Footprint {
 	s.t.Helper()
 	c := s.Client()
@@ -63,6 +63,9 @@ func (s *Server) RestingFootprint() Footprint {
 			if pool.Ready < pool.Target {
 				return fmt.Errorf("a pool is not full: %+v", pool)
 			}
+		}
+		if blanks := s.Metric("brig_node_blank_machines"); blanks < s.Metric("brig_node_blank_machines_wanted") {
+			return fmt.Errorf("only %v blank machines are ready", blanks)
 		}
 		return nil
 	})

@@ -41,7 +41,7 @@ func install(h *host) release {
 image: {repository: %q, tag: %q, pullPolicy: Never}
 catalog: {url: %q}
 snapshotStore: {url: "s3://%s/brig?region=us-east-1&endpoint=http://%s", accessKeyId: %q, secretAccessKey: %q}
-settings: {runtime: gvisor, pool-size: 0, egress-allow-private: [%s/32]}
+settings: {runtime: gvisor, pool-size: 0, blank-machines: 0, egress-allow-private: [%s/32]}
 node: {autoscaling: {enabled: true, minNodes: 1}}
 `, repository, tag, catalog, s3test.Bucket, store, s3test.AccessKey, s3test.SecretKey, hostIP)))
 	r.awaitPods()

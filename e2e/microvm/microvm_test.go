@@ -92,7 +92,7 @@ func signalMonitor(t *testing.T, s *harness.Server, signal syscall.Signal) {
 }
 
 func TestServer(t *testing.T) {
-	s := harness.Start(t, "--runtime", runtime(), "--pool-size", "0", "--default-cpus", "1", "--default-memory", "256MiB", "--default-disk", "1GiB")
+	s := harness.Start(t, "--runtime", runtime(), "--pool-size", "0", "--blank-machines", "0", "--default-cpus", "1", "--default-memory", "256MiB", "--default-disk", "1GiB")
 
 	t.Run("lives through a fork, a suspension, and the deaths of its server and its monitor", func(t *testing.T) {
 		b := create(t, s)

@@ -30,6 +30,8 @@ func TestCommands(t *testing.T) {
 			"one curl call":                        testOneCurlCall,
 			"user, directory and environment":      testPlace,
 			"input and output are byte-exact":      testByteExact,
+			"a stream as JSON, and raw":            testStreamFormats,
+			"bulk input and output":                testBulk,
 			"long output is cut and says so":       testTruncation,
 			"background, stdin and re-attach":      testBackground,
 			"each ending has its cause":            testEndings,
@@ -64,6 +66,40 @@ func testPlace(r *rig) {
 	equal(r, "arguments", r.exec(echo).Stdout, "$(id)|a b||")
 	request.User = "nobody-here"
 	r.failsWith(v1.CodeUnknownUser, second(r.Exec(r.ctx, r.id, v1.ExecRequest{CommandRequest: request})))
+}
+
+func testStreamFormats(r *rig) {
+	const request = `{"args": ["sh", "-c", "echo é; printf '\\377' >&2"]}`
+	for accept, want := range map[string][]string{
+		v1.MediaTypeStream:    {`"text":"é\n"}` + "\n", `"base64":"/w=="}` + "\n"},
+		v1.MediaTypeRawOutput: {`"raw_bytes":3}` + "\né\n{", `"raw_bytes":1}` + "\n\xff{"},
+	} {
+		resp, body := r.raw("POST", "/sandboxes/"+r.id+"/exec/stream", request, "Accept", accept)
+		equal(r, "type", resp.Header.Get("Content-Type"), accept)
+		for _, part := range want {
+			r.contains(accept, body, part)
+		}
+	}
+}
+
+// testBulk keeps every event, so it shows memory that is used again too soon.
+func testBulk(r *rig) {
+	data := noise(12 << 20)
+	request := posix("cat")
+	request.OpenStdin = true
+	output := must(r.Stream(r.ctx, r.id, request))(r)
+	defer output.Close()
+	sent := make(chan error, 1)
+	go func() {
+		stdin := r.Stdin(r.ctx, r.id, &output.Command)
+		sent <- errors.Join(second(stdin.Write(data)), stdin.Close())
+	}()
+	var pieces [][]byte
+	for event := must(output.Next())(r); event.Exit == nil; event = must(output.Next())(r) {
+		pieces = append(pieces, event.Bytes())
+	}
+	r.check(<-sent)
+	equal(r, "the output is the input", bytes.Equal(bytes.Join(pieces, nil), data), true)
 }
 
 func testByteExact(r *rig) {

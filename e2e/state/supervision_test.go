@@ -105,7 +105,7 @@ func stopInSnapshot(t *testing.T, s *harness.Server, b box) (answer <-chan error
 
 func TestARuntimeThatStopsInASnapshot(t *testing.T) {
 	t.Run("is deleted", func(t *testing.T) {
-		s := harness.Start(t, "--pool-size=0", "--hang-timeout=1h")
+		s := harness.Start(t, "--pool-size=0", "--blank-machines=0", "--hang-timeout=1h")
 		b := create(t, s, noRolling)
 		answer := stopInSnapshot(t, s, b)
 		ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)

@@ -38,8 +38,8 @@ func TestAPoolThatIsNeverReadyStopsNoOther(t *testing.T) {
 
 	brig(t, s, "template", "rm", "picky")
 	harness.Eventually(t, func() error {
-		if machines := s.Machines(); len(machines) != 2 {
-			return fmt.Errorf("beside the two warm machines there are others: %v", machines)
+		if machines := s.Machines(); len(machines) != 4 {
+			return fmt.Errorf("beside two warm machines and two blank ones there are others: %v", machines)
 		}
 		return nil
 	})

@@ -261,7 +261,7 @@ func testInput(t *testing.T, b *box) {
 		s := b.stream(t, cat)
 		failure := make(chan error, 1)
 		go func() {
-			_, err := b.CopyStdin(ctx, byID(s.Command()), agent.Cursor{Offset: agent.Now}, bytes.NewReader(data))
+			_, err := b.CopyStdin(ctx, byID(s.Command()), agent.Cursor{Offset: agent.Now}, bytes.NewReader(data), int64(len(data)))
 			failure <- errors.Join(err, b.CloseStdin(ctx, byID(s.Command())))
 		}()
 		var got []byte

@@ -177,8 +177,11 @@ func TestSweepKeepsWhatItIsTold(t *testing.T) {
 	dir := t.TempDir()
 	m := must(network.NewManager(dir))
 	defer m.Remove("kept") //nolint:errcheck // The directory's removal reports a failure.
-	must(m.Create("kept")).Close()
-	must(m.Create("lost")).Close()
+	for _, id := range []string{"kept", "lost"} {
+		link := must(m.Create(id))
+		must(link.AttachVeth())
+		link.Close()
+	}
 	if err := errors.Join(os.WriteFile(dir+"/half", nil, 0o600), m.Sweep(map[string]bool{"kept": true})); err != nil {
 		t.Fatal(err)
 	}

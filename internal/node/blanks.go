@@ -32,7 +32,7 @@ type blankSet struct {
 // run replaces the blanks that are taken, until ctx ends.
 func (s *blankSet) run(ctx context.Context) {
 	for ctx.Err() == nil {
-		for s.wanted() && ctx.Err() == nil {
+		for s.short() && ctx.Err() == nil {
 			retry(ctx, func(int) error {
 				s.awaitQuiet(ctx)
 				return s.add(ctx)
@@ -45,16 +45,24 @@ func (s *blankSet) run(ctx context.Context) {
 	}
 }
 
-func (s *blankSet) wanted() bool {
+func (s *blankSet) count() (ready, wanted int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.ready) < s.config.BlankMachines && !s.ledger.draining.Load()
+	if s.ledger.draining.Load() {
+		return len(s.ready), 0
+	}
+	return len(s.ready), s.config.BlankMachines
+}
+
+func (s *blankSet) short() bool {
+	ready, wanted := s.count()
+	return ready < wanted
 }
 
 func (s *blankSet) add(ctx context.Context) (err error) {
 	s.making.Lock()
 	defer s.making.Unlock()
-	if !s.wanted() || ctx.Err() != nil {
+	if !s.short() || ctx.Err() != nil {
 		return nil
 	}
 	b := blank{id: sandbox.NewID("m")}

@@ -280,12 +280,14 @@ func (n *Node) Info() sandbox.NodeInfo {
 	for _, r := range residents {
 		residentMiB += r.machine.resources.MemoryMiB
 	}
+	blanks, blanksWanted := n.blanks.count()
 	return sandbox.NodeInfo{
 		ID: n.config.ID, Runtime: n.config.Runtime, Isolation: n.primary.info.Isolation, Stamp: n.primary.info.Stamp,
 		CPUs: runtime.NumCPU(), MemoryMiB: n.ledger.capacity.MemoryMiB,
 		Sandboxes: len(residents), ResidentMiB: residentMiB, ReservedMiB: n.ledger.reserved(), Pools: n.pools.describe(),
 		MaxSandboxes: n.ledger.capacity.Sandboxes, MaxReservedMiB: n.ledger.memoryLimit(), Full: n.ledger.checkHost() != nil,
 		Queued: n.admission.queue.length(), Draining: n.ledger.draining.Load(), Disk: n.diskInfo(),
+		Blanks: blanks, BlanksWanted: blanksWanted,
 	}
 }
 

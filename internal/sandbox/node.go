@@ -22,7 +22,9 @@ type NodeInfo struct {
 	// Away is set for a node of a cluster that is starting, stopped or silent.
 	Away  bool
 	Pools []PoolInfo
-	Disk  DiskInfo
+	// Blanks counts the machines that are ready for any template, of the BlanksWanted that the node keeps.
+	Blanks, BlanksWanted int
+	Disk                 DiskInfo
 }
 
 // DiskInfo says where a node's disk has gone, in bytes.

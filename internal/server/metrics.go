@@ -84,6 +84,8 @@ func collectNode(node sandbox.NodeInfo, out chan<- prometheus.Metric) {
 		{"queued_requests", "Requests that wait for room.", node.Queued},
 		{"warm_machines", "Machines ready in the warm pools.", ready},
 		{"warm_machines_wanted", "Machines that the warm pools aim to hold.", target},
+		{"blank_machines", "Machines started ahead with no template.", node.Blanks},
+		{"blank_machines_wanted", "Blank machines that the node aims to hold.", node.BlanksWanted},
 		{"draining", "1 while the node is drained.", draining},
 		{"disk_bytes", "The size of the node's disk.", int(node.Disk.Total)},
 		{"disk_free_bytes", "What is left of it.", int(node.Disk.Free)},

@@ -60,6 +60,12 @@ build_c() {
 
 build_c runsc/prewarmer/prewarmer.c gvisor-bin/gvisor-sentry-prewarmer
 build_c runsc/procumounter/procumounter.c gvisor-bin/gvisor-proc-umounter
+# The filter's generator must run on the sentry's architecture. Without it each sentry compiles its own.
+if [ "${2:-}" != stock ] && [ "$(go env GOARCH)" = "$(go env GOHOSTARCH)" ]; then
+	build_go runsc/boot/filter/precompile precompile
+	./precompile >source/runsc/boot/filter/filter_precompiled.go
+	rm precompile
+fi
 build_go runsc/cmd/sentry gvisor-bin/gvisor_sentry
 if [ "${2:-}" = stock ]; then
 	build_c runsc/fdparking/fdparking.c gvisor-bin/runsc-fd-parking

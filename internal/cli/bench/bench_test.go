@@ -19,6 +19,20 @@ func measure(t *testing.T, run func(*Trial)) *Report {
 	return &Report{Results: Run(t.Context(), []Benchmark{benchmark}, 0, io.Discard)}
 }
 
+func TestRepeatedRunsGiveTheirMedianAndRange(t *testing.T) {
+	report := new(Report)
+	for _, value := range []float64{3, 1, 2} {
+		report.Results = append(report.Results, measure(t, func(trial *Trial) {
+			trial.Record("size", MiB, value, nil)
+			trial.Judge(Goal{Series: "size", AtMost: 1.5})
+		}).Results...)
+	}
+	want := []string{"one", "size", "2.00 MiB", "≤ 1.5 MiB", "no", "1.00 to 3.00 in 3 runs"}
+	if table := report.goalTable(); len(table) != 2 || !slices.Equal(table[1], want) {
+		t.Errorf("the table is %q", table)
+	}
+}
+
 func TestPercentilesAreUntrimmed(t *testing.T) {
 	for count, want := range map[int][2]float64{1: {1, 1}, 2: {1, 2}, 50: {25, 50}, 100: {50, 99}, 1000: {500, 990}} {
 		report := measure(t, func(trial *Trial) {

@@ -133,20 +133,28 @@ func (g *Group) Frozen() (bool, error) {
 
 // Kill ends every process in the group, frozen or not, and waits until they are gone.
 func (g *Group) Kill(ctx context.Context) error {
-	return poll(ctx, func() (bool, error) {
-		members, err := g.Processes()
-		if err != nil || len(members) == 0 {
-			return true, err
-		}
-		if err := g.killMembers(members); err != nil {
-			return false, err
-		}
-		// Under version 1 a frozen process dies only once it is thawed.
-		if err := g.Thaw(); !gone(err) {
-			return false, err
-		}
-		return true, nil
-	})
+	return poll(ctx, g.killOnce)
+}
+
+// BeginKill is Kill without the wait. It misses the processes that are forked meanwhile.
+func (g *Group) BeginKill() error {
+	_, err := g.killOnce()
+	return err
+}
+
+func (g *Group) killOnce() (empty bool, err error) {
+	members, err := g.Processes()
+	if err != nil || len(members) == 0 {
+		return true, err
+	}
+	if err := g.killMembers(members); err != nil {
+		return false, err
+	}
+	// Under version 1 a frozen process dies only once it is thawed.
+	if err := g.Thaw(); !gone(err) {
+		return false, err
+	}
+	return true, nil
 }
 
 // killMembers kills those of the candidates that are in the group. It opens a pidfd

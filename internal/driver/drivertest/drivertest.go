@@ -32,6 +32,8 @@ func Run(t *testing.T, open Opener) {
 	t.Run("FailedSnapshot", s.failedSnapshot)
 	t.Run("FailedStart", s.failedStart)
 	t.Run("ColdStart", s.coldStart)
+	t.Run("Blanks", s.blanks)
+	t.Run("LinkOutlivesServer", s.linkOutlivesServer)
 	t.Run("Freeze", s.freeze)
 	t.Run("Adopt", s.adopt)
 	t.Run("Death", s.death)

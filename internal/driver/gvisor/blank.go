@@ -36,7 +36,10 @@ func (d *Driver) Prepare(ctx context.Context, id string, link *network.Link) err
 	if err != nil {
 		return err
 	}
-	if err := b.launchUnassigned(link, d.stamp.Build); err != nil {
+	if err = b.launchUnassigned(link, d.stamp.Build); err == nil {
+		err = b.awaitReady(ctx)
+	}
+	if err != nil {
 		return errors.Join(fmt.Errorf("prepare gVisor: %w", err), b.discard(ctx))
 	}
 	d.blanks.Store(id, b)
@@ -96,6 +99,19 @@ func (b *blank) launchUnassigned(link *network.Link, build string) error {
 	flags.file("assign-fd")(theirs, nil)
 	flags.file("spec-fd")(jsonFile(guestSpec(sandbox.Resources{})))
 	return b.launchOn(link, build, &flags, blankEnv...)
+}
+
+// awaitReady waits for the byte with which a sentry says that it has done all that it can.
+func (b *blank) awaitReady(ctx context.Context) error {
+	stop := context.AfterFunc(ctx, func() { _ = b.assignment.Close() })
+	_, err := b.assignment.Read([]byte{0})
+	if !stop() {
+		return ctx.Err()
+	}
+	if err != nil {
+		return connectionFailure("start", err)
+	}
+	return nil
 }
 
 // assign sends flags as one message, a line each. One with no value takes the next descriptor.

@@ -96,10 +96,11 @@ func (m *machine) Salvage(context.Context, string) error { return driver.ErrNoDi
 func (m *machine) Destroy(ctx context.Context) error {
 	m.destroyed.Store(true)
 	_ = m.group.SetLowPriority(true) // Freeing the guest's memory can wait for others. The group may be gone.
-	if err := m.group.Kill(ctx); err != nil {
-		return err
-	}
 	if m.watched {
+		// The sentry's end takes its whole namespace with it, and is seen without polling.
+		if err := m.group.BeginKill(); err != nil {
+			return err
+		}
 		select {
 		case <-m.done:
 		case <-m.driver.closing.Done():

@@ -141,15 +141,18 @@ var outputEventTypes = map[agent.OutputStream]string{
 	agent.Stdout: v1.EventStdout, agent.Stderr: v1.EventStderr, agent.Terminal: v1.EventTerminal,
 }
 
-// sendOutput sends the events of output, from attached to exit. All output is in Base64, text too.
+// sendOutput sends the events of output, from attached to exit. All output is in Base64, text too, and send may not keep it.
 func sendOutput(ctx context.Context, output *agent.Stream, send func(v1.CommandEvent) error) error {
 	out := v1.CommandEvent{Type: v1.EventAttached, Command: new(wireCommand(output.Command()))}
+	var event agent.Event
 	for {
 		out.Cursor = v1.Cursor(output.Cursor())
 		if err := send(out); err != nil || out.Exit != nil {
 			return err
 		}
-		event, err := output.Next(ctx)
+		event.Recycle()
+		var err error
+		event, err = output.Next(ctx)
 		switch {
 		case err != nil:
 			return err

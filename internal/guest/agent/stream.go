@@ -30,7 +30,13 @@ type Event struct {
 	Exit *Exit
 	// Offset is where the event begins in the log.
 	Offset int64
+
+	// payload is the frame that Data came in.
+	payload []byte
 }
+
+// Recycle lets Data's memory be used for later output. A caller that keeps Data does not call it.
+func (e Event) Recycle() { wire.Recycle(e.payload) }
 
 // End is the offset that follows e.
 func (e Event) End() int64 { return e.Offset + int64(len(e.Data)) + e.Dropped }
@@ -244,9 +250,10 @@ func (s *Stream) pushOutput(payload []byte) error {
 		return wire.Malformed("empty output")
 	}
 	event := Event{
-		Stream: OutputStream(payload[0]),
-		Offset: int64(binary.BigEndian.Uint64(payload[1:])),
-		Data:   payload[wire.OutputHeaderSize:],
+		Stream:  OutputStream(payload[0]),
+		Offset:  int64(binary.BigEndian.Uint64(payload[1:])),
+		Data:    payload[wire.OutputHeaderSize:],
+		payload: payload,
 	}
 	if event.Stream < Stdout || event.Stream > Terminal || event.Offset != s.received {
 		return wire.Malformed("output of stream %d at offset %d, in place of %d", event.Stream, event.Offset, s.received)

@@ -173,3 +173,21 @@ func (w *DataWriter) Close() error {
 	}
 	return w.conn.Write(KindEnd, nil)
 }
+
+type outputPayload [OutputHeaderSize + ChunkSize]byte
+
+var outputPayloads = sync.Pool{New: func() any { return new(outputPayload) }}
+
+func newPayload(kind Kind, size int) []byte {
+	if kind == KindOutput && size > ChunkSize/2 && size <= len(outputPayload{}) {
+		return outputPayloads.Get().(*outputPayload)[:size]
+	}
+	return make([]byte, size)
+}
+
+// Recycle takes back the payload of a [KindOutput] frame, which must not be used again.
+func Recycle(payload []byte) {
+	if cap(payload) == len(outputPayload{}) {
+		outputPayloads.Put((*outputPayload)(payload[:cap(payload)]))
+	}
+}

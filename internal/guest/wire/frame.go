@@ -108,7 +108,7 @@ func (c *Conn) readPayload(kind Kind, size int) ([]byte, error) {
 			return nil, err
 		}
 	}
-	payload := make([]byte, size)
+	payload := newPayload(kind, size)
 	if _, err := io.ReadFull(c.r, payload); err != nil {
 		return nil, unexpected(err)
 	}

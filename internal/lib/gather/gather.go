@@ -7,7 +7,7 @@ import (
 )
 
 // bufferSize is the most that one write takes. Two such buffers are read ahead.
-const bufferSize = 2 << 20
+const bufferSize = 4 << 20
 
 // Copy copies r to w, and reads on during each write. A write takes all that has been read, so it neither
 // waits for more nor leaves much. If one fails, a read of r may still be in progress.

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/driver/drivertest"
 	"github.com/brig-sandbox/brig/internal/driver/microvm/firecracker"
@@ -107,6 +109,23 @@ func TestAgainstFake(t *testing.T) {
 			"PATCH /network-interfaces/link "+linkLimits, resume)
 		return g
 	}
+
+	t.Run("a monitor that was started ahead gets its files, and can change only its disk", func(t *testing.T) {
+		spec := r.Prepared(t, template)
+		before, err := r.Group(t, spec.ID).Processes()
+		must(t, err)
+		g := r.Launch(t, spec)
+		if after, err := r.Group(t, spec.ID).Processes(); len(before) != 1 || !slices.Equal(before, after) {
+			t.Fatalf("the processes %v became %v (%v)", before, after, err)
+		}
+		for _, name := range []string{"root.erofs", "memory", "state", "disk"} {
+			err := unix.Access(fmt.Sprintf("/proc/%d/root/%s", before[0], name), unix.W_OK)
+			if errors.Is(err, unix.EROFS) == (name == "disk") {
+				t.Errorf("writing to %s: %v", name, err)
+			}
+		}
+		expectMemory(t, g.Save(t), map[int]string{0: "template"})
+	})
 
 	t.Run("each diff is a whole image", func(t *testing.T) {
 		g := clone(t)

@@ -64,7 +64,7 @@ func number(t *testing.T, path, key string) int64 {
 }
 
 func (s *suite) confinement(t *testing.T) {
-	first, second := s.clone(t), s.clone(t)
+	first, second := s.Ready(t, s.Prepared(t, s.template)), s.clone(t)
 	status := s.proc(t, first, "status")
 	for _, key := range []string{"Uid", "Gid"} {
 		own, other := field(t, status, key), field(t, s.proc(t, second, "status"), key)
@@ -89,6 +89,7 @@ func (s *suite) confinement(t *testing.T) {
 		}
 	}
 	s.expectOwnFiles(t, first)
+	s.expectOwnFiles(t, second)
 
 	// Both map the one file, so its clean pages are in memory once.
 	template, err := os.Stat(filepath.Join(s.template, "memory"))

@@ -15,6 +15,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/driver"
 	"github.com/brig-sandbox/brig/internal/driver/drivertest"
 	"github.com/brig-sandbox/brig/internal/driver/microvm"
+	"github.com/brig-sandbox/brig/internal/driver/microvm/workingset"
 	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
@@ -42,6 +43,10 @@ func Run(t *testing.T, monitor microvm.Monitor) {
 		}
 		_, err := g.Snapshot(s.Context(t), s.template)
 		check(t, err)
+		// A booted Firecracker's memory is no file's, so a clone's shows it.
+		if touched, err := workingset.Read(filepath.Join(s.clone(t).Save(t), "working-set")); err != nil || len(touched) == 0 {
+			t.Errorf("a snapshot's working set has %d blocks (%v)", len(touched), err)
+		}
 	})
 	if !booted {
 		return
