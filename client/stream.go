@@ -80,14 +80,13 @@ func decodeLine[T any](line []byte) (value T, err error) {
 
 func (l *lines[T]) close() { _ = l.body.Close() }
 
-// maxRawBytes is far above what a server puts in one event.
-const maxRawBytes = 16 << 20
-
 // rawOutput reads a command's events, as [v1.MediaTypeRawOutput] or from a server that does not know it.
 // An event's Base64 may be text, and is good until the next.
 type rawOutput struct {
 	*lines[v1.RawEvent]
-	buf []byte
+	// current is the last line, with the count of its bytes that have not been read.
+	current v1.RawEvent
+	buf     []byte
 }
 
 // sendForOutput is sendLines for a command's output.
@@ -102,21 +101,28 @@ func sendForOutput(ctx context.Context, c *Client, r request) (eventSource, erro
 	return &rawOutput{lines: stream}, nil
 }
 
-func (o *rawOutput) next(ctx context.Context) (v1.CommandEvent, error) {
-	event, err := o.lines.next(ctx)
-	if err != nil || event.RawBytes == 0 {
-		return event.CommandEvent, err
-	}
-	if event.RawBytes < 0 || event.RawBytes > maxRawBytes {
-		return v1.CommandEvent{}, fmt.Errorf("the server sent an event of %d bytes", event.RawBytes)
+// next returns a line's bytes as they arrive, in several events if need be.
+func (o *rawOutput) next(ctx context.Context) (_ v1.CommandEvent, err error) {
+	if o.current.RawBytes <= 0 {
+		if o.current, err = o.lines.next(ctx); err != nil || o.current.RawBytes <= 0 {
+			return o.current.CommandEvent, err
+		}
 	}
 	defer time.AfterFunc(streamIdleTimeout, o.close).Stop()
-	o.buf = slices.Grow(o.buf[:0], event.RawBytes)
-	event.Base64 = o.buf[:event.RawBytes]
-	if _, err := io.ReadFull(o.reader, event.Base64); errors.Is(err, io.EOF) {
-		return v1.CommandEvent{}, o.client.connectionError(ctx, io.ErrUnexpectedEOF)
-	} else if err != nil {
+	size := min(o.current.RawBytes, maxRawRead)
+	o.buf = slices.Grow(o.buf[:0], size)
+	n, err := io.ReadAtLeast(o.reader, o.buf[:size], 1)
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	if err != nil {
 		return v1.CommandEvent{}, o.client.connectionError(ctx, err)
 	}
-	return event.CommandEvent, nil
+	o.current.RawBytes -= n
+	event := o.current.CommandEvent
+	event.Base64 = o.buf[:n]
+	event.Cursor.Offset -= int64(o.current.RawBytes)
+	return event, nil
 }
+
+const maxRawRead = 256 << 10

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -119,7 +120,9 @@ func (f Footprint) Within(limit Footprint) bool {
 		f.Files <= limit.Files && f.Descriptors <= limit.Descriptors && f.Goroutines <= limit.Goroutines
 }
 
-// Metric returns one of the server's Prometheus series, named as it is printed.
+var nodeLabel = regexp.MustCompile(`\{node="[^"]*"\}`)
+
+// Metric returns one of the server's Prometheus series, named as it is printed but for the label of its only node.
 func (s *Server) Metric(series string) float64 {
 	s.t.Helper()
 	request, err := http.NewRequest(http.MethodGet, s.URL+"/metrics", nil)
@@ -135,7 +138,7 @@ func (s *Server) Metric(series string) float64 {
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
 	for line := range strings.Lines(string(text)) {
-		if number, ok := strings.CutPrefix(line, series+" "); ok {
+		if number, ok := strings.CutPrefix(nodeLabel.ReplaceAllString(line, ""), series+" "); ok {
 			if value, err := strconv.ParseFloat(strings.TrimSpace(number), 64); err == nil {
 				return value
 			}

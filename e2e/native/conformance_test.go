@@ -105,6 +105,11 @@ func newConformance(t *testing.T) conformance {
 }
 
 func (c conformance) RoundTrip(req *http.Request) (*http.Response, error) {
+	// Raw output has no schema. So a client that attaches gets JSON, as from an older server.
+	if strings.HasSuffix(req.URL.Path, "/output") {
+		req = req.Clone(req.Context())
+		req.Header.Del("Accept")
+	}
 	resp, err := c.Transport.RoundTrip(req)
 	if err != nil {
 		return nil, err

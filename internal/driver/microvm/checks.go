@@ -102,15 +102,15 @@ const manyMounts = 200
 
 // speedChecks reads, under root, what slows the start of every machine.
 func speedChecks(root string) []driver.Check {
-	others, favored := 0, false
+	mounts, favored := 0, false
 	for line := range strings.Lines(readSetting(root, "proc/self/mounts")) {
-		if fields := strings.Fields(line); len(fields) > 3 && fields[2] != "nsfs" {
-			others++
+		if fields := strings.Fields(line); len(fields) > 3 {
+			mounts++
 			favored = favored || strings.Contains(fields[3], "favordynmods")
 		}
 	}
 	checks := []driver.Check{{
-		Name: "mounts", OK: others < manyMounts, Detail: fmt.Sprintf("%d, which every jail starts with", others),
+		Name: "mounts", OK: mounts < manyMounts, Detail: fmt.Sprintf("%d, which every jail starts with", mounts),
 		Fix: "Run containers and snaps on another host: hundreds of mounts slow each start.",
 	}}
 	hugePages := readSetting(root, "sys/module/kvm/parameters/nx_huge_pages")

@@ -38,7 +38,7 @@ func TestTenantChecks(t *testing.T) {
 func TestSpeedChecks(t *testing.T) {
 	const cgroups = "cgroup2 /sys/fs/cgroup cgroup2 rw 0 0\n"
 	for _, c := range []struct{ mounts, release, hugePages, multihit, fix string }{
-		{cgroups + strings.Repeat("nsfs /link nsfs rw 0 0\n", 500), "5.15.0", "Y", "", ""},
+		{cgroups, "5.15.0", "Y", "", ""},
 		{cgroups + strings.Repeat("/dev/loop0 /snap squashfs ro 0 0\n", 500), "5.15.0", "Y", "", "another host"},
 		{cgroups, "6.1.0", "Y", "KVM: Mitigation: Split huge pages", "favordynmods"},
 		{cgroups, "6.12.0", "N", "Not affected", "nx_huge_pages=never"},

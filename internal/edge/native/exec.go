@@ -3,6 +3,7 @@ package native
 import (
 	"cmp"
 	"context"
+	"math"
 	"net/http"
 	"strings"
 
@@ -17,8 +18,7 @@ import (
 
 func (a *api) execRoutes() {
 	const outlives = "The command runs on if the connection ends. "
-	const whole = "The stream is whole only if it ends with an exit event: otherwise attach again at the last cursor. " +
-		"With `Accept: " + v1.MediaTypeRawOutput + "`, an event of output has raw_bytes in place of text or base64, and that many bytes follow its line."
+	const whole = "The stream is whole only if it ends with an exit event: otherwise attach again at the last cursor."
 	exec := op("exec", "POST /sandboxes/{sandbox}/exec", "Run a command to its end",
 		describe(outlives+"A command that fails is still answered with 200: see exit_code."))
 	exec.Responses["200"] = &huma.Response{Description: "OK", Content: map[string]*huma.MediaType{"application/json": {Schema: schemaOf[v1.ExecResult](a)}}}
@@ -31,9 +31,17 @@ func (a *api) execRoutes() {
 		return record.WriteJSON(w)
 	})
 	stream(a, op("execStream", "POST /sandboxes/{sandbox}/exec/stream", "Run a command and stream its output",
-		describe(outlives+whole)), a.execStream)
+		describe(outlives+whole), answersRawOutput), a.execStream)
 	stream(a, op("attachCommand", "GET /sandboxes/{sandbox}/commands/{command}/output", "Stream a command's output",
-		describe("It also works after the command has ended. "+whole)), a.attachCommand)
+		describe("It also works after the command has ended. "+whole), answersRawOutput), a.attachCommand)
+}
+
+// answersRawOutput documents the form of a stream that streamOutput sends on request.
+func answersRawOutput(o *huma.Operation) {
+	o.Responses["200"] = &huma.Response{Content: map[string]*huma.MediaType{v1.MediaTypeRawOutput: {Schema: &huma.Schema{
+		Type: huma.TypeString, Format: "binary",
+		Description: "Sent if Accept names it. The same lines, but one of output has raw_bytes in place of text or base64, and that many bytes follow it.",
+	}}}}
 }
 
 func (a *api) exec(ctx context.Context, caller sandbox.Caller, in *StartInput[v1.ExecRequest]) (*transcript.Transcript, error) {
@@ -65,7 +73,7 @@ func (a *api) exec(ctx context.Context, caller sandbox.Caller, in *StartInput[v1
 		}()
 	}
 	record := transcript.New(wireCommand(output.Command()), in.Body.MaxOutputBytes)
-	err = sendOutput(ctx, output, func(event v1.CommandEvent) error {
+	err = sendOutput(ctx, output, agent.EventSize, func(event v1.CommandEvent) error {
 		before := record.Size()
 		record.Add(event)
 		// A buffer that grows leaves as much again to the collector.
@@ -128,10 +136,13 @@ func (a *api) attachCommand(ctx context.Context, caller sandbox.Caller, in *atta
 // streamOutput sends the events of output in the form that the request accepts.
 func streamOutput(ctx context.Context, output *agent.Stream, out *lines[v1.CommandEvent]) error {
 	if !strings.Contains(exchangeOf(ctx).r.Header.Get("Accept"), v1.MediaTypeRawOutput) {
-		return sendOutput(ctx, output, func(event v1.CommandEvent) error { return out.Send(event.WithBytes(event.Base64)) })
+		return sendOutput(ctx, output, agent.EventSize, func(event v1.CommandEvent) error {
+			return out.Send(event.WithBytes(event.Base64))
+		})
 	}
 	out.mediaType = v1.MediaTypeRawOutput
-	return sendOutput(ctx, output, func(event v1.CommandEvent) error {
+	// A client can use part of a raw event, so it needs no bound.
+	return sendOutput(ctx, output, math.MaxInt, func(event v1.CommandEvent) error {
 		data := event.Base64
 		return out.write(v1.RawEvent{CommandEvent: event.WithBytes(nil), RawBytes: len(data)}, data...)
 	})
@@ -142,7 +153,7 @@ var outputEventTypes = map[agent.OutputStream]string{
 }
 
 // sendOutput sends the events of output, from attached to exit. All output is in Base64, text too, and send may not keep it.
-func sendOutput(ctx context.Context, output *agent.Stream, send func(v1.CommandEvent) error) error {
+func sendOutput(ctx context.Context, output *agent.Stream, eventSize int, send func(v1.CommandEvent) error) error {
 	out := v1.CommandEvent{Type: v1.EventAttached, Command: new(wireCommand(output.Command()))}
 	var event agent.Event
 	for {
@@ -152,7 +163,7 @@ func sendOutput(ctx context.Context, output *agent.Stream, send func(v1.CommandE
 		}
 		event.Recycle()
 		var err error
-		event, err = output.Next(ctx)
+		event, err = output.NextUpTo(ctx, eventSize)
 		switch {
 		case err != nil:
 			return err

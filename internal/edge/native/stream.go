@@ -1,7 +1,9 @@
 package native
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"net/http"
 	"sync"
 	"time"
@@ -18,12 +20,14 @@ const heartbeatInterval = 15 * time.Second
 // stream adds a route that answers with one Event on each line. An error that
 // comes before the first line is an ordinary answer; a later one is the last line.
 func stream[In, Event any](a *api, o huma.Operation, handle func(context.Context, sandbox.Caller, *In, *lines[Event]) error) {
+	otherForms := cmp.Or(o.Responses["200"], new(huma.Response)).Content
 	o.Responses["200"] = &huma.Response{
 		Description: "One JSON value on each line, of this schema. Skip empty lines. A line with an error is the last.",
 		Content: map[string]*huma.MediaType{v1.MediaTypeStream: {Schema: &huma.Schema{
 			AnyOf: []*huma.Schema{schemaOf[Event](a), schemaOf[v1.ErrorResponse](a)},
 		}}},
 	}
+	maps.Copy(o.Responses["200"].Content, otherForms)
 	raw(a, o, func(ctx context.Context, caller sandbox.Caller, in *In, w http.ResponseWriter, _ *http.Request) error {
 		out := &lines[Event]{w: w, mediaType: v1.MediaTypeStream}
 		defer out.close()

@@ -56,7 +56,7 @@ func (a *api) attachTerminal(ctx context.Context, caller sandbox.Caller, in *att
 	session, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	go keepAlive(session, socket)
-	err = sendOutput(session, output, func(event v1.CommandEvent) error {
+	err = sendOutput(session, output, agent.EventSize, func(event v1.CommandEvent) error {
 		if event.Type == v1.EventTerminal {
 			return socket.Write(session, websocket.MessageBinary, event.Bytes())
 		}

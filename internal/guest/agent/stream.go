@@ -15,6 +15,8 @@ import (
 const (
 	// detachTimeout is how long an agent has to confirm a detach.
 	detachTimeout = 2 * time.Second
+	// EventSize is the most Data in an event. A client that needs a whole one gets on over a poor connection.
+	EventSize = 32 << 10
 	// maxOffset keeps sums of offsets from overflowing.
 	maxOffset = 1 << 60
 )
@@ -271,7 +273,7 @@ func (s *Stream) push(event Event) error {
 	s.received = event.End()
 	// Joining neighbours keeps a slow reader's queue short.
 	if last := len(s.events) - 1; last >= 0 && event.Data != nil && s.events[last].Stream == event.Stream &&
-		len(s.events[last].Data)+len(event.Data) <= 32<<10 {
+		len(s.events[last].Data)+len(event.Data) <= EventSize {
 		s.events[last].Data = append(s.events[last].Data, event.Data...)
 	} else {
 		s.events = append(s.events, event)
@@ -311,14 +313,15 @@ func (s *Stream) Cursor() Cursor {
 
 // Next returns the next event. It returns io.EOF after the exit, and only then.
 // If ctx ends first it returns ctx's error, and may be called again.
-func (s *Stream) Next(ctx context.Context) (Event, error) {
+func (s *Stream) Next(ctx context.Context) (Event, error) { return s.NextUpTo(ctx, EventSize) }
+
+// NextUpTo is Next with another bound on an event's Data than [EventSize].
+func (s *Stream) NextUpTo(ctx context.Context, most int) (Event, error) {
 	for {
 		s.mu.Lock()
 		s.releaseLocked()
 		if len(s.events) > 0 {
-			event := s.events[0]
-			s.events[0] = Event{}
-			s.events = s.events[1:]
+			event := s.popLocked(most)
 			s.queued -= len(event.Data)
 			s.consumed = event.End()
 			s.ack()
@@ -336,6 +339,19 @@ func (s *Stream) Next(ctx context.Context) (Event, error) {
 			return Event{}, ctx.Err()
 		}
 	}
+}
+
+// popLocked takes the first event off the queue, or as much of it as most allows.
+func (s *Stream) popLocked(most int) Event {
+	first := &s.events[0]
+	event := *first
+	if len(event.Data) <= most {
+		*first, s.events = Event{}, s.events[1:]
+		return event
+	}
+	event.Data, event.payload = event.Data[:most:most], nil
+	first.Data, first.Offset = first.Data[most:], event.End()
+	return event
 }
 
 // Copy writes the rest of the output to stdout and stderr, passing over
