@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -184,15 +185,25 @@ func (u *user) inspect(t *testing.T, name string) (sb v1.Sandbox) {
 	return sb
 }
 
-// machines lists the cgroups of the machines that run.
-const machines = "find /sys/fs/cgroup/brig-* -mindepth 1 -type d | sort"
+// machines lists the cgroups of the machines: those of the two sandboxes, and two blank ones.
+const machines = "find /sys/fs/cgroup/brig-* -mindepth 1 -type d"
+
+// keptMachines checks that both sandboxes have the machines that they had before. A new server makes its own blank ones.
+func (u *user) keptMachines(t *testing.T, before string) {
+	t.Helper()
+	now := strings.Fields(u.sh(t, machines))
+	kept := slices.DeleteFunc(strings.Fields(before), func(cgroup string) bool { return !slices.Contains(now, cgroup) })
+	if len(kept) != 2 {
+		t.Fatalf("the machines were %q, and are %q", before, now)
+	}
+}
 
 func (u *user) restart(t *testing.T) {
 	before := u.sh(t, machines)
 	u.sh(t, "sudo systemctl daemon-reload; sudo systemctl restart brig")
 	u.awaitServer(t)
 	u.survive(t)
-	u.expect(t, machines, before)
+	u.keptMachines(t, before)
 }
 
 // upgrade starts over with the release, which gets the packages of base: it would harm the host if it made them itself.
@@ -213,7 +224,7 @@ func (u *user) upgrade(t *testing.T) {
 		t.Fatalf("the package left %s", version)
 	}
 	u.survive(t)
-	u.expect(t, machines, before)
+	u.keptMachines(t, before)
 }
 
 // waitedOut matches what systemd shows of a process or unit that did not stop when asked.
@@ -225,7 +236,7 @@ func (u *user) rebootServing(t *testing.T) {
 	}
 	u.awaitServer(t)
 	u.await(t, func() error {
-		_, err := u.try("test $("+machines+" | wc -l) = 2", nil)
+		_, err := u.try("test $("+machines+" | wc -l) = 4", nil)
 		return err
 	})
 	u.survive(t)
