@@ -63,8 +63,15 @@ func (a *agent) passes(ctx context.Context, check string) (bool, error) {
 	}
 	select {
 	case <-c.done:
+		code, output := c.info().Exit.Code, c.log.tail(2<<10)
 		a.commands.forget(c)
-		return c.info().Exit.Code == 0, nil
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.unready = wire.Unready{Failures: a.unready.Failures + 1, Code: code, Output: string(output)}
+		if code == 0 {
+			a.unready = wire.Unready{}
+		}
+		return code == 0, nil
 	case <-ctx.Done():
 		return false, errors.Join(ctx.Err(), c.kill(wire.CauseSignal))
 	}

@@ -31,27 +31,25 @@ const (
 	hostsMark     = " # this sandbox\n"
 )
 
-// prepareIdentity covers the kernel's boot id, which a snapshot would share
-// between its clones, with a file that activation rewrites.
+// prepareIdentity covers Linux's boot id, which a snapshot would share between its clones,
+// with a file that activation rewrites. gVisor lets the agent write the id itself.
 func prepareIdentity(k kernel) error {
-	if err := os.MkdirAll(runDir, 0o755); err != nil {
+	if err := os.MkdirAll(runDir, 0o755); err != nil || k == gvisor {
 		return err
 	}
-	id, err := os.ReadFile("/proc/sys/kernel/random/uuid")
+	id, err := os.ReadFile(kernelBootID)
 	if err != nil {
 		return err
 	}
 	if err := os.WriteFile(bootIDFile, id, 0o444); err != nil {
 		return err
 	}
-	if k == linux {
-		// Linux lets a user namespace mount /proc only while one with nothing covered is mounted.
-		if err := os.Mkdir(runDir+"/proc", 0o755); err != nil {
-			return err
-		}
-		if err := unix.Mount("proc", runDir+"/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""); err != nil {
-			return at(runDir+"/proc", err)
-		}
+	// A user namespace may mount /proc only while one with nothing covered is mounted.
+	if err := os.Mkdir(runDir+"/proc", 0o755); err != nil {
+		return err
+	}
+	if err := unix.Mount("proc", runDir+"/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""); err != nil {
+		return at(runDir+"/proc", err)
 	}
 	return at(kernelBootID, unix.Mount(bootIDFile, kernelBootID, "", unix.MS_BIND, ""))
 }
@@ -93,7 +91,7 @@ func (a *agent) activate(s *session, args wire.Activate) error {
 	// A sandbox with a full disk must still wake.
 	err := swapFile(activationFile, activationRecord(args))
 	if renamed {
-		err = errors.Join(err, writeIdentity(args, bootID))
+		err = errors.Join(err, a.writeIdentity(args, bootID))
 	}
 	if err != nil {
 		log.Printf("activate: %v", err)
@@ -139,7 +137,11 @@ func writeSmallFile(path string, data []byte) error {
 	return err
 }
 
-func writeIdentity(args wire.Activate, random []byte) error {
+func (a *agent) writeIdentity(args wire.Activate, random []byte) error {
+	idFile := bootIDFile
+	if a.kernel == gvisor {
+		idFile = kernelBootID
+	}
 	random[6], random[8] = random[6]&0x0f|0x40, random[8]&0x3f|0x80
 	bootID := fmt.Appendf(nil, "%x-%x-%x-%x-%x\n", random[:4], random[4:6], random[6:8], random[8:10], random[10:])
 	var hosts []byte
@@ -149,7 +151,7 @@ func writeIdentity(args wire.Activate, random []byte) error {
 		}
 	}
 	return errors.Join(
-		at(bootIDFile, writeSmallFile(bootIDFile, bootID)),
+		at(idFile, writeSmallFile(idFile, bootID)),
 		swapFile(hostnameFile, []byte(args.SandboxID+"\n")),
 		swapFile(machineIDFile, []byte(args.MachineID+"\n")),
 		swapFile(hostsFile, append(hosts, "127.0.1.1 "+args.SandboxID+hostsMark...)),
@@ -191,6 +193,9 @@ func (a *agent) setClock(_ *session, clock wire.Clock) (none, error) {
 func (a *agent) status(*session, none) (wire.Status, error) {
 	status := a.commands.status()
 	status.Changes += a.changes.Load()
+	a.mu.Lock()
+	status.Unready = a.unready
+	a.mu.Unlock()
 	memory := readMeminfo()
 	status.MemoryTotal, status.MemoryCache = memory["MemTotal"], memory["Cached"]
 	status.MemoryUsed = max(memory["MemTotal"]-memory["MemAvailable"], 0)

@@ -44,6 +44,7 @@ type agent struct {
 	// mu guards what follows. The maps are replaced, never changed.
 	mu         sync.Mutex
 	image      wire.Boot
+	unready    wire.Unready
 	sandboxID  string
 	sandboxEnv map[string]string
 }

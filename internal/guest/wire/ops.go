@@ -127,6 +127,16 @@ type Status struct {
 	MemoryTotal int64 `json:"memory_total"`
 	DiskUsed    int64 `json:"disk_used"`
 	DiskTotal   int64 `json:"disk_total"`
+	// Unready is set while a boot waits for its ready check.
+	Unready Unready `json:"unready,omitzero"`
+}
+
+// Unready tells how a ready check has fared so far.
+type Unready struct {
+	Failures int `json:"failures"`
+	// Code and Output are those of the last failure.
+	Code   int    `json:"code"`
+	Output string `json:"output"`
 }
 
 // Dial opens a tunnel to a TCP port of the guest, or to a Unix socket.
