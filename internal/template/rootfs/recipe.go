@@ -16,7 +16,13 @@ import (
 // formatVersion is part of every recipe. A snapshot depends on its root's exact bytes, and
 // keeps only the recipe. So a change to the bytes that the same inputs give takes a new
 // version, and every older version must go on giving the bytes that it gave.
-const formatVersion = 2
+const (
+	// firstVersion is that of release f4e83df.
+	firstVersion = 2
+	// trustVersion adds what [spreadTrust] does.
+	trustVersion  = 3
+	formatVersion = trustVersion
+)
 
 // recipe is all that a root's bytes depend on. The hash of its encoding is the root's digest.
 type recipe struct {
@@ -46,9 +52,10 @@ func (s *Store) putRecipe(r recipe) error {
 	return nil
 }
 
-// Adopt gives a recipe to the stored root of layers, if it lacks one, so that it becomes part of the cache.
+// Adopt gives a recipe to the root that release f4e83df stored for layers, so that it becomes part of the cache.
 func (s *Store) Adopt(layers []sandbox.Layer) error {
 	r := s.recipeOf(layers)
+	r.version = firstVersion
 	if !exists(s.kept.File(r.digest())) {
 		return nil
 	}
@@ -68,7 +75,7 @@ func (s *Store) readRecipe(ctx context.Context, digest string) (r recipe, err er
 	if fields := r.fields(); json.Unmarshal(data, &fields) != nil || r.digest() != digest {
 		return r, fmt.Errorf("%s is damaged", path)
 	}
-	if r.version != formatVersion {
+	if r.version < firstVersion || r.version > formatVersion {
 		return r, fmt.Errorf("the root %s has version %d, which this brig does not know", digest, r.version)
 	}
 	return r, nil

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net/netip"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -43,7 +44,7 @@ func TestTopLayer(t *testing.T) {
 		roots, layers := storeWith(t, c.image...)
 		tree, err := roots.config.Layers.Mount(t.Context(), layers...)
 		if err == nil {
-			err = addTopLayer(tree.Tree, roots.config.Gateway)
+			err = addTopLayer(tree.Tree, formatVersion, roots.config.Gateway)
 		}
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
@@ -64,15 +65,30 @@ func TestTopLayer(t *testing.T) {
 
 // Snapshots find their root by its digest, which is the hash of its inputs.
 func TestTheSameDigestIsTheSameBytes(t *testing.T) {
-	roots, layers := storeWith(t, tt.File("a/b", "content").WithXattr("user.k", "v"), tt.Hardlink("h", "a/b"), tt.Symlink("s", "a"), tt.Dir("run/lock"))
-	root, err := roots.Derive(t.Context(), layers)
-	if err != nil {
-		t.Fatal(err)
-	}
-	data, _ := os.ReadFile(root.Path)
-	const want = "sha256:201bb386c36a sha256:8a4c25f5e42c"
-	if got := root.Digest[:19] + " " + layerstore.Digest(data)[:19]; got != want {
-		t.Errorf("got %s, want %s: a change to a root's bytes needs a new formatVersion", got, want)
+	image := []tt.Entry{tt.File("a/b", "content").WithXattr("user.k", "v"), tt.Hardlink("h", "a/b"), tt.Symlink("s", "a"), tt.Dir("run/lock")}
+	emptyJKS := append(slices.Clone(jksHeader), 0, 0, 0, 0)
+	const emptyPKCS12 = "\x30\x16\x02\x01\x03\x30\x11\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x07\x01\xa0\x04\x04\x02\x30\x00"
+	withJava := append(slices.Clone(image), tt.File("etc/environment", "PIP_CERT=own"), tt.Dir("etc/pki/trust/anchors"), tt.Dir("home/user"),
+		tt.File("etc/ssl/certs/java/cacerts", string(emptyJKS)+string(jksSum(emptyJKS))), tt.File("jdk/lib/security/cacerts", emptyPKCS12))
+	authority, err := os.ReadFile("testdata/authority.pem")
+	check(t, err)
+	for _, c := range []struct {
+		version int
+		image   []tt.Entry
+		ca      string
+		want    string
+	}{
+		{2, image, "CA\n", "sha256:201bb386c36a sha256:8a4c25f5e42c"},
+		{3, withJava, string(authority), "sha256:3a91d3db10df sha256:ff0109aaec55"},
+	} {
+		roots, layers := storeWith(t, c.image...)
+		r := roots.recipeOf(layers)
+		r.version, r.ca = c.version, c.ca
+		check(t, roots.putRecipe(r))
+		root, err := roots.Find(t.Context(), r.digest())
+		if got := r.digest()[:19] + " " + layerstore.Digest(contentOf(t, root, err))[:19]; got != c.want {
+			t.Errorf("version %d: got %s, want %s: a change to a root's bytes needs a new formatVersion", c.version, got, c.want)
+		}
 	}
 }
 

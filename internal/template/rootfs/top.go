@@ -31,7 +31,7 @@ var bundlePaths = []string{
 }
 
 // addTopLayer adds what a sandbox needs and an image can't know.
-func addTopLayer(tree *fstree.Tree, gateway Gateway) error {
+func addTopLayer(tree *fstree.Tree, version int, gateway Gateway) error {
 	var errs []error
 	hidden := RunDirs(tree)
 	for _, dir := range MountPoints {
@@ -48,6 +48,9 @@ func addTopLayer(tree *fstree.Tree, gateway Gateway) error {
 	errs = append(errs, keepPathInLoginShells(tree))
 	if len(gateway.CA) > 0 {
 		errs = append(errs, installCA(tree, gateway.CA))
+	}
+	if version >= trustVersion {
+		spreadTrust(tree, gateway.CA)
 	}
 	return errors.Join(append(errs, putBootList(tree, append(hidden, filesWithXattrs(tree)...)))...)
 }

@@ -42,7 +42,7 @@ func (s *Store) write(ctx context.Context, path string, r recipe, stack *layerst
 		}
 		defer stack.Close()
 	}
-	if err := addTopLayer(stack.Tree, Gateway{CA: []byte(r.ca), DNS: r.dns}); err != nil {
+	if err := addTopLayer(stack.Tree, r.version, Gateway{CA: []byte(r.ca), DNS: r.dns}); err != nil {
 		return err
 	}
 	shared := make([]*blocks, len(r.layers))
