@@ -4,12 +4,14 @@
 // Requests that are safe to repeat are retried, and streams are re-attached,
 // across a dropped connection or a restart of the server.
 //
-// A sandbox argument is a sandbox's id or its name.
+// A sandbox argument is a sandbox's id, its name, or the first six or more characters of its id.
 package client
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -29,6 +31,7 @@ type Client struct {
 	url         string
 	key         string
 	http        *http.Client
+	transport   *http.Transport
 	retryWindow time.Duration
 	// reached is set once the server has answered. Until then a refused
 	// connection means a wrong address rather than a restart, and fails at once.
@@ -45,6 +48,36 @@ func WithHTTPClient(h *http.Client) Option { return func(c *Client) { c.http = h
 // WithRetryWindow replaces [DefaultRetryWindow]. Zero turns retries off.
 func WithRetryWindow(d time.Duration) Option { return func(c *Client) { c.retryWindow = d } }
 
+// WithTraffic tells count of the bytes of every read from the server and write to it, from any goroutine. It has no effect beside [WithHTTPClient].
+func WithTraffic(count func(bytes int)) Option {
+	return func(c *Client) {
+		c.transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, address)
+			if err != nil {
+				return nil, err
+			}
+			return countedConn{conn, count}, nil
+		}
+	}
+}
+
+type countedConn struct {
+	net.Conn
+	count func(int)
+}
+
+func (c countedConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	c.count(n)
+	return n, err
+}
+
+func (c countedConn) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	c.count(n)
+	return n, err
+}
+
 // New returns a client of the server at serverURL. The key is an API key or a sandbox's token.
 func New(serverURL, key string, options ...Option) (*Client, error) {
 	serverURL = strings.TrimSpace(serverURL)
@@ -59,14 +92,15 @@ func New(serverURL, key string, options ...Option) (*Client, error) {
 		url:         strings.TrimRight(parsed.String(), "/"),
 		key:         strings.TrimSpace(key),
 		retryWindow: DefaultRetryWindow,
-		http: &http.Client{Transport: &http.Transport{
+		transport: &http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
 			ForceAttemptHTTP2:   true,
 			MaxIdleConnsPerHost: 128,
 			IdleConnTimeout:     time.Minute,
 			TLSHandshakeTimeout: 30 * time.Second,
-		}},
+		},
 	}
+	c.http = &http.Client{Transport: c.transport}
 	for _, option := range options {
 		option(c)
 	}

@@ -2,6 +2,7 @@ package client
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -17,6 +18,7 @@ import (
 	"time"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
+	"github.com/brig-sandbox/brig/internal/lib/exclude"
 	"github.com/brig-sandbox/brig/internal/lib/sparse"
 )
 
@@ -29,12 +31,8 @@ func (f Files) Upload(ctx context.Context, local, remote string) error {
 	if err != nil {
 		return err
 	}
-	target, err := f.Stat(ctx, remote)
-	if err != nil && v1.CodeOf(err) != v1.CodeFileNotFound {
+	if remote, err = f.destination(ctx, filepath.ToSlash(local), remote); err != nil {
 		return err
-	}
-	if strings.HasSuffix(remote, "/") || (err == nil && target.IsDir()) {
-		remote = strings.TrimSuffix(remote, "/") + "/" + copyName(filepath.ToSlash(local))
 	}
 	if !source.IsDir() {
 		file, err := os.Open(local)
@@ -52,8 +50,32 @@ func (f Files) Upload(ctx context.Context, local, remote string) error {
 	defer root.Close()
 	archive, packer := io.Pipe()
 	defer archive.Close()
-	go func() { packer.CloseWithError(pack(packer, root)) }()
+	go func() { packer.CloseWithError(pack(packer, root, f.patterns())) }()
 	return f.WriteArchive(ctx, remote, archive)
+}
+
+// destination returns the path that source gets when it is copied to remote.
+func (f Files) destination(ctx context.Context, source, remote string) (string, error) {
+	if err := exclude.Check(f.patterns()); err != nil {
+		return "", err
+	}
+	target, err := f.Stat(ctx, remote)
+	if err != nil && v1.CodeOf(err) != v1.CodeFileNotFound {
+		return "", err
+	}
+	if strings.HasSuffix(remote, "/") || (err == nil && target.IsDir()) {
+		remote = strings.TrimSuffix(remote, "/") + "/" + copyName(source)
+	}
+	return remote, nil
+}
+
+// permOf returns the permissions that a copy of a file gets.
+func permOf(file *v1.FileInfo) fs.FileMode {
+	perm, err := strconv.ParseUint(file.Mode, 8, 12)
+	if err != nil || file.Type != v1.TypeFile {
+		return 0o644
+	}
+	return fs.FileMode(perm)
 }
 
 // copyName returns the name that source has in the directory that it is copied into.
@@ -64,9 +86,15 @@ func copyName(source string) string {
 	return "."
 }
 
-func pack(w io.Writer, root *os.Root) error {
+func pack(w io.Writer, root *os.Root, excluded []string) error {
 	archive := tar.NewWriter(w)
 	err := fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+		if name != "." && exclude.Matches(excluded, "/"+name) {
+			if entry.IsDir() {
+				return fs.SkipDir
+			}
+			return nil
+		}
 		if err != nil || name == "." || entry.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0 {
 			return err
 		}
@@ -113,7 +141,7 @@ func pack(w io.Writer, root *os.Root) error {
 // Owners and setuid bits are not copied. Runs of zeros become holes.
 func (f Files) Download(ctx context.Context, remote, local string) error {
 	source, err := f.Stat(ctx, remote)
-	if err != nil {
+	if err := cmp.Or(exclude.Check(f.patterns()), err); err != nil {
 		return err
 	}
 	// The name comes from the caller's arguments, never from the sandbox's answer.
@@ -137,14 +165,10 @@ func (f Files) Download(ctx context.Context, remote, local string) error {
 		return err
 	}
 	defer content.Close()
-	perm, err := strconv.ParseUint(source.Mode, 8, 12)
-	if err != nil || source.Type != v1.TypeFile {
-		perm = 0o644
-	}
 	if target, err := os.Stat(filepath.Join(dir, name)); err == nil && !target.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file", filepath.Join(dir, name))
 	}
-	return writeFile(parent, name, content, fs.FileMode(perm), source.ModifiedAt)
+	return writeFile(parent, name, content, permOf(source), source.ModifiedAt)
 }
 
 func (f Files) downloadDirectory(ctx context.Context, remote string, parent *os.Root, name string) error {
@@ -164,10 +188,10 @@ func (f Files) downloadDirectory(ctx context.Context, remote string, parent *os.
 		return err
 	}
 	defer root.Close()
-	return unpack(archive, root)
+	return unpack(archive, root, f.patterns()...)
 }
 
-func unpack(r io.Reader, root *os.Root) error {
+func unpack(r io.Reader, root *os.Root, excluded ...string) error {
 	// A new directory gets its own permissions last, since they may forbid writing.
 	var directories []*tar.Header
 	archive := tar.NewReader(r)
@@ -181,6 +205,9 @@ func unpack(r io.Reader, root *os.Root) error {
 		name := filepath.Clean(filepath.FromSlash(header.Name))
 		if !filepath.IsLocal(name) {
 			return fmt.Errorf("the sandbox's archive names %q, which is outside the directory", header.Name)
+		}
+		if exclude.Matches(excluded, path.Clean("/"+header.Name)) {
+			continue
 		}
 		if _, err := root.Lstat(name); err != nil && header.Typeflag == tar.TypeDir {
 			directories = append(directories, &tar.Header{Name: name, Mode: header.Mode})

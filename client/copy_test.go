@@ -61,3 +61,21 @@ func check(t *testing.T, err error) {
 		t.Fatal(err)
 	}
 }
+
+// A real agent sends no such archives either.
+func TestRepackWritesThroughNoLink(t *testing.T) {
+	link := tar.Header{Name: "up", Typeflag: tar.TypeSymlink, Linkname: "/etc"}
+	for _, entries := range [][]tar.Header{
+		{{Name: "../a"}}, {{Name: "/a"}}, {{Name: "../", Typeflag: tar.TypeDir}}, {link, {Name: "up/a"}}, {link, {Name: "up/", Typeflag: tar.TypeDir}},
+	} {
+		var packed bytes.Buffer
+		archive := tar.NewWriter(&packed)
+		for _, header := range entries {
+			check(t, archive.WriteHeader(&header))
+		}
+		check(t, archive.Close())
+		if repack(new(bytes.Buffer), &packed, nil) == nil {
+			t.Errorf("%+v was taken", entries)
+		}
+	}
+}

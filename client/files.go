@@ -1,13 +1,16 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
+	"slices"
 	"strconv"
+	"strings"
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
 )
@@ -19,6 +22,8 @@ type Files struct {
 	// owner is the path of the sandbox or volume that has the files.
 	owner string
 	user  string
+	// exclude is a pointer so that Files can be compared.
+	exclude *[]string
 }
 
 // Files returns a sandbox's files, as its template's user.
@@ -31,6 +36,22 @@ func (f Files) As(user string) Files {
 	f.user = user
 	return f
 }
+
+// Excluding returns the same files, whose copies of a directory leave out what a pattern matches and all below that.
+// A pattern has *, ? and [a-z]. It matches at any depth, unless it begins with a slash, which stands for the directory.
+func (f Files) Excluding(patterns ...string) Files {
+	all := slices.Clone(f.patterns())
+	for _, pattern := range patterns {
+		if rest, relative := strings.CutPrefix(pattern, "./"); relative {
+			pattern = "/" + rest
+		}
+		all = append(all, strings.TrimRight(pattern, "/"))
+	}
+	f.exclude = &all
+	return f
+}
+
+func (f Files) patterns() []string { return *cmp.Or(f.exclude, new([]string)) }
 
 // request returns a request of the route under /files, with query names and values.
 func (f Files) request(method, under string, query ...string) request {
@@ -169,7 +190,9 @@ func (f Files) Remove(ctx context.Context, path string) error {
 // OpenArchive streams a tar of what a directory holds. The sandbox wrote it:
 // distrust its names and links, as [Files.Download] does. The reader must be closed.
 func (f Files) OpenArchive(ctx context.Context, dir string) (io.ReadCloser, error) {
-	resp, err := f.client.open(ctx, f.request(http.MethodGet, "/archive", "path", dir))
+	get := f.request(http.MethodGet, "/archive", "path", dir)
+	get.query["exclude"] = f.patterns()
+	resp, err := f.client.open(ctx, get)
 	if err != nil {
 		return nil, err
 	}

@@ -55,6 +55,11 @@ func (c *Client) UpdateSandbox(ctx context.Context, sandbox string, req v1.Updat
 	return call[v1.Sandbox](ctx, c, request{method: http.MethodPatch, path: route("sandboxes", sandbox), body: req, repeatable: true})
 }
 
+// RenameSandbox gives a sandbox another name. An empty one takes its name away.
+func (c *Client) RenameSandbox(ctx context.Context, sandbox, name string) (*v1.Sandbox, error) {
+	return call[v1.Sandbox](ctx, c, request{method: http.MethodPost, path: route("sandboxes", sandbox, "rename"), body: v1.RenameRequest{Name: name}})
+}
+
 // ExtendSandbox puts a sandbox's deadline at least timeout from now.
 func (c *Client) ExtendSandbox(ctx context.Context, sandbox string, timeout time.Duration) (*v1.Sandbox, error) {
 	return c.changeSandbox(ctx, sandbox, "extend", v1.ExtendRequest{Timeout: v1.SecondsOf(timeout)})

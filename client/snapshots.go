@@ -18,6 +18,11 @@ func (c *Client) Rollback(ctx context.Context, sandbox, snapshot string) (*v1.Sa
 	return call[v1.Sandbox](ctx, c, request{method: http.MethodPost, path: route("sandboxes", sandbox, "rollback"), body: v1.RollbackRequest{Snapshot: snapshot}})
 }
 
+// Promote gives a fork's present state to its parent, or to the sandbox that req names, and returns that. It keeps its id and token.
+func (c *Client) Promote(ctx context.Context, fork string, req v1.PromoteRequest) (*v1.Sandbox, error) {
+	return call[v1.Sandbox](ctx, c, request{method: http.MethodPost, path: route("sandboxes", fork, "promote"), body: req})
+}
+
 // Fork returns copies of a sandbox, with its memory and processes alive. If
 // only some could be made, it returns those and an error.
 func (c *Client) Fork(ctx context.Context, sandbox string, req v1.ForkRequest) ([]v1.Sandbox, error) {

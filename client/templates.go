@@ -57,6 +57,11 @@ func (c *Client) StartBuild(ctx context.Context, template string, req v1.BuildRe
 	return call[v1.Build](ctx, c, request{method: http.MethodPost, path: route("templates", template, "builds"), body: req})
 }
 
+// UpdateBuiltIn starts a build that makes a built-in template anew, from today's packages. It needs an admin key.
+func (c *Client) UpdateBuiltIn(ctx context.Context, template string) (*v1.Build, error) {
+	return call[v1.Build](ctx, c, request{method: http.MethodPost, path: route("templates", template, "update")})
+}
+
 // Builds yields a template's builds, newest first.
 func (c *Client) Builds(ctx context.Context, template string) iter.Seq2[v1.Build, error] {
 	return list[v1.Build](ctx, c, route("templates", template, "builds"), nil)

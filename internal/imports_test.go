@@ -28,7 +28,7 @@ var mayImport = map[string][]string{
 	"api":     {},
 	"sandbox": {},
 	"lib":     {},
-	"client":  {"api/v1", "lib/relay", "lib/sparse"},
+	"client":  {"api/v1", "lib/exclude", "lib/relay", "lib/sparse"},
 	"budget":  {"sandbox", "lib/..."},
 
 	// An edge reaches the catalog, a node or the cluster only through control.
@@ -36,6 +36,7 @@ var mayImport = map[string][]string{
 	"edge/transcript": {"api/v1"},
 	"edge/console":    {},
 	"edge/mcp":        {"api/v1", "client", "sandbox", "lib/...", "budget", "edge/httpx"},
+	"edge/sshd":       {"api/v1", "client", "lib/..."},
 	"edge/ingress":    {"api/v1", "sandbox", "lib/...", "budget", "control", "edge/httpx"},
 	"edge/e2b": {
 		"api/envd/...", "sandbox", "lib/...", "budget", "control", "control/secrets", "edge/httpx",
@@ -66,8 +67,8 @@ var mayImport = map[string][]string{
 	"driver":  {"sandbox", "lib/...", "network", "network/linkaddr"},
 	"network": {"sandbox", "lib/...", "budget"},
 
-	"guest/wire":        {},
-	"guest":             {"guest/wire/...", "lib/sparse", "network/linkaddr"},
+	"guest/wire":        {"lib/exclude"},
+	"guest":             {"guest/wire/...", "lib/exclude", "lib/sparse", "network/linkaddr"},
 	"guest/agent":       {"sandbox", "budget", "guest/wire"},
 	"guest/layer":       {"sandbox", "guest/agent", "guest/wire", "template/fstree"},
 	"guest/interpreter": {"sandbox", "budget", "guest/agent", "guest/wire", "template/builtin"},
@@ -78,7 +79,7 @@ var mayImport = map[string][]string{
 		"sandbox", "lib/...", "budget", "guest/agent", "guest/layer", "guest/wire", "network/linkaddr", "store/cache", "store/catalog", "store/filestore",
 	},
 
-	"cli": {"api/v1", "client", "sandbox", "lib/...", "edge/mcp", "edge/transcript", "network/egress/policy"},
+	"cli": {"api/v1", "client", "sandbox", "lib/...", "edge/mcp", "edge/sshd", "edge/transcript", "network/egress/policy"},
 	"server": {
 		"api/v1", "sandbox", "lib/...", "budget", "edge/...", "control/...", "cluster/...", "node/...",
 		"driver/...", "network/...", "store/...", "template/...",

@@ -1,6 +1,9 @@
 package v1
 
-import "errors"
+import (
+	"errors"
+	"strings"
+)
 
 // Code names a kind of failure. A code never changes its meaning.
 type Code string
@@ -22,6 +25,7 @@ const (
 	CodeUnknownUser      Code = "unknown_user"
 	CodeMethodNotAllowed Code = "method_not_allowed"
 	CodeOutOfRange       Code = "out_of_range"
+	CodeContextNeeded    Code = "context_needed"
 	CodeAlreadyExists    Code = "already_exists"
 	CodeConflict         Code = "conflict"
 	CodeSandboxPaused    Code = "sandbox_paused"
@@ -55,6 +59,14 @@ type Error struct {
 }
 
 func (e *Error) Error() string { return e.Message }
+
+// HintOr returns the hint, or other if that would send the reader to the API's document. It serves callers that hide the API.
+func (e *Error) HintOr(other string) string {
+	if strings.Contains(e.Hint, "openapi.json") {
+		return other
+	}
+	return e.Hint
+}
 
 // CodeOf returns the code of the [Error] in err's chain, or "" if there is none.
 func CodeOf(err error) Code {

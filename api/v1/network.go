@@ -65,9 +65,16 @@ type Credentials struct {
 
 // Proxy is a SOCKS5 server.
 type Proxy struct {
-	Address  string `json:"address" example:"proxy.example.com:1080"`
-	Username string `json:"username,omitempty"`
-	Password string `json:"password,omitempty" doc:"Never returned. An update that leaves it out keeps it, if the address and user name stay."`
+	Address  string    `json:"address" example:"proxy.example.com:1080"`
+	Username string    `json:"username,omitempty"`
+	Password string    `json:"password,omitempty" doc:"Never returned. An update that leaves it out keeps it, if the address and user name stay."`
+	TLS      *ProxyTLS `json:"tls,omitempty" doc:"Reach the proxy over TLS."`
+}
+
+// ProxyTLS says how a proxy's certificate is verified.
+type ProxyTLS struct {
+	ServerName string `json:"server_name,omitempty" doc:"The default is the host of the address."`
+	CA         string `json:"ca,omitempty" doc:"PEM certificates, in place of the server's roots."`
 }
 
 // Ingress is how a sandbox's ports are reached.

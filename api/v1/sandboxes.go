@@ -119,6 +119,11 @@ type UpdateSandboxRequest struct {
 	Lifecycle    LifecycleSettings `json:"lifecycle,omitzero"`
 }
 
+// RenameRequest gives a sandbox another name.
+type RenameRequest struct {
+	Name string `json:"name" doc:"Empty takes its name away."`
+}
+
 // ExtendRequest moves a sandbox's deadline later.
 type ExtendRequest struct {
 	Timeout Seconds `json:"timeout_seconds" exclusiveMinimum:"0" doc:"The least time from now until the deadline."`

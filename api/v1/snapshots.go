@@ -6,6 +6,7 @@ import "time"
 type Snapshot struct {
 	ID         string    `json:"id"`
 	Name       string    `json:"name,omitempty"`
+	LocalName  string    `json:"local_name,omitempty" doc:"The name that only its sandbox has for it."`
 	SandboxID  string    `json:"sandbox_id"`
 	Kind       string    `json:"kind" doc:"checkpoint (asked for), rolling (scheduled), suspend, or origin (what a fork or copy began with)."`
 	CreatedAt  time.Time `json:"created_at"`
@@ -32,7 +33,14 @@ type Verification struct {
 
 // CheckpointRequest asks for a snapshot.
 type CheckpointRequest struct {
-	Name string `json:"name,omitempty" doc:"Unique in the team. A checkpoint with a name outlives its sandbox."`
+	Name      string `json:"name,omitempty" doc:"Unique in the team. A checkpoint with a name outlives its sandbox."`
+	Local     bool   `json:"local,omitempty" doc:"Make the name the sandbox's own: others may have it too, and the checkpoint goes with its sandbox. Elsewhere than in a rollback or diff of that sandbox, it is SANDBOX@NAME."`
+	FilesOnly bool   `json:"files_only,omitempty" doc:"Leave out memory: what starts from it boots afresh."`
+}
+
+// PromoteRequest names the sandbox that is to get another's state.
+type PromoteRequest struct {
+	Into string `json:"into,omitempty" doc:"The id or name of a sandbox with the same template. The default is the parent."`
 }
 
 // RollbackRequest names the state to go back to.
@@ -42,7 +50,8 @@ type RollbackRequest struct {
 
 // ForkRequest asks for copies of a sandbox.
 type ForkRequest struct {
-	Count   int               `json:"count,omitempty" minimum:"0" doc:"How many copies. The default is 1."`
+	Count   int               `json:"count,omitempty" minimum:"0" doc:"How many copies. The default is one for each name, or else 1."`
+	Names   []string          `json:"names,omitempty" doc:"A name for each copy."`
 	Labels  map[string]string `json:"labels,omitempty" doc:"Labels for each copy, added to its parent's."`
 	Timeout Seconds           `json:"timeout_seconds,omitempty" minimum:"0" doc:"The time until each copy's deadline."`
 }

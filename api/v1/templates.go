@@ -51,6 +51,7 @@ type BuildRequest struct {
 	Args       map[string]string `json:"args,omitempty" doc:"Values for ARG."`
 	Target     string            `json:"target,omitempty" doc:"The stage to build. The default is the last."`
 
+	Secrets      []BuildSecret        `json:"secrets,omitempty" maxItems:"100" doc:"What RUN --mount=type=secret reads. They are never stored."`
 	Credentials  []RegistryCredential `json:"credentials,omitempty" doc:"Used for this build alone, and never stored."`
 	StartCommand string               `json:"start_command,omitempty" doc:"A shell command that is already running in every new sandbox."`
 	ReadyCommand string               `json:"ready_command,omitempty" doc:"A shell command that is repeated until it succeeds, before the snapshot."`
@@ -58,6 +59,13 @@ type BuildRequest struct {
 	NoCache      bool                 `json:"no_cache,omitempty" doc:"Run every step again."`
 	// Size is the default of the template's sandboxes.
 	Size
+}
+
+// BuildSecret is one secret of a build.
+type BuildSecret struct {
+	ID     string `json:"id" minLength:"1" doc:"What the Dockerfile calls it."`
+	Value  []byte `json:"value,omitempty"`
+	Stored string `json:"stored,omitempty" doc:"The name of a secret of the team that is bound to no host, in place of a value."`
 }
 
 // BuildSource has at most one field set.

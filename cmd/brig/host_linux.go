@@ -1,8 +1,12 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/brig-sandbox/brig/internal/cli"
+)
 
 // hostCommands returns the commands that need a Linux host.
 func hostCommands() []*cobra.Command {
-	return []*cobra.Command{serveCommand(), setupCommand(), shutdownCommand(), doctorCommand(), backupCommand(), restoreCommand(), moveCommand(), purgeCommand()}
+	return []*cobra.Command{cli.Lasting(serveCommand()), setupCommand(), shutdownCommand(), doctorCommand(), backupCommand(), restoreCommand(), moveCommand(), purgeCommand()}
 }

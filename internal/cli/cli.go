@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -27,11 +26,13 @@ func commands() []*cobra.Command {
 		listCommand(),
 		inspectCommand(),
 		updateCommand(),
+		renameCommand(),
 		extendCommand(),
 		rotateTokenCommand(),
 		removeCommand(),
 		execCommand(),
 		shellCommand(),
+		sshCommand(),
 		commandCommand(),
 		copyCommand(),
 		codeCommand(),
@@ -45,21 +46,22 @@ func commands() []*cobra.Command {
 		exportCommand(),
 		importCommand(),
 		forkCommand(),
+		promoteCommand(),
 		volumeCommand(),
 		netCommand(),
 		secretCommand(),
-		portForwardCommand(),
+		Lasting(portForwardCommand()),
 		templateCommand(),
 		eventsCommand(),
 		metricsCommand(),
-		watchCommand(),
+		Lasting(watchCommand()),
 		webhookCommand(),
 		teamCommand(),
 		keyCommand(),
 		nodesCommand(),
 		dfCommand(),
 		drainCommand(),
-		mcpCommand(),
+		Lasting(mcpCommand()),
 		benchCommand(),
 		envCommand(),
 		versionCommand(),
@@ -73,9 +75,10 @@ func New(extra ...*cobra.Command) *cobra.Command {
 		Short: "Sandboxes for AI agents",
 		Example: `  brig run -- python3 -c 'print(6 * 7)'
   brig create --name work && brig shell work`,
-		Version:       version.Version,
-		SilenceErrors: true,
-		SilenceUsage:  true,
+		Version:          version.Version,
+		SilenceErrors:    true,
+		SilenceUsage:     true,
+		PersistentPreRun: startProgress,
 	}
 	root.PersistentFlags().String("url", "", "the server's address (default $BRIG_URL, or "+client.DefaultURL+")")
 	root.PersistentFlags().Bool("json", false, "print JSON")
@@ -93,9 +96,13 @@ func New(extra ...*cobra.Command) *cobra.Command {
 
 // group makes cmd the parent of children, and nothing more.
 func group(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
-	cmd.Args = cobra.NoArgs
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	cmd.AddCommand(children...)
+	return cmd
+}
+
+// Lasting marks cmd as one that runs until it is stopped, and so shows no progress.
+func Lasting(cmd *cobra.Command) *cobra.Command {
+	cmd.Annotations = map[string]string{noProgress: ""}
 	return cmd
 }
 
@@ -135,7 +142,13 @@ func Main(extra ...*cobra.Command) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop)
-	cmd, err := New(extra...).ExecuteContextC(ctx)
+	cmd := New(extra...)
+	cmd.InitDefaultHelpCmd()
+	err := checkCommand(cmd, os.Args[1:])
+	if err == nil {
+		cmd, err = cmd.ExecuteContextC(ctx)
+		stopProgress(cmd)
+	}
 	if err == nil {
 		return 0
 	}
@@ -145,7 +158,7 @@ func Main(extra ...*cobra.Command) int {
 	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx))) {
 		return exitCancelled
 	}
-	report(cmd.ErrOrStderr(), err, JSON(cmd))
+	report(cmd, err)
 	if _, ok := cmd.Annotations[passesExitCode]; ok {
 		return exitFailed
 	}
@@ -157,10 +170,11 @@ type ExitCode int
 
 func (c ExitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 
-func report(w io.Writer, err error, asJSON bool) {
-	failure := v1.Error{Code: "cli"}
+func report(cmd *cobra.Command, err error) {
+	w, failure := cmd.ErrOrStderr(), v1.Error{Code: "cli"}
 	if reported, ok := errors.AsType[*v1.Error](err); ok {
 		failure = *reported
+		failure.Hint = failure.HintOr(fmt.Sprintf("See `%s --help`.", cmd.CommandPath()))
 	} else if broken, ok := errors.AsType[*client.ConnectionError](err); ok {
 		failure.Code = v1.CodeUnavailable
 		if broken.NeverSent() {
@@ -168,7 +182,7 @@ func report(w io.Writer, err error, asJSON bool) {
 		}
 	}
 	failure.Message = err.Error()
-	if asJSON {
+	if JSON(cmd) {
 		_ = json.NewEncoder(w).Encode(v1.ErrorResponse{Error: &failure})
 		return
 	}

@@ -20,6 +20,9 @@ func Client(cmd *cobra.Command) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	if p := progressOf(cmd); p != nil {
+		return client.New(serverURL(cmd), key, client.WithTraffic(p.count))
+	}
 	return client.New(serverURL(cmd), key)
 }
 

@@ -14,14 +14,16 @@ import (
 
 func copyCommand() *cobra.Command {
 	var user string
+	var excluded []string
 	cmd := &cobra.Command{
 		Use:   "cp SOURCE... TARGET",
-		Short: "Copy files and directories into or out of a sandbox",
-		Long: `Copy files and directories into or out of a sandbox, as cp -R would.
+		Short: "Copy files and directories into, out of or between sandboxes",
+		Long: `Copy files and directories into, out of or between sandboxes, as cp -R would.
 
 SANDBOX:PATH is in a sandbox, where a relative path starts at the user's home.
 A source that ends in /. stands for what it holds. A lone - is standard input or output.`,
-		Example: `  brig cp ./project work:
+		Example: `  brig cp ./project work: --exclude node_modules --exclude '*.pyc'
+  brig cp work:project review:
   brig cp work:project/dist ./out
   brig cp work:/etc/os-release -`,
 		Args: cobra.MinimumNArgs(2),
@@ -30,8 +32,9 @@ A source that ends in /. stands for what it holds. A lone - is standard input or
 			if len(sources) > 1 && target != standardStream {
 				target.path = strings.TrimSuffix(target.path, "/") + "/"
 			}
+			files := func(sandbox string) client.Files { return c.Files(sandbox).As(user).Excluding(excluded...) }
 			for _, source := range sources {
-				if err := copyOne(cmd, c, user, parseLocation(source), target); err != nil {
+				if err := copyOne(cmd, files, parseLocation(source), target); err != nil {
 					return err
 				}
 			}
@@ -39,6 +42,7 @@ A source that ends in /. stands for what it holds. A lone - is standard input or
 		}),
 	}
 	cmd.Flags().StringVarP(&user, "user", "u", "", "the user in the sandbox (default the template's)")
+	cmd.Flags().StringArrayVar(&excluded, "exclude", nil, "leave out what matches this `PATTERN`, at any depth unless it begins with /")
 	return cmd
 }
 
@@ -55,11 +59,13 @@ func parseLocation(text string) location {
 	return location{sandbox, cmp.Or(path, "~")}
 }
 
-func copyOne(cmd *cobra.Command, c *client.Client, user string, source, target location) error {
-	ctx, files := cmd.Context(), c.Files(source.sandbox+target.sandbox).As(user)
+func copyOne(cmd *cobra.Command, filesOf func(sandbox string) client.Files, source, target location) error {
+	ctx, files := cmd.Context(), filesOf(cmp.Or(source.sandbox, target.sandbox))
 	switch {
-	case (source.sandbox == "") == (target.sandbox == ""):
-		return errors.New("either the source or the target must be SANDBOX:PATH, and the other a local path")
+	case source.sandbox == "" && target.sandbox == "":
+		return errors.New("the source or the target must be SANDBOX:PATH")
+	case source.sandbox != "" && target.sandbox != "":
+		return files.CopyTo(ctx, source.path, filesOf(target.sandbox), target.path)
 	case source == standardStream:
 		// The wrapper makes it a plain stream, whatever standard input is.
 		_, err := files.Write(ctx, target.path, struct{ io.Reader }{cmd.InOrStdin()}, 0)

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -56,12 +57,23 @@ func (f *commandFlags) setProgram(args []string) error {
 // run runs the command with this process's streams, and returns its [ExitCode].
 func (f *commandFlags) run(cmd *cobra.Command, c *client.Client, sandbox string) error {
 	if f.tty {
-		return runInTerminal(cmd, c, sandbox, f.request)
+		return f.explain(runInTerminal(cmd, c, sandbox, f.request))
 	}
 	input, err := os.Stdin.Stat()
 	f.request.OpenStdin = !f.noStdin && err == nil && (f.interactive || input.Mode()&os.ModeCharDevice == 0)
-	return runInForeground(cmd, c, sandbox, f.request)
+	return f.explain(runInForeground(cmd, c, sandbox, f.request))
 }
+
+// explain tells of --command where a whole command line was taken for the name of a program.
+func (f *commandFlags) explain(err error) error {
+	refusal, ok := errors.AsType[*v1.Error](err)
+	if args := f.request.Args; ok && len(args) > 0 && strings.ContainsAny(args[0], " \t\n;|&<>$*=") && strings.Contains(refusal.Message, args[0]) {
+		refusal.Hint = "No shell reads PROGRAM and its arguments. Give a command line with -c: -c " + shellQuote(args[0])
+	}
+	return err
+}
+
+func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 func execCommand() *cobra.Command {
 	var flags commandFlags
@@ -99,7 +111,7 @@ func execCommand() *cobra.Command {
 			}
 			command, err := c.StartCommand(cmd.Context(), args[0], flags.request)
 			if err != nil {
-				return err
+				return flags.explain(err)
 			}
 			return Print(cmd, command, func(w io.Writer) { Row(w, command.ID) })
 		},

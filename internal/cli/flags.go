@@ -87,9 +87,20 @@ func labelFlag(cmd *cobra.Command, labels *map[string]string, usage string) {
 	}}, "label", "l", usage)
 }
 
-// envFlag adds --env, which may be repeated.
+// envFlag adds --env and --env-file, which may be repeated. The first wins, wherever it stands.
 func envFlag(cmd *cobra.Command, env *map[string]string) {
-	cmd.Flags().VarP(variableFlag(env), "env", "e", "set a variable; NAME alone passes yours on")
+	var given map[string]string
+	one := variableFlag(&given)
+	apply := func(values map[string]string, err error) error {
+		for _, layer := range []map[string]string{values, given} {
+			for name, value := range layer {
+				put(env, name, value)
+			}
+		}
+		return err
+	}
+	cmd.Flags().VarP(setter{one.Type(), func(text string) error { return apply(nil, one.Set(text)) }}, "env", "e", "set a variable; NAME alone passes yours on")
+	cmd.Flags().Var(setter{"FILE", func(path string) error { return apply(readEnvFile(cmd, path)) }}, "env-file", "set the variables in a file of NAME=VALUE lines")
 }
 
 // variableFlag takes NAME=VALUE, or NAME alone for the value that it has here.

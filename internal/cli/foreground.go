@@ -109,6 +109,7 @@ func forwardStdin(stdin io.WriteCloser, input io.Reader) error {
 
 // printOutput prints a command's output, and returns its [ExitCode] unless that is zero.
 func printOutput(cmd *cobra.Command, output *client.Output) error {
+	stopProgress(cmd)
 	if JSON(cmd) {
 		return printResult(cmd, output)
 	}

@@ -2,8 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -87,8 +85,9 @@ func netSetCommand() *cobra.Command {
 				return err
 			}
 			before := *n
+			var source policyFile
 			if file != "" {
-				if *n, err = readNetwork(cmd, file); err != nil {
+				if *n, source, err = readNetwork(cmd, file); err != nil {
 					return err
 				}
 			}
@@ -105,7 +104,10 @@ func netSetCommand() *cobra.Command {
 				change.Ingress = &n.Ingress
 			}
 			if n, err = c.UpdateNetwork(cmd.Context(), args[0], change); err != nil {
-				return err
+				if given.Egress.Rules != nil || given.Egress.Inject != nil {
+					return err // The fault may be in a flag.
+				}
+				return source.explain(err)
 			}
 			return printNetwork(cmd, n)
 		}),
@@ -156,24 +158,6 @@ func readInput(cmd *cobra.Command, path string) (string, error) {
 		return "", fmt.Errorf("the input is larger than %d bytes", limit)
 	}
 	return textfile.Decode(data), err
-}
-
-// readNetwork refuses unknown fields: a misspelt one would leave a policy open.
-func readNetwork(cmd *cobra.Command, path string) (n v1.Network, err error) {
-	data, err := readInput(cmd, path)
-	if err != nil {
-		return n, err
-	}
-	decoder := json.NewDecoder(strings.NewReader(data))
-	decoder.DisallowUnknownFields()
-	err = decoder.Decode(&n)
-	if err == nil && decoder.More() {
-		err = errors.New("more follows the first value")
-	}
-	if err != nil {
-		return n, fmt.Errorf("%s does not hold network settings as JSON: %w", path, err)
-	}
-	return n, nil
 }
 
 func printNetwork(cmd *cobra.Command, n *v1.Network) error {

@@ -16,8 +16,8 @@ import (
 
 // JSON reports whether cmd was given --json.
 func JSON(cmd *cobra.Command) bool {
-	asJSON, _ := cmd.Flags().GetBool("json")
-	return asJSON
+	flag := cmd.Flag("json")
+	return flag != nil && flag.Value.String() == "true"
 }
 
 // Print prints value as one line of JSON under --json. Otherwise it calls

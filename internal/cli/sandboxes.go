@@ -170,6 +170,21 @@ func updateCommand() *cobra.Command {
 	return cmd
 }
 
+func renameCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "rename SANDBOX NAME", Short: "Give a sandbox another name, or with '' none", Args: cobra.ExactArgs(2),
+		Example:           "  brig rename work review",
+		ValidArgsFunction: completeSandbox,
+		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			sb, err := c.RenameSandbox(cmd.Context(), args[0], args[1])
+			if err != nil {
+				return err
+			}
+			return Print(cmd, sb, func(w io.Writer) { Row(w, sb.ID) })
+		}),
+	}
+}
+
 func extendCommand() *cobra.Command {
 	return sandboxCommand(&cobra.Command{
 		Use:     "extend SANDBOX DURATION",

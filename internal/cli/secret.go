@@ -99,7 +99,7 @@ func readSecret(cmd *cobra.Command, variable, file string) (string, error) {
 		}
 		return value, nil
 	}
-	if input, ok := cmd.InOrStdin().(*os.File); ok && file == "-" && term.IsTerminal(int(input.Fd())) {
+	if input := os.Stdin; file == "-" && term.IsTerminal(int(input.Fd())) {
 		fmt.Fprint(cmd.ErrOrStderr(), "Value: ")
 		defer fmt.Fprintln(cmd.ErrOrStderr())
 		value, err := term.ReadPassword(int(input.Fd()))

@@ -53,6 +53,9 @@ func listSnapshotsCommand() *cobra.Command {
 					if s.FilesOnly {
 						s.Kind += " (files only)"
 					}
+					if s.LocalName != "" {
+						s.Name = "@" + s.LocalName
+					}
 					if s.Damaged {
 						s.Kind += " (damaged)"
 					}

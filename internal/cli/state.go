@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -47,25 +48,59 @@ func resumeCommand() *cobra.Command {
 }
 
 func checkpointCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:               "checkpoint SANDBOX [NAME]",
-		Short:             "Snapshot a sandbox's memory and files, and print the snapshot's id",
-		Long:              "Snapshot a sandbox's memory and files, and print the snapshot's id. A checkpoint with a name outlives its sandbox.",
-		Example:           "  brig checkpoint work before-upgrade",
+	var request v1.CheckpointRequest
+	cmd := &cobra.Command{
+		Use:   "checkpoint SANDBOX [NAME]",
+		Short: "Snapshot a sandbox's memory and files, and print the snapshot's id",
+		Long: "Snapshot a sandbox's memory and files, and print the snapshot's id.\n" +
+			"A name is unique in the team, and its checkpoint outlives the sandbox. With --local it is the sandbox's own, and goes with that.",
+		Example:           "  brig checkpoint work before-upgrade\n  brig checkpoint work --local turn-1",
 		Args:              cobra.RangeArgs(1, 2),
 		ValidArgsFunction: completeSandbox,
 		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			var request v1.CheckpointRequest
 			if len(args) == 2 {
 				request.Name = args[1]
 			}
 			snapshot, err := c.Checkpoint(cmd.Context(), args[0], request)
+			if taken, ok := errors.AsType[*v1.Error](err); ok && taken.Code == v1.CodeAlreadyExists && !request.Local {
+				taken.Hint += " With --local, every sandbox can have one of that name."
+			}
 			if err != nil {
 				return err
 			}
 			return Print(cmd, snapshot, func(w io.Writer) { Row(w, snapshot.ID) })
 		}),
 	}
+	cmd.Flags().BoolVar(&request.Local, "local", false, "make the name the sandbox's own; elsewhere it is SANDBOX@NAME")
+	cmd.Flags().BoolVar(&request.FilesOnly, "files-only", false, "leave out memory: what starts from it boots afresh")
+	return cmd
+}
+
+func promoteCommand() *cobra.Command {
+	var request v1.PromoteRequest
+	var remove bool
+	cmd := &cobra.Command{
+		Use:   "promote FORK",
+		Short: "Roll a fork's parent forward to the fork's state, and print the parent's id",
+		Long: "Roll a fork's parent forward to the fork's memory and files, and print the parent's id.\n" +
+			"The parent keeps its id, name, token and settings. What it did since its last snapshot is lost, as in a rollback.",
+		Example:           "  brig fork work -n 3 --name try\n  brig promote try-2 --rm",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: completeSandbox,
+		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			sb, err := c.Promote(cmd.Context(), args[0], request)
+			if err != nil {
+				return err
+			}
+			if remove {
+				err = c.DeleteSandbox(cmd.Context(), args[0])
+			}
+			return errors.Join(Print(cmd, sb, func(w io.Writer) { Row(w, sb.ID) }), err)
+		}),
+	}
+	cmd.Flags().StringVar(&request.Into, "into", "", "the sandbox that gets the state, in place of the parent")
+	cmd.Flags().BoolVar(&remove, "rm", false, "delete the fork afterwards")
+	return cmd
 }
 
 func rollbackCommand() *cobra.Command {
@@ -91,6 +126,11 @@ func forkCommand() *cobra.Command {
 			if request.Count < 1 {
 				return errors.New("--count must be at least 1")
 			}
+			if len(request.Names) == 1 && request.Count > 1 {
+				request.Names = numbered(request.Names[0], request.Count)
+			} else if !cmd.Flags().Changed("count") {
+				request.Count = max(len(request.Names), 1)
+			}
 			copies, err := c.Fork(cmd.Context(), args[0], request)
 			if len(copies) == 0 {
 				return err
@@ -99,7 +139,16 @@ func forkCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().IntVarP(&request.Count, "count", "n", 1, "how many copies")
+	cmd.Flags().StringArrayVar(&request.Names, "name", nil, "a copy's name; one for several copies gives NAME-1, NAME-2 and so on")
 	labelFlag(cmd, &request.Labels, "add a label to each copy")
 	timeoutFlag(cmd, &request.Timeout, "the time until each copy's deadline")
 	return cmd
+}
+
+func numbered(name string, count int) (names []string) {
+	const pastServersLimit = 1000
+	for i := range min(count, pastServersLimit) {
+		names = append(names, fmt.Sprintf("%s-%d", name, i+1))
+	}
+	return names
 }

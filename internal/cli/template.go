@@ -26,7 +26,7 @@ func templateCommand() *cobra.Command {
 		Example: "  brig template build app .\n  brig create --template app",
 	}
 	cmd.AddCommand(
-		templateBuildCommand(), templateListCommand(), templateRemoveCommand(), templateTagCommand(), templatePoolCommand(),
+		templateBuildCommand(), templateUpdateCommand(), templateListCommand(), templateRemoveCommand(), templateTagCommand(), templatePoolCommand(),
 		templateBuildsCommand(), templateLogsCommand(), templateCancelCommand(), templatePruneCommand(),
 	)
 	return cmd

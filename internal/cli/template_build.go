@@ -34,9 +34,11 @@ var (
 )
 
 type buildFlags struct {
-	request             v1.BuildRequest
-	dockerfile, archive string
-	detach, quiet       bool
+	request                    v1.BuildRequest
+	dockerfile, archive        string
+	detach, quiet, sendContext bool
+	// dir is the build context, once the Dockerfile has been read.
+	dir string
 }
 
 func templateBuildCommand() *cobra.Command {
@@ -59,17 +61,15 @@ spaces between several, and else from those that docker login has stored.`,
 			if err := f.addLocalFiles(cmd, c, args[1:]); err != nil {
 				return err
 			}
-			b, err := c.StartBuild(cmd.Context(), args[0], f.request)
-			if err != nil {
-				return err
+			start := func() (*v1.Build, error) { return c.StartBuild(cmd.Context(), args[0], f.request) }
+			err := f.run(cmd, c, start)
+			// Only the server can know that the base image has an ONBUILD COPY.
+			if v1.CodeOf(err) == v1.CodeContextNeeded && f.request.Context == "" {
+				if err = f.uploadContext(cmd, c); err == nil {
+					err = f.run(cmd, c, start)
+				}
 			}
-			if f.detach {
-				return Print(cmd, b, func(w io.Writer) { Row(w, b.ID) })
-			}
-			if b, err = followBuild(cmd, c, b.ID, f.quiet); err != nil {
-				return err
-			}
-			return Print(cmd, b, func(w io.Writer) { Row(w, b.Template+"@"+b.Digest) })
+			return err
 		}),
 	}
 	flags := cmd.Flags()
@@ -85,11 +85,48 @@ spaces between several, and else from those that docker login has stored.`,
 	flags.StringVar(&f.request.StartCommand, "start", "", "a shell command that is already running in every new sandbox")
 	flags.StringVar(&f.request.ReadyCommand, "ready", "", "a shell command that succeeds once the start command is ready")
 	flags.BoolVar(&f.request.NoCache, "no-cache", false, "run every step again")
-	flags.BoolVarP(&f.detach, "detach", "d", false, "print the build's id, and leave it running")
-	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print no log")
+	flags.Var(buildSecretFlag(&f.request.Secrets), "secret", "a secret for RUN --mount: id=ID with src=FILE, env=VARIABLE or stored=NAME; NAME alone is a stored one")
+	flags.BoolVar(&f.sendContext, "send-context", false, "send DIRECTORY though the Dockerfile does not read it, for a base image's ONBUILD")
+	f.bindOutput(cmd)
 	sizeFlags(cmd, &f.request.Size)
 	egressFlags(cmd, &f.request.Egress)
 	return cmd
+}
+
+func templateUpdateCommand() *cobra.Command {
+	var f buildFlags
+	cmd := &cobra.Command{
+		Use:     "update TEMPLATE",
+		Short:   "Make a built-in template anew, from today's packages",
+		Long:    "Make a built-in template anew, from today's packages. It needs an admin key.\nSandboxes, snapshots and the templates built on it keep what they have.",
+		Example: "  brig template update base",
+		Args:    cobra.ExactArgs(1),
+		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			return f.run(cmd, c, func() (*v1.Build, error) { return c.UpdateBuiltIn(cmd.Context(), args[0]) })
+		}),
+	}
+	f.bindOutput(cmd)
+	return cmd
+}
+
+func (f *buildFlags) bindOutput(cmd *cobra.Command) {
+	cmd.Flags().BoolVarP(&f.detach, "detach", "d", false, "print the build's id, and leave it running")
+	cmd.Flags().BoolVarP(&f.quiet, "quiet", "q", false, "print no log")
+}
+
+// run starts a build, and prints its id or follows it to its result.
+func (f *buildFlags) run(cmd *cobra.Command, c *client.Client, start func() (*v1.Build, error)) error {
+	b, err := start()
+	if err != nil {
+		return err
+	}
+	if f.detach {
+		return Print(cmd, b, func(w io.Writer) { Row(w, b.ID) })
+	}
+	if b, err = followBuild(cmd, c, b.ID, f.quiet); err != nil {
+		return err
+	}
+	return Print(cmd, b, func(w io.Writer) { Row(w, b.Template+"@"+b.Digest) })
 }
 
 // addLocalFiles completes the request from local files. dirs holds the context, if one was named.
@@ -171,9 +208,14 @@ func (f *buildFlags) addDockerfile(cmd *cobra.Command, c *client.Client, dir str
 			return fmt.Errorf("%s line %d is not UTF-8: save the file as UTF-8", f.dockerfile, i+1)
 		}
 	}
-	if !readsContext.MatchString(f.request.Dockerfile) {
+	if f.dir = dir; !f.sendContext && !readsContext.MatchString(f.request.Dockerfile) {
 		return nil
 	}
+	return f.uploadContext(cmd, c)
+}
+
+func (f *buildFlags) uploadContext(cmd *cobra.Command, c *client.Client) error {
+	dir := f.dir
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return fmt.Errorf("the build context %s is not a directory", dir)
 	}

@@ -35,7 +35,7 @@ func exportCommand() *cobra.Command {
   brig export --snapshot before-upgrade --memory | ssh other brig import --memory -`,
 		Args: sandboxOrSnapshot("snapshot"),
 		RunE: withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			if f, ok := cmd.OutOrStdout().(*os.File); ok && output == "-" && term.IsTerminal(int(f.Fd())) {
+			if output == "-" && term.IsTerminal(int(os.Stdout.Fd())) {
 				return errors.New("an archive is not text: name a file with -o, or redirect the output")
 			}
 			export := c.ExportSnapshot

@@ -87,6 +87,7 @@ const (
 	pauseSandbox      peer.Call[withID[sandbox.Pause], stateChange]        = "sandbox/pause"
 	resumeSandbox     peer.Call[withID[sandbox.Resume], stateChange]       = "sandbox/resume"
 	checkpointSandbox peer.Call[withID[string], sandbox.Snapshot]          = "sandbox/checkpoint"
+	checkpointFiles   peer.Call[withID[string], sandbox.Snapshot]          = "sandbox/checkpoint-files"
 	rollbackSandbox   peer.Call[withID[sandbox.Snapshot], sandbox.Sandbox] = "sandbox/rollback"
 	forkSandbox       peer.Call[withID[[]sandbox.Launch], []forkResult]    = "sandbox/fork"
 	releaseSandbox    peer.Call[withID[string], none]                      = "sandbox/release"

@@ -66,8 +66,15 @@ func (r *Router) Resume(ctx context.Context, id string, resume sandbox.Resume) (
 
 // Checkpoint implements [control.Node].
 func (r *Router) Checkpoint(ctx context.Context, id, name string) (sandbox.Snapshot, error) {
-	return callOwner(ctx, r, checkpointSandbox, id, name, r.wakeIf(func(sb sandbox.Sandbox) bool { return sb.SnapshotID == "" }))
+	return callOwner(ctx, r, checkpointSandbox, id, name, r.wakeIf(hasNoSnapshot))
 }
+
+// CheckpointFiles implements [control.Node].
+func (r *Router) CheckpointFiles(ctx context.Context, id, name string) (sandbox.Snapshot, error) {
+	return callOwner(ctx, r, checkpointFiles, id, name, r.wakeIf(hasNoSnapshot))
+}
+
+func hasNoSnapshot(sb sandbox.Sandbox) bool { return sb.SnapshotID == "" }
 
 // Rollback implements [control.Node].
 func (r *Router) Rollback(ctx context.Context, id string, to sandbox.Snapshot) (sandbox.Sandbox, error) {

@@ -47,6 +47,7 @@ func (m *Member) serveSandboxes(routes peer.Routes, n local.Node) {
 	createSandbox.Handle(routes, n.Create)
 	updateSandbox.Handle(routes, byID(n.Update))
 	checkpointSandbox.Handle(routes, byID(n.Checkpoint))
+	checkpointFiles.Handle(routes, byID(n.CheckpointFiles))
 	rollbackSandbox.Handle(routes, byID(n.Rollback))
 	readDecisions.Handle(routes, byID(n.Decisions))
 	runAwaited.Handle(routes, func(ctx context.Context, _ none) (none, error) { return none{}, n.RunAwaited(ctx) })

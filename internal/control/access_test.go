@@ -30,7 +30,7 @@ func populate(f *fixture) (sandbox.Sandbox, []operation) {
 	ctx, first := f.ctx, sandbox.PageRequest{}
 	sb := f.create(control.CreateRequest{Name: "work", Labels: map[string]string{"a": "b"}})
 	id, source := sb.ID, control.Source{Sandbox: sb.ID}
-	snap := must(f.Checkpoint(ctx, f.us, id, "saved")).ID
+	snap := must(f.Checkpoint(ctx, f.us, id, sandbox.Checkpoint{Name: "saved"})).ID
 	volume := must(f.CreateVolume(ctx, f.us, "data", 0)).ID
 	secret := must(f.CreateSecret(ctx, f.us, "token", secrets.Change{Value: new("v")})).ID
 	lease := must(f.CreateLease(ctx, f.us, time.Hour)).ID
@@ -67,8 +67,8 @@ func populate(f *fixture) (sandbox.Sandbox, []operation) {
 		"Delete":        func(c caller) error { return f.Delete(ctx, c, id) },
 		"Pause":         func(c caller) error { return errorOf(f.Pause(ctx, c, id, sandbox.Pause{})) },
 		"Resume":        func(c caller) error { return errorOf(f.Resume(ctx, c, id, sandbox.Resume{})) },
-		"Checkpoint":    func(c caller) error { return errorOf(f.Checkpoint(ctx, c, id, "")) },
-		"Replace":       func(c caller) error { return errorOf(f.ReplaceCheckpoint(ctx, c, id, "saved")) },
+		"Checkpoint":    func(c caller) error { return errorOf(f.Checkpoint(ctx, c, id, sandbox.Checkpoint{})) },
+		"Replace":       func(c caller) error { return errorOf(f.ReplaceCheckpoint(ctx, c, id, "saved", false)) },
 		"Rollback":      func(c caller) error { return errorOf(f.Rollback(ctx, c, id, snap)) },
 		"Fork":          func(c caller) error { return errorOf(f.Fork(ctx, c, id, sandbox.Fork{})) },
 		"Port":          func(c caller) error { return errorOf(f.Port(ctx, c, id, 80)) },

@@ -208,7 +208,7 @@ func TestQuotasBoundWhatATeamHolds(t *testing.T) {
 		for _, err := range []error{
 			errorOf(f.CreateVolume(f.ctx, f.us, "more", 1)),
 			errorOf(f.SetVolumeQuota(f.ctx, f.us, "all", 11)),
-			errorOf(f.Checkpoint(f.ctx, f.us, sb.ID, "")),
+			errorOf(f.Checkpoint(f.ctx, f.us, sb.ID, sandbox.Checkpoint{})),
 			errorOf(f.Import(f.ctx, f.us, strings.NewReader(""), "", false)),
 			errorOf(f.Upload(f.ctx, f.us, emptyTar())),
 			errorOf(f.GrantUpload(f.ctx, f.us, "files")),

@@ -6,6 +6,8 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,6 +39,10 @@ type BuildRequest struct {
 
 // Build starts a build, and returns while it runs.
 func (s *Service) Build(ctx context.Context, caller sandbox.Caller, req BuildRequest, spec sandbox.BuildSpec) (sandbox.Build, error) {
+	spec, err := s.withStoredSecrets(ctx, caller, spec)
+	if err != nil {
+		return sandbox.Build{}, err
+	}
 	from, err := s.checkBuild(ctx, caller, spec)
 	if err != nil {
 		return sandbox.Build{}, err
@@ -45,11 +51,49 @@ func (s *Service) Build(ctx context.Context, caller sandbox.Caller, req BuildReq
 	if err != nil {
 		return sandbox.Build{}, err
 	}
+	return s.startOrCancel(ctx, waiting, spec, from)
+}
+
+func (s *Service) startOrCancel(ctx context.Context, waiting sandbox.Build, spec sandbox.BuildSpec, from *sandbox.Sandbox) (sandbox.Build, error) {
 	started, err := s.startBuilder(ctx, waiting, spec, from)
 	if err != nil {
 		_ = s.config.Builder.Cancel(ctx, waiting) // Failing that, it expires.
 	}
 	return started, err
+}
+
+// withStoredSecrets returns spec with the values of the team's secrets that it names.
+func (s *Service) withStoredSecrets(ctx context.Context, caller sandbox.Caller, spec sandbox.BuildSpec) (sandbox.BuildSpec, error) {
+	values := map[string][]byte{}
+	maps.Copy(values, spec.Secrets)
+	for id, name := range spec.StoredSecrets {
+		if err := requireScope(caller, sandbox.ScopeSecrets); err != nil {
+			return spec, err
+		}
+		value, err := s.config.Network.Secrets.RevealToBuild(ctx, caller.Team, name)
+		if err != nil {
+			return spec, err
+		}
+		values[id] = []byte(value)
+	}
+	spec.Secrets, spec.StoredSecrets = values, nil
+	return spec, nil
+}
+
+// UpdateBuiltin starts a build that makes a built-in template anew, from today's packages.
+func (s *Service) UpdateBuiltin(ctx context.Context, caller sandbox.Caller, ref string) (sandbox.Build, error) {
+	t, err := s.Template(ctx, caller, ref)
+	if err := cmp.Or(err, RequireAdmin(caller)); err != nil {
+		return sandbox.Build{}, err
+	}
+	if !t.BuiltIn() {
+		return sandbox.Build{}, invalid("the template %q is not built in", t.Name).WithHint("Build it again.")
+	}
+	b := sandbox.Build{ID: uuid.NewString(), Team: caller.Team, TemplateID: t.ID, TemplateName: t.Name, Tags: []string{}, Status: sandbox.BuildWaiting, CreatedAt: time.Now()}
+	if err := s.catalog.InsertBuild(ctx, b); err != nil {
+		return b, err
+	}
+	return s.startOrCancel(ctx, b, sandbox.BuildSpec{Builtin: t.Name}, nil)
 }
 
 // CreateBuild records a build that waits for [Service.StartBuild].
@@ -171,7 +215,10 @@ func (s *Service) Builds(ctx context.Context, caller sandbox.Caller, ref string,
 	if p.Limit, err = pageSize(p.Limit); err != nil {
 		return page, err
 	}
-	return s.catalog.Builds(ctx, catalog.BuildQuery{TemplateID: t.ID, PageRequest: p})
+	page, err = s.catalog.Builds(ctx, catalog.BuildQuery{TemplateID: t.ID, PageRequest: p})
+	// Those of a built-in template are of whoever updated it.
+	page.Items = slices.DeleteFunc(page.Items, func(b sandbox.Build) bool { return b.Team != caller.Team })
+	return page, err
 }
 
 // CancelBuild ends a build unless it is done, and returns it.

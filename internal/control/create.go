@@ -162,7 +162,7 @@ func (s *Service) newLaunch(ctx context.Context, caller sandbox.Caller, req Crea
 	}
 	launch := sandbox.Launch{Timeout: req.Timeout, RequireVM: req.RequireVM}
 	if req.Snapshot != "" {
-		snap, err := s.catalog.Snapshot(ctx, caller.Team, req.Snapshot)
+		snap, err := s.Snapshot(ctx, caller, req.Snapshot)
 		if err != nil {
 			return launch, err
 		}

@@ -3,6 +3,7 @@ package control
 import (
 	"cmp"
 	"context"
+	"regexp"
 	"time"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -15,7 +16,7 @@ const (
 	overduePollInterval = 25 * time.Millisecond
 )
 
-// Get returns a sandbox to its team's keys and to its own token. A name
+// Get returns a sandbox to its team's keys and to its own token. ref is an id, a name or the start of an id. A name
 // that no other sandbox has taken still finds the one that ended with it.
 func (s *Service) Get(ctx context.Context, caller sandbox.Caller, ref string) (sandbox.Sandbox, error) {
 	if caller.KeyID != "" {
@@ -30,10 +31,28 @@ func (s *Service) Get(ctx context.Context, caller sandbox.Caller, ref string) (s
 	if sandbox.CodeOf(err) == sandbox.CodeSandboxNotFound {
 		sb, err = s.catalog.EndedSandboxByName(ctx, caller.Team, ref)
 	}
+	if sandbox.CodeOf(err) == sandbox.CodeSandboxNotFound && caller.KeyID != "" && idPrefix.MatchString(ref) {
+		sb, err = s.byPrefix(ctx, caller.Team, ref)
+	}
 	if err == nil && caller.KeyID == "" && caller.SandboxID != sb.ID {
 		return sandbox.Sandbox{}, sandbox.NotFound(ref)
 	}
 	return sb, err
+}
+
+var idPrefix = regexp.MustCompile(`^i[a-z2-7]{1,19}$`)
+
+func (s *Service) byPrefix(ctx context.Context, team, prefix string) (sandbox.Sandbox, error) {
+	switch found, err := s.catalog.SandboxesByPrefix(ctx, team, prefix); {
+	case err != nil:
+		return sandbox.Sandbox{}, err
+	case len(found) == 0:
+		return sandbox.Sandbox{}, sandbox.NotFound(prefix)
+	case len(found) > 1 || len(prefix) < sandbox.MinPrefix:
+		return sandbox.Sandbox{}, sandbox.NotFound(prefix).WithHint("The start of an id needs %d characters, and must fit only one sandbox.", sandbox.MinPrefix)
+	default:
+		return found[0], nil
+	}
 }
 
 // getForKey is Get for what only a key may do.

@@ -27,6 +27,7 @@ type Node interface {
 	Pause(ctx context.Context, id string, pause sandbox.Pause) (sb sandbox.Sandbox, changed bool, err error)
 	Resume(ctx context.Context, id string, resume sandbox.Resume) (sb sandbox.Sandbox, changed bool, err error)
 	Checkpoint(ctx context.Context, id, name string) (sandbox.Snapshot, error)
+	CheckpointFiles(ctx context.Context, id, name string) (sandbox.Snapshot, error)
 	Rollback(ctx context.Context, id string, to sandbox.Snapshot) (sandbox.Sandbox, error)
 	Fork(ctx context.Context, id string, copies []sandbox.Launch) ([]sandbox.Forked, error)
 	// DeleteSnapshot deletes the snapshot that its sandbox would resume or recover from, or says why it can't.

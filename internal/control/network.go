@@ -69,6 +69,11 @@ func (s *Service) checkNetwork(ctx context.Context, caller sandbox.Caller, n, ol
 				return err
 			}
 		}
+		for _, name := range policy.SecretNames(sandbox.Injection{Headers: injection.Headers}) {
+			if err := s.config.Network.Secrets.CheckHeader(ctx, caller.Team, name); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
@@ -107,7 +112,9 @@ func (u NetworkUpdate) apply(old sandbox.Network) sandbox.Network {
 	proxy, oldProxy := next.Egress.Proxy, old.Egress.Proxy
 	sameAccount := proxy != nil && oldProxy != nil && proxy.Address == oldProxy.Address && proxy.Username == oldProxy.Username
 	if u.KeepProxyPassword && sameAccount && proxy.Password == "" {
-		next.Egress.Proxy = oldProxy
+		kept := *proxy
+		kept.Password = oldProxy.Password
+		next.Egress.Proxy = &kept
 	}
 	return next
 }

@@ -18,23 +18,3 @@ func (s *Service) TemplateID(ctx context.Context, caller sandbox.Caller, ref str
 	}
 	return resolved.ID, err
 }
-
-// ReplaceCheckpoint is Checkpoint for a name that may be taken. The snapshot
-// that has the name is deleted only once the new one is durable.
-func (s *Service) ReplaceCheckpoint(ctx context.Context, caller sandbox.Caller, ref, name string) (sandbox.Snapshot, error) {
-	old, err := s.Snapshot(ctx, caller, name)
-	if sandbox.CodeOf(err) == sandbox.CodeSnapshotNotFound || err == nil && old.Name != name {
-		return s.Checkpoint(ctx, caller, ref, name)
-	} else if err != nil {
-		return sandbox.Snapshot{}, err
-	}
-	snap, err := s.Checkpoint(ctx, caller, ref, "")
-	if err != nil {
-		return sandbox.Snapshot{}, err
-	}
-	if err := s.catalog.MoveSnapshotName(ctx, old, snap); err != nil {
-		return sandbox.Snapshot{}, err
-	}
-	snap.Name = name
-	return snap, s.catalog.DeleteSnapshots(ctx, old)
-}

@@ -20,9 +20,9 @@ func (f *fixture) checkpoints(ref string) int {
 func TestASandboxRollsBackOnlyToItsOwnSnapshots(t *testing.T) {
 	run(t, func(t *testing.T, f *fixture) {
 		sb, other := f.create(control.CreateRequest{Name: "work"}), f.create(control.CreateRequest{})
-		must(f.Checkpoint(f.ctx, f.us, "work", "clean"))
-		wantCode(t, errorOf(f.Checkpoint(f.ctx, f.us, other.ID, "clean")), sandbox.CodeAlreadyExists)
-		wantInvalid(t, errorOf(f.Checkpoint(f.ctx, f.us, other.ID, "a/b")), "snapshot name")
+		must(f.Checkpoint(f.ctx, f.us, "work", sandbox.Checkpoint{Name: "clean"}))
+		wantCode(t, errorOf(f.Checkpoint(f.ctx, f.us, other.ID, sandbox.Checkpoint{Name: "clean"})), sandbox.CodeAlreadyExists)
+		wantInvalid(t, errorOf(f.Checkpoint(f.ctx, f.us, other.ID, sandbox.Checkpoint{Name: "a/b"})), "snapshot name")
 		f.write(sb.ID, "/mess", "x")
 		wantInvalid(t, errorOf(f.Rollback(f.ctx, f.us, other.ID, "clean")), "another sandbox")
 		wantCode(t, errorOf(f.Rollback(f.ctx, f.us, sb.ID, "missing")), sandbox.CodeSnapshotNotFound)
@@ -34,15 +34,15 @@ func TestASandboxRollsBackOnlyToItsOwnSnapshots(t *testing.T) {
 func TestAReplacedCheckpointStaysUntilTheNewOneIsStored(t *testing.T) {
 	run(t, func(t *testing.T, f *fixture) {
 		sb := f.create(control.CreateRequest{Name: "work"})
-		old := must(f.ReplaceCheckpoint(f.ctx, f.us, sb.ID, "latest"))
+		old := must(f.ReplaceCheckpoint(f.ctx, f.us, sb.ID, "latest", false))
 		f.write(sb.ID, "/new", "x")
 		f.Node.Store.Fail(io.ErrClosedPipe, nodetest.Put)
-		if _, err := f.ReplaceCheckpoint(f.ctx, f.us, sb.ID, "latest"); err == nil {
+		if _, err := f.ReplaceCheckpoint(f.ctx, f.us, sb.ID, "latest", false); err == nil {
 			t.Error("a checkpoint succeeded while the store was down")
 		}
 		same(t, must(f.Snapshot(f.ctx, f.us, "latest")).ID, old.ID)
 		f.Node.Store.Heal()
-		newer := must(f.ReplaceCheckpoint(f.ctx, f.us, sb.ID, "latest"))
+		newer := must(f.ReplaceCheckpoint(f.ctx, f.us, sb.ID, "latest", false))
 		same(t, must(f.Snapshot(f.ctx, f.us, "latest")).ID, newer.ID)
 		same(t, f.checkpoints("work"), 1)
 
@@ -69,7 +69,7 @@ func TestWhatCopiesInherit(t *testing.T) {
 			same(t, f.hasFile(sb.ID, "/note"), true)
 		}
 
-		must(f.Checkpoint(f.ctx, f.us, parent.ID, "saved"))
+		must(f.Checkpoint(f.ctx, f.us, parent.ID, sandbox.Checkpoint{Name: "saved"}))
 		sb := f.create(control.CreateRequest{Snapshot: "saved", Env: labels{"B": "2"}, InheritEgress: true})
 		same(t, []any{sb.ParentID, sb.Env, sb.Network}, []any{parent.ID, labels{"A": "1", "B": "2"}, closed})
 		same(t, f.hasFile(sb.ID, "/note"), true)
@@ -83,7 +83,7 @@ func TestADiffWakesNothingAndLeavesNoSnapshot(t *testing.T) {
 	run(t, func(t *testing.T, f *fixture) {
 		id := f.create(control.CreateRequest{}).ID
 		f.write(id, "/old", "x")
-		must(f.Checkpoint(f.ctx, f.us, id, "before"))
+		must(f.Checkpoint(f.ctx, f.us, id, sandbox.Checkpoint{Name: "before"}))
 		f.write(id, "/new", "x")
 		wantDiff := func(phase sandbox.Phase) {
 			t.Helper()

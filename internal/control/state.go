@@ -1,7 +1,10 @@
 package control
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"slices"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/catalog"
@@ -38,105 +41,13 @@ func (s *Service) Resume(ctx context.Context, caller sandbox.Caller, ref string,
 	return s.node.Resume(ctx, sb.ID, resume)
 }
 
-// Checkpoint takes a snapshot that is kept until it is deleted. One with no
-// name is also deleted with its sandbox.
-func (s *Service) Checkpoint(ctx context.Context, caller sandbox.Caller, ref, name string) (sandbox.Snapshot, error) {
-	sb, err := s.getForKey(ctx, caller, ref)
-	if err != nil {
-		return sandbox.Snapshot{}, err
-	}
-	if err := s.checkSnapshotName(ctx, caller.Team, name); err != nil {
-		return sandbox.Snapshot{}, err
-	}
-	if err := s.catalog.CheckStorage(ctx, caller.Team, 1); err != nil {
-		return sandbox.Snapshot{}, err
-	}
-	return s.node.Checkpoint(ctx, sb.ID, name)
-}
-
-// checkSnapshotName refuses a name that is malformed or taken, before work is spent on it.
-func (s *Service) checkSnapshotName(ctx context.Context, team, name string) error {
-	if err := checkName("snapshot", name); err != nil || name == "" {
-		return err
-	}
-	_, err := s.catalog.Snapshot(ctx, team, name)
-	switch {
-	case err == nil:
-		return catalog.SnapshotNameTaken(name)
-	case sandbox.CodeOf(err) == sandbox.CodeSnapshotNotFound:
-		return nil
-	default:
-		return err
-	}
-}
-
-// Snapshot returns the snapshot with an id or a name.
-func (s *Service) Snapshot(ctx context.Context, caller sandbox.Caller, ref string) (sandbox.Snapshot, error) {
-	if err := requireScope(caller, sandbox.ScopeSandboxes); err != nil {
-		return sandbox.Snapshot{}, err
-	}
-	return s.catalog.Snapshot(ctx, caller.Team, ref)
-}
-
-// Snapshots returns one page of the caller's snapshots. q.SandboxID may be a
-// name, or the id of a deleted sandbox.
-func (s *Service) Snapshots(ctx context.Context, caller sandbox.Caller, q sandbox.SnapshotQuery) (page sandbox.Page[sandbox.Snapshot], err error) {
-	if err := requireScope(caller, sandbox.ScopeSandboxes); err != nil {
-		return page, err
-	}
-	if q.Limit, err = pageSize(q.Limit); err != nil {
-		return page, err
-	}
-	if q.SandboxID != "" {
-		if sb, err := s.Get(ctx, caller, q.SandboxID); err == nil {
-			q.SandboxID = sb.ID
-		} else if sandbox.IsServerFault(err) {
-			return page, err
-		}
-	}
-	q.Team = caller.Team
-	return s.catalog.Snapshots(ctx, q)
-}
-
-// DeleteSnapshot removes a snapshot. It fails with a conflict if that is all there is of a suspended sandbox.
-func (s *Service) DeleteSnapshot(ctx context.Context, caller sandbox.Caller, ref string) error {
-	snap, err := s.Snapshot(ctx, caller, ref)
-	if err != nil {
-		return err
-	}
-	for {
-		if deleted, err := s.catalog.DeleteSnapshot(ctx, snap); deleted || err != nil {
-			return err
-		}
-		// A named snapshot outlives a sandbox that is deleted meanwhile.
-		if err := s.node.DeleteSnapshot(ctx, snap); sandbox.CodeOf(err) != sandbox.CodeSandboxNotFound {
-			return err
-		}
-	}
-}
-
-// VerifySnapshot reads all of a snapshot's content, and repairs what has a sound copy.
-func (s *Service) VerifySnapshot(ctx context.Context, caller sandbox.Caller, ref string) (sandbox.Snapshot, sandbox.Verification, error) {
-	snap, err := s.Snapshot(ctx, caller, ref)
-	if err != nil {
-		return snap, sandbox.Verification{}, err
-	}
-	leave, err := s.bulkJobs.Acquire(ctx, caller.Team)
-	if err != nil {
-		return snap, sandbox.Verification{}, err
-	}
-	defer leave()
-	found, err := s.node.VerifySnapshot(ctx, snap)
-	return snap, found, err
-}
-
 // Rollback puts a sandbox back to one of its snapshots, running, with its id and tokens.
 func (s *Service) Rollback(ctx context.Context, caller sandbox.Caller, ref, snapshotRef string) (sandbox.Sandbox, error) {
 	sb, err := s.getForKey(ctx, caller, ref)
 	if err != nil {
 		return sandbox.Sandbox{}, err
 	}
-	snap, err := s.catalog.Snapshot(ctx, caller.Team, snapshotRef)
+	snap, err := s.snapshotSeenFrom(ctx, caller, sb.ID, snapshotRef)
 	if err != nil {
 		return sandbox.Sandbox{}, err
 	}
@@ -147,14 +58,84 @@ func (s *Service) Rollback(ctx context.Context, caller sandbox.Caller, ref, snap
 	return s.node.Rollback(ctx, sb.ID, snap)
 }
 
+// Promote gives a sandbox the present state of another that has its image, such as one of its forks.
+// It keeps its id, its tokens and its settings. An empty intoRef is the winner's parent.
+func (s *Service) Promote(ctx context.Context, caller sandbox.Caller, winnerRef, intoRef string) (sb sandbox.Sandbox, err error) {
+	winner, err := s.getForKey(ctx, caller, winnerRef)
+	if err != nil {
+		return sb, err
+	}
+	if intoRef = cmp.Or(intoRef, winner.ParentID); intoRef == "" {
+		return sb, invalid("sandbox %s has no parent", winnerRef).WithHint("Name the sandbox that is to get its state.")
+	}
+	into, err := s.Get(ctx, caller, intoRef)
+	switch {
+	case err != nil:
+		return sb, err
+	case into.ID == winner.ID:
+		return sb, invalid("a sandbox can't take its own place")
+	case into.Image != winner.Image:
+		return sb, invalid("sandboxes %s and %s were not made from the same template", winnerRef, intoRef)
+	}
+	if err := s.catalog.CheckStorage(ctx, caller.Team, 1); err != nil {
+		return sb, err
+	}
+	err = s.withSnapshot(ctx, caller, Source{Sandbox: winner.ID}, func(snap sandbox.Snapshot) error {
+		origin := snap.OriginOf(into.ID, into.Generation)
+		if err := s.catalog.ShareSnapshot(ctx, snap.ID, origin); err != nil {
+			return err
+		}
+		if sb, err = s.node.Rollback(ctx, into.ID, origin); err != nil {
+			return errors.Join(err, s.catalog.DeleteSnapshots(context.WithoutCancel(ctx), origin))
+		}
+		return nil
+	})
+	return sb, err
+}
+
+// Rename gives a sandbox another name, or none.
+func (s *Service) Rename(ctx context.Context, caller sandbox.Caller, ref, name string) (sandbox.Sandbox, error) {
+	sb, err := s.getForKey(ctx, caller, ref)
+	if err := cmp.Or(err, checkName("sandbox", name)); err != nil {
+		return sandbox.Sandbox{}, err
+	}
+	if sb, err = s.node.Update(ctx, sb.ID, sandbox.Update{Name: &name}); err == nil && sb.Name != name {
+		err = sandbox.Errorf(sandbox.CodeUnsupported, "the sandbox's node runs a release that can't rename").WithHint("Ask the operator to finish the upgrade.")
+	}
+	return sb, err
+}
+
+// checkForkNames refuses names that are malformed or taken, before work is spent on them.
+func (s *Service) checkForkNames(ctx context.Context, team string, fork sandbox.Fork) error {
+	if len(fork.Names) > 0 && len(fork.Names) != fork.Count {
+		return invalid("there are %d names for %d copies", len(fork.Names), fork.Count)
+	}
+	for i, name := range fork.Names {
+		if name == "" || slices.Contains(fork.Names[:i], name) {
+			return invalid("each copy needs a name of its own")
+		}
+		if err := checkName("sandbox", name); err != nil {
+			return err
+		}
+		_, err := s.catalog.SandboxByName(ctx, team, name)
+		if err := requireFree(err, catalog.NameTaken(name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Fork copies a sandbox with its memory and processes. Copies fail one by one.
 func (s *Service) Fork(ctx context.Context, caller sandbox.Caller, ref string, fork sandbox.Fork) ([]sandbox.Forked, error) {
 	parent, err := s.getForKey(ctx, caller, ref)
 	if err != nil {
 		return nil, err
 	}
-	if fork.Count < 0 || fork.Count > maxForks {
+	if fork.Count = cmp.Or(fork.Count, len(fork.Names), 1); fork.Count < 0 || fork.Count > maxForks {
 		return nil, invalid("a fork makes 1 to %d copies", maxForks)
+	}
+	if err := s.checkForkNames(ctx, caller.Team, fork); err != nil {
+		return nil, err
 	}
 	labels := merged(parent.Labels, fork.Labels)
 	if err := checkLabels(labels); err != nil {
@@ -166,7 +147,7 @@ func (s *Service) Fork(ctx context.Context, caller sandbox.Caller, ref string, f
 	if err := checkDuration("timeout", fork.Timeout); err != nil {
 		return nil, err
 	}
-	copies := make([]sandbox.Launch, max(fork.Count, 1))
+	copies := make([]sandbox.Launch, fork.Count)
 	for i := range copies {
 		copies[i] = sandbox.Launch{Timeout: fork.Timeout, Sandbox: sandbox.Sandbox{
 			ID: newSandboxID(), Team: parent.Team, ParentID: parent.ID, Lease: parent.Lease,
@@ -174,6 +155,9 @@ func (s *Service) Fork(ctx context.Context, caller sandbox.Caller, ref string, f
 			Resources: parent.Resources, Env: parent.Env, Labels: labels,
 			Lifecycle: parent.Lifecycle, Network: parent.Network, Volumes: parent.Volumes,
 		}}
+	}
+	for i, name := range fork.Names {
+		copies[i].Sandbox.Name = name
 	}
 	return s.node.Fork(ctx, parent.ID, copies)
 }

@@ -102,7 +102,7 @@ func (s *Service) ownTemplate(ctx context.Context, caller sandbox.Caller, ref st
 
 func builtInError(name string) error {
 	return sandbox.Errorf(sandbox.CodeForbidden, "the template %q is built in, and can't be changed", name).
-		WithHint("Build one with another name from it.")
+		WithHint("Build one with another name from it. An admin can renew its packages with `brig template update %s`.", name)
 }
 
 // DeleteTemplate cancels a template's builds and removes it. Its sandboxes and snapshots keep their image.

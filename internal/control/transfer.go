@@ -73,22 +73,24 @@ func (s *Service) withQuery(ctx context.Context, caller sandbox.Caller, from str
 	}
 	defer leave()
 	q := layer.Query{Filter: filter}
+	var sb sandbox.Sandbox
+	var missing error
+	if to.Sandbox != "" {
+		sb, missing = s.getForKey(ctx, caller, to.Sandbox)
+	}
 	if from != "" {
-		snap, err := s.Snapshot(ctx, caller, from)
+		snap, err := s.snapshotSeenFrom(ctx, caller, sb.ID, from)
 		if err != nil {
 			return err
 		}
 		q.From = &snap
 	}
-	if to.Sandbox != "" {
-		sb, err := s.getForKey(ctx, caller, to.Sandbox)
-		if err != nil {
-			return err
-		}
-		if sb.State == sandbox.Running {
-			q.Sandbox = &sb
-			return ask(q)
-		}
+	if missing != nil {
+		return missing
+	}
+	if sb.State == sandbox.Running {
+		q.Sandbox = &sb
+		return ask(q)
 	}
 	return s.withSnapshot(ctx, caller, to, func(snap sandbox.Snapshot) error {
 		q.Snapshot = &snap

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/brig-sandbox/brig/internal/guest/wire"
+	"github.com/brig-sandbox/brig/internal/lib/exclude"
 )
 
 // xattrRecord begins the name of the tar record that holds an extended attribute.
@@ -120,9 +121,12 @@ func (zeros) Read(p []byte) (int, error) {
 }
 
 // archiveTree writes a tar of path and all in it, with names relative to base, which has no entry itself.
-func archiveTree(out io.Writer, base, path string, exact bool) error {
+func archiveTree(out io.Writer, base, path string, exact bool, excluded ...string) error {
 	w := newArchiver(out, exact)
 	visit := func(path string, info fs.FileInfo) (bool, error) {
+		if exclude.Matches(excluded, "/"+relative(base, path)) {
+			return false, nil
+		}
 		return true, w.add(path, relative(base, path), info)
 	}
 	info, err := os.Lstat(path)
@@ -138,8 +142,8 @@ func archiveTree(out io.Writer, base, path string, exact bool) error {
 	return w.Close()
 }
 
-func (a *agent) readTar(s *session, args wire.Path) error {
-	path, _, err := a.resolve(args)
+func (a *agent) readTar(s *session, args wire.ReadTar) error {
+	path, _, err := a.resolve(args.Path)
 	if err != nil {
 		return err
 	}
@@ -150,7 +154,7 @@ func (a *agent) readTar(s *session, args wire.Path) error {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		base = path
 	}
-	return s.sendData(none{}, func(w *wire.DataWriter) error { return archiveTree(w, base, path, false) })
+	return s.sendData(none{}, func(w *wire.DataWriter) error { return archiveTree(w, base, path, false, args.Exclude...) })
 }
 
 func (a *agent) writeTar(args wire.Path, archive io.Reader) (none, error) {

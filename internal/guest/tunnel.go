@@ -1,10 +1,16 @@
 package guest
 
 import (
+	"encoding/hex"
 	"errors"
+	"fmt"
 	"io"
 	"net"
+	"net/netip"
+	"os"
+	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -72,7 +78,36 @@ func connect(args wire.Dial) (halfCloser, error) {
 			return nil, wire.Errorf(wire.CodePortClosed, "port %d of the sandbox takes no connections: %v", args.Port, err)
 		}
 	}
+	if addr, found := listeningAddress(args.Port); found {
+		if conn, err := dialer.Dial("tcp", addr.String()); err == nil {
+			return conn.(halfCloser), nil
+		}
+	}
 	return nil, wire.Errorf(wire.CodePortClosed, "nothing listens on port %d of the sandbox", args.Port)
+}
+
+// listeningAddress finds a server on any other address, such as the one that the host name has.
+func listeningAddress(port int) (netip.AddrPort, bool) {
+	const listening = "0A"
+	for _, table := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
+		sockets, _ := os.ReadFile(table) // A kernel may lack IPv6.
+		for line := range strings.Lines(string(sockets)) {
+			fields := strings.Fields(line)
+			if len(fields) < 4 || fields[3] != listening {
+				continue
+			}
+			digits, onPort := strings.CutSuffix(fields[1], fmt.Sprintf(":%04X", port))
+			words, _ := hex.DecodeString(digits)
+			// Each word is in the processor's order.
+			for word := range slices.Chunk(words, 4) {
+				slices.Reverse(word)
+			}
+			if addr, ok := netip.AddrFromSlice(words); ok && onPort {
+				return netip.AddrPortFrom(addr.Unmap(), uint16(port)), true
+			}
+		}
+	}
+	return netip.AddrPort{}, false
 }
 
 // frameWriter sends each write as a data frame.

@@ -141,7 +141,7 @@ const (
 	egressCA     = "/usr/local/share/ca-certificates/brig-egress.crt"
 )
 
-// bundleVariables point the clients that bring their own roots at the system's.
+// bundleVariables point the clients that bring their own roots at the system's. A root's sudoers keeps them by name.
 var bundleVariables = []string{
 	"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
 	"AWS_CA_BUNDLE", "CARGO_HTTP_CAINFO", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",

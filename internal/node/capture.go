@@ -16,23 +16,47 @@ import (
 
 // Checkpoint takes a snapshot that is kept until it is deleted. It wakes only a
 // sandbox that has neither a machine nor a snapshot.
-func (n *Node) Checkpoint(ctx context.Context, id, name string) (snap sandbox.Snapshot, err error) {
+func (n *Node) Checkpoint(ctx context.Context, id, name string) (sandbox.Snapshot, error) {
+	return n.checkpoint(ctx, id, name, false)
+}
+
+// CheckpointFiles is Checkpoint without memory.
+func (n *Node) CheckpointFiles(ctx context.Context, id, name string) (sandbox.Snapshot, error) {
+	return n.checkpoint(ctx, id, name, true)
+}
+
+func (n *Node) checkpoint(request context.Context, id, name string, filesOnly bool) (snap sandbox.Snapshot, err error) {
 	n.sandboxes.cancelRolling(id)
-	_, err = n.sandboxes.run(ctx, id, func(ctx context.Context, op *operation) (err error) {
-		snap, err = op.checkpoint(ctx, name)
+	_, err = n.sandboxes.run(request, id, func(ctx context.Context, op *operation) (err error) {
+		if filesOnly {
+			var stop func()
+			ctx, stop = endingWith(ctx, request)
+			defer stop()
+		}
+		snap, err = op.checkpoint(ctx, name, filesOnly)
 		return err
 	})
 	return snap, err
 }
 
-func (op *operation) checkpoint(ctx context.Context, name string) (sandbox.Snapshot, error) {
+// endingWith returns ctx, made to end with a request too. The guest decides how long the export of its files takes.
+func endingWith(ctx, request context.Context) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	detach := context.AfterFunc(request, cancel)
+	return ctx, func() {
+		detach()
+		cancel()
+	}
+}
+
+func (op *operation) checkpoint(ctx context.Context, name string, filesOnly bool) (sandbox.Snapshot, error) {
 	if op.resident == nil && op.sb.SnapshotID == "" {
 		if err := op.ensureRunning(ctx, true); err != nil {
 			return sandbox.Snapshot{}, err
 		}
 	}
 	if op.resident != nil {
-		return op.snapshot(ctx, sandbox.SnapshotCheckpoint, name, sandbox.CauseRequested)
+		return op.snapshot(ctx, sandbox.SnapshotCheckpoint, name, filesOnly, sandbox.CauseRequested)
 	}
 	// The snapshot that the sandbox would resume from is its state now.
 	snap, err := op.catalog.Snapshot(ctx, op.sb.Team, op.sb.SnapshotID)
@@ -40,7 +64,8 @@ func (op *operation) checkpoint(ctx context.Context, name string) (sandbox.Snaps
 		return sandbox.Snapshot{}, err
 	}
 	snap.ID, snap.Kind, snap.Name = sandbox.NewID("s"), sandbox.SnapshotCheckpoint, name
-	snap.CreatedAt, snap.AddedBytes = time.Now(), 0
+	snap.CreatedAt, snap.AddedBytes, snap.LocalName = time.Now(), 0, ""
+	snap.DiskOnly = snap.DiskOnly || filesOnly && snap.HasMemory()
 	return snap, op.record(ctx, withEvent(sandbox.EventSnapshotted, sandbox.CauseRequested, snap.ID, snap))
 }
 
@@ -53,7 +78,7 @@ func (op *operation) takeRolling(ctx context.Context) error {
 	op.table.mu.Unlock()
 
 	op.resident.noteSnapshotTried()
-	_, err := op.snapshot(ctx, sandbox.SnapshotRolling, "", sandbox.CauseSchedule)
+	_, err := op.snapshot(ctx, sandbox.SnapshotRolling, "", false, sandbox.CauseSchedule)
 	if ctx.Err() != nil {
 		return nil
 	}
@@ -61,11 +86,11 @@ func (op *operation) takeRolling(ctx context.Context) error {
 }
 
 // snapshot stores the state of a resident sandbox, which carries on.
-func (op *operation) snapshot(ctx context.Context, kind sandbox.SnapshotKind, name string, cause sandbox.Cause) (sandbox.Snapshot, error) {
+func (op *operation) snapshot(ctx context.Context, kind sandbox.SnapshotKind, name string, filesOnly bool, cause sandbox.Cause) (sandbox.Snapshot, error) {
 	ctx = op.disk.For(ctx, op.sb.Team, budget.Work)
 	r := op.resident
 	mark := r.changeMark()
-	c, err := op.captureLive(ctx, kind)
+	c, err := op.captureLive(ctx, kind, filesOnly)
 	if err != nil {
 		return sandbox.Snapshot{}, op.snapshotFailed(ctx, cause, err)
 	}
@@ -75,8 +100,12 @@ func (op *operation) snapshot(ctx context.Context, kind sandbox.SnapshotKind, na
 	if err := op.snapshots.store(ctx, c); err != nil {
 		return sandbox.Snapshot{}, op.snapshotFailed(ctx, cause, err)
 	}
-	err = op.commit(ctx, func(sb *sandbox.Sandbox) { sb.SnapshotID = c.ID }, withEvent(sandbox.EventSnapshotted, cause, c.ID, c.Snapshot))
-	if err != nil {
+	taken := withEvent(sandbox.EventSnapshotted, cause, c.ID, c.Snapshot)
+	if filesOnly {
+		// The sandbox would rather recover from a snapshot that has its processes.
+		return c.Snapshot, op.record(ctx, taken)
+	}
+	if err := op.commit(ctx, func(sb *sandbox.Sandbox) { sb.SnapshotID = c.ID }, taken); err != nil {
 		return sandbox.Snapshot{}, op.snapshotFailed(ctx, cause, err)
 	}
 	r.noteSnapshot(c.Snapshot, mark)
@@ -84,8 +113,8 @@ func (op *operation) snapshot(ctx context.Context, kind sandbox.SnapshotKind, na
 }
 
 // captureLive is capture for a sandbox that stays as its record says.
-func (op *operation) captureLive(ctx context.Context, kind sandbox.SnapshotKind) (*captured, error) {
-	c, err := op.capture(ctx, kind, false)
+func (op *operation) captureLive(ctx context.Context, kind sandbox.SnapshotKind, filesOnly bool) (*captured, error) {
+	c, err := op.capture(ctx, kind, filesOnly)
 	if err != nil || op.sb.State != sandbox.Running || op.resident.isOutOfSync() {
 		if syncErr := op.syncMachine(); syncErr != nil {
 			op.log.Error("put a machine back after a snapshot", "sandbox", op.id, "error", syncErr)

@@ -75,7 +75,7 @@ func (r *restorer) extractLayer(ctx context.Context, from *unpacked, path string
 		return os.Link(from.layerPath(), path)
 	}
 	return r.inspect(ctx, from, func(guest *agent.Client) error {
-		return r.writeLayer(ctx, guest, sandbox.Sandbox{Image: from.Image, Resources: from.Resources}, path)
+		return r.writeLayer(ctx, guest, sandbox.Sandbox{Image: from.Image, Resources: from.Resources, Placement: &sandbox.Placement{Root: from.Root}}, path)
 	})
 }
 
@@ -90,7 +90,7 @@ func (r *restorer) writeLayer(ctx context.Context, guest *agent.Client, sb sandb
 }
 
 func (r *restorer) exportChanges(ctx context.Context, guest *agent.Client, sb sandbox.Sandbox, w io.Writer) error {
-	template, err := r.config.Images.Files(ctx, sb.Image)
+	template, err := r.config.Images.Files(ctx, sb.Image, sb.Root())
 	if err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ func (n *Node) Fork(ctx context.Context, id string, copies []sandbox.Launch) ([]
 		if err := op.ensureRunning(ctx, true); err != nil {
 			return err
 		}
-		if c, err = op.captureLive(op.disk.For(ctx, op.sb.Team, budget.Work), sandbox.SnapshotOrigin); err != nil {
+		if c, err = op.captureLive(op.disk.For(ctx, op.sb.Team, budget.Work), sandbox.SnapshotOrigin, false); err != nil {
 			return op.snapshotFailed(ctx, sandbox.CauseRequested, err)
 		}
 		return nil
@@ -156,13 +156,6 @@ func (op *operation) setOrigin(ctx context.Context, snap sandbox.Snapshot) error
 	if op.sb.SnapshotID != "" {
 		return nil
 	}
-	origin := originOf(op.id, snap)
+	origin := snap.OriginOf(op.id, 1)
 	return op.commit(ctx, func(sb *sandbox.Sandbox) { sb.SnapshotID = origin.ID }, catalog.Change{Snapshots: []sandbox.Snapshot{origin}})
-}
-
-// originOf returns the record that gives a copy its own claim on snap's content.
-func originOf(copyID string, snap sandbox.Snapshot) sandbox.Snapshot {
-	snap.ID, snap.SandboxID, snap.Kind, snap.Name = sandbox.NewID("s"), copyID, sandbox.SnapshotOrigin, ""
-	snap.Generation, snap.AddedBytes = 1, 0
-	return snap
 }

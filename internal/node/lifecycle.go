@@ -53,7 +53,7 @@ func (n *Node) Create(ctx context.Context, launch sandbox.Launch) (_ sandbox.San
 	if err != nil {
 		return sandbox.Sandbox{}, err
 	}
-	origin := originOf(sb.ID, *launch.From)
+	origin := launch.From.OriginOf(sb.ID, 1)
 	sb.SnapshotID = origin.ID
 	if cold != "" {
 		sb.Rewind = rewindTo(origin, cold, true)
@@ -95,7 +95,7 @@ func (t *sandboxTable) insert(ctx context.Context, launch sandbox.Launch, m *mac
 func (n *Node) Update(ctx context.Context, id string, update sandbox.Update) (sandbox.Sandbox, error) {
 	return n.sandboxes.run(ctx, id, func(ctx context.Context, op *operation) error {
 		change := noChange
-		if update.Lifecycle != nil || update.Network != nil || update.Labels != nil || update.RotateTokens {
+		if update.Lifecycle != nil || update.Network != nil || update.Labels != nil || update.Name != nil || update.RotateTokens {
 			change = withEvent(sandbox.EventUpdated, sandbox.CauseRequested, "")
 		}
 		if err := op.commit(ctx, func(sb *sandbox.Sandbox) { update.Apply(sb, time.Now()) }, change); err != nil {

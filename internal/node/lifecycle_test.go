@@ -281,7 +281,7 @@ func TestANodeThatIsCutOff(t *testing.T) {
 
 func TestUnusedTemplateSnapshotsAreRemoved(t *testing.T) {
 	simulate(t, func(t *testing.T, r rig) {
-		check(t, r.Prepare(t.Context(), nodetest.Image, nodetest.Resources))
+		check(t, r.Prepare(t.Context(), nodetest.Image, nodetest.Resources, nil))
 		r.create() // It marks the snapshot as used, in simulated time.
 		for _, c := range []struct {
 			unused time.Duration
@@ -292,7 +292,7 @@ func TestUnusedTemplateSnapshotsAreRemoved(t *testing.T) {
 			r.Restart()
 			check(t, r.Tidy(t.Context()))
 			before := r.Driver.Count(fakedriver.Start)
-			check(t, r.Prepare(t.Context(), nodetest.Image, nodetest.Resources))
+			check(t, r.Prepare(t.Context(), nodetest.Image, nodetest.Resources, nil))
 			equal(t, "boots", r.Driver.Count(fakedriver.Start)-before, c.boots)
 		}
 	})

@@ -50,7 +50,7 @@ type Images interface {
 	Root(ctx context.Context, imageDigest string) (sandbox.Root, error)
 	FindRoot(ctx context.Context, rootDigest string) (sandbox.Root, error)
 	ShareRoot(ctx context.Context, rootDigest string) error
-	Files(ctx context.Context, imageDigest string) (*layer.Template, error)
+	Files(ctx context.Context, imageDigest, rootDigest string) (*layer.Template, error)
 	StoredRoot(rootDigest string) (root sandbox.Root, found bool)
 	// Hold keeps what is asked for from being collected, until release is called.
 	Hold() (release func())

@@ -17,11 +17,9 @@ func (n *Node) Pause(ctx context.Context, id string, pause sandbox.Pause) (sb sa
 	request := ctx
 	sb, err = n.sandboxes.run(ctx, id, func(ctx context.Context, op *operation) error {
 		if pause.FilesOnly {
-			// The guest decides how long the export of its files takes, so that ends with its request.
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithCancel(ctx)
-			defer cancel()
-			defer context.AfterFunc(request, cancel)()
+			var stop func()
+			ctx, stop = endingWith(ctx, request)
+			defer stop()
 		}
 		phase := op.sb.Phase()
 		if phase == sandbox.PhaseSuspended || phase == sandbox.PhaseFrozen && pause.Freeze {

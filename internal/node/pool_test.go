@@ -61,7 +61,7 @@ func TestAPoolSaysWhyItsRefillFailed(t *testing.T) {
 
 func TestAPoolFollowsDemand(t *testing.T) {
 	simulate(t, func(t *testing.T, r rig) {
-		check(t, r.Prepare(t.Context(), nodetest.Image, nodetest.Resources))
+		check(t, r.Prepare(t.Context(), nodetest.Image, nodetest.Resources, nil))
 		for range 3 {
 			r.create()
 		}

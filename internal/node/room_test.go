@@ -135,7 +135,7 @@ func TestNoSandboxArrivesAfterADrain(t *testing.T) {
 
 func TestTeamsTakeTurnsOnAFullHost(t *testing.T) {
 	simulate(t, func(t *testing.T, r rig) {
-		check(t, r.Prepare(t.Context(), nodetest.Image, nodetest.Resources))
+		check(t, r.Prepare(t.Context(), nodetest.Image, nodetest.Resources, nil))
 		check(t, r.Catalog.EnsureTeam(t.Context(), sandbox.Team{ID: "modest"}))
 		holder, admitted := r.create(), make(chan sandbox.Sandbox)
 		request := func(ctx context.Context, team string) <-chan error {

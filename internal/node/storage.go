@@ -72,7 +72,7 @@ func (s *snapshotStorage) store(ctx context.Context, c *captured) (err error) {
 	s.log.Debug("stored a snapshot", "sandbox", c.SandboxID, "size", stats.Size, "read", stats.Read, "added", stats.Added)
 	if c.Kind == sandbox.SnapshotSuspend {
 		s.bases.remove(c.runtime, c.SandboxID)
-	} else {
+	} else if !c.FilesOnly {
 		s.bases.set(ctx, c.runtime, c.SandboxID, c.Object, c.dir)
 	}
 	if c.Kind != sandbox.SnapshotRolling && s.config.Cache.Keeps(SnapshotCacheKind) {

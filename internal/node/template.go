@@ -13,6 +13,7 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/driver"
+	"github.com/brig-sandbox/brig/internal/guest/wire"
 	"github.com/brig-sandbox/brig/internal/lib/durable"
 	"github.com/brig-sandbox/brig/internal/lib/hostfs"
 	"github.com/brig-sandbox/brig/internal/lib/keyed"
@@ -24,6 +25,8 @@ const (
 	// templateGrace is time enough for whoever asked for a template's snapshot to start a machine from it.
 	templateGrace  = time.Minute
 	templateMaxAge = 7 * 24 * time.Hour
+	// readyWatchInterval is how often a build hears of its ready check.
+	readyWatchInterval = 500 * time.Millisecond
 	// usedSuffix ends the name of an empty file which says that a shape has been used, and has no snapshot yet.
 	usedSuffix = ".used"
 )
@@ -43,10 +46,13 @@ type templateCache struct {
 }
 
 // Prepare boots an image and snapshots it, unless that has been done. It fails
-// if the image's start command or ready check does.
-func (n *Node) Prepare(ctx context.Context, image string, resources sandbox.Resources) error {
-	_, err := n.templates.spec(ctx, shape{image, resources})
-	return err
+// if the image's start command does. While the ready check fails it calls watch, if that is set, which may give up with an error.
+func (n *Node) Prepare(ctx context.Context, image string, resources sandbox.Resources, watch func(wire.Unready) error) error {
+	spec, err := n.templates.locate(ctx, shape{image, resources})
+	if err != nil {
+		return err
+	}
+	return n.templates.ensure(ctx, image, spec, watch)
 }
 
 // imagePrefix begins the names of an image's snapshots.
@@ -69,7 +75,7 @@ func (t *templateCache) spec(ctx context.Context, s shape) (driver.Spec, error) 
 	if err != nil {
 		return spec, err
 	}
-	return spec, t.ensure(ctx, s.image, spec)
+	return spec, t.ensure(ctx, s.image, spec, nil)
 }
 
 // specForCreate is spec, but for the first use of a shape that is not expected to have more and runs nothing
@@ -90,10 +96,10 @@ func (t *templateCache) specForCreate(ctx context.Context, s shape, expected boo
 			return spec, mark.Close()
 		}
 	}
-	return spec, t.ensure(ctx, s.image, spec)
+	return spec, t.ensure(ctx, s.image, spec, nil)
 }
 
-func (t *templateCache) ensure(ctx context.Context, image string, spec driver.Spec) error {
+func (t *templateCache) ensure(ctx context.Context, image string, spec driver.Spec, watch func(wire.Unready) error) error {
 	unlock, err := t.preparing.Lock(ctx, spec.From)
 	if err != nil {
 		return err
@@ -106,11 +112,11 @@ func (t *templateCache) ensure(ctx context.Context, image string, spec driver.Sp
 	defer t.config.Cache.Use(spec.Root.Path)
 	defer t.config.Cache.Pin(spec.From)()
 	defer t.config.Cache.Published(spec.From)
-	return t.prepare(ctx, image, spec)
+	return t.prepare(ctx, image, spec, watch)
 }
 
 // prepare publishes a snapshot of a freshly booted image at spec.From.
-func (t *templateCache) prepare(ctx context.Context, digest string, spec driver.Spec) (err error) {
+func (t *templateCache) prepare(ctx context.Context, digest string, spec driver.Spec, watch func(wire.Unready) error) (err error) {
 	ctx, end := telemetry.Phase(ctx, "prepare_template")
 	defer end(&err)
 	image, err := t.config.Images.Image(ctx, digest)
@@ -130,7 +136,7 @@ func (t *templateCache) prepare(ctx context.Context, digest string, spec driver.
 	if err := m.applyPolicy(sandbox.Sandbox{ID: m.id}); err != nil {
 		return err
 	}
-	if err := m.agent.Boot(ctx, image.Config); err != nil {
+	if err := bootWatched(ctx, m, image.Config, watch); err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	_ = m.agent.Rehearse(ctx) // What it reads is then in the memory that all clones share.
@@ -153,6 +159,27 @@ func (t *templateCache) prepare(ctx context.Context, digest string, spec driver.
 	}
 	t.log.Info("prepared a template", "image", digest, "memory_mib", spec.Resources.MemoryMiB, "took", time.Since(began))
 	return durable.Rename(dir, spec.From)
+}
+
+func bootWatched(ctx context.Context, m *machine, config sandbox.ImageConfig, watch func(wire.Unready) error) error {
+	booted := make(chan error, 1)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() { booted <- m.agent.Boot(ctx, config) }()
+	for {
+		select {
+		case err := <-booted:
+			return err
+		case <-time.After(readyWatchInterval):
+		}
+		if watch == nil {
+			continue
+		}
+		status, _ := m.agent.Status(ctx) // A guest that does not answer has not passed either.
+		if err := watch(status.Unready); err != nil {
+			return err
+		}
+	}
 }
 
 // syncFiles makes dir and the files directly in it durable.

@@ -76,8 +76,8 @@ func (i imagesWithTimeout) ShareRoot(ctx context.Context, rootDigest string) err
 	return i.Images.ShareRoot(ctx, rootDigest)
 }
 
-func (i imagesWithTimeout) Files(ctx context.Context, imageDigest string) (*layer.Template, error) {
+func (i imagesWithTimeout) Files(ctx context.Context, imageDigest, rootDigest string) (*layer.Template, error) {
 	ctx, cancel := context.WithTimeout(ctx, imageTimeout)
 	defer cancel()
-	return i.Images.Files(ctx, imageDigest)
+	return i.Images.Files(ctx, imageDigest, rootDigest)
 }

@@ -22,6 +22,13 @@ type BuildSpec struct {
 	// WithUser gives an image from a registry the account `user`, and makes it the default.
 	WithUser bool
 
+	// Builtin names a built-in template to make anew from today's packages, in place of all else.
+	Builtin string
+
+	// Secrets are what RUN --mount=type=secret reads, by id. Control adds the values of StoredSecrets, which has names by id.
+	Secrets       map[string][]byte
+	StoredSecrets map[string]string
+
 	Credentials  []RegistryCredential
 	StartCommand string
 	ReadyCommand string

@@ -25,6 +25,7 @@ const (
 	CodeVolumeNotFound   Code = "volume_not_found"
 	CodeSecretNotFound   Code = "secret_not_found"
 	CodeUnknownUser      Code = "unknown_user"
+	CodeContextNeeded    Code = "context_needed"
 	CodeAlreadyExists    Code = "already_exists"
 	CodeConflict         Code = "conflict"
 	CodeSandboxPaused    Code = "sandbox_paused"
@@ -45,7 +46,7 @@ const (
 // HTTPStatus returns the status that reports c.
 func (c Code) HTTPStatus() int {
 	switch c {
-	case CodeInvalid, CodeUnsupported, CodeUnknownUser:
+	case CodeInvalid, CodeUnsupported, CodeUnknownUser, CodeContextNeeded:
 		return http.StatusBadRequest
 	case CodeUnauthenticated:
 		return http.StatusUnauthorized

@@ -33,6 +33,8 @@ type Egress struct {
 	Inject []Injection `json:"inject,omitempty"`
 	// Proxy carries all that the policy allows.
 	Proxy *Proxy `json:"proxy,omitempty"`
+	// DNSServers is what an E2B client gave, kept to be shown again. A rule has its effect.
+	DNSServers []string `json:"dns_servers,omitzero"`
 }
 
 // Rule matches traffic that meets all of its non-empty lists.
@@ -71,6 +73,16 @@ type Proxy struct {
 	// Address is host:port.
 	Address string `json:"address"`
 	Credentials
+	// TLS is set if the proxy is reached over TLS.
+	TLS *ProxyTLS `json:"tls,omitempty"`
+}
+
+// ProxyTLS says how a proxy's certificate is verified.
+type ProxyTLS struct {
+	// ServerName defaults to the host of the proxy's address.
+	ServerName string `json:"server_name,omitempty"`
+	// CA has PEM certificates that take the place of the host's roots.
+	CA string `json:"ca,omitempty"`
 }
 
 // Protocol is how far the gateway had read a sandbox's traffic when it decided.

@@ -22,6 +22,8 @@ type Update struct {
 	ExtendOnly bool
 	Lifecycle  *Lifecycle
 	Network    *Network
+	// Name renames the sandbox. Empty takes its name away.
+	Name *string
 	// Labels replaces all labels.
 	Labels map[string]string
 	// RotateTokens replaces the sandbox's tokens.
@@ -42,6 +44,9 @@ func (u Update) Apply(sb *Sandbox, now time.Time) {
 	}
 	if u.Network != nil {
 		sb.Network = *u.Network
+	}
+	if u.Name != nil {
+		sb.Name = *u.Name
 	}
 	if u.Labels != nil {
 		sb.Labels = u.Labels
@@ -81,10 +86,22 @@ type Resume struct {
 	Resources Resources
 }
 
+// Checkpoint asks for a snapshot that is kept until it is deleted.
+type Checkpoint struct {
+	// Name is optional. With one that is not Local, the snapshot outlives its sandbox.
+	Name string
+	// Local makes Name the sandbox's own, and not the team's.
+	Local bool
+	// FilesOnly leaves out memory: what starts from the snapshot boots afresh.
+	FilesOnly bool
+}
+
 // Fork asks for copies of a running sandbox.
 type Fork struct {
-	// Count is 1 to 100; zero is 1.
+	// Count is 1 to 100. Zero is as many as there are names, or else 1.
 	Count int
+	// Names has one for each copy, or none.
+	Names []string
 	// Timeout is each copy's. Zero is none.
 	Timeout time.Duration
 	// Labels are added to the parent's.

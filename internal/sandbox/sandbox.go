@@ -158,6 +158,14 @@ type Sandbox struct {
 	Deadline time.Time `json:"deadline,omitzero"`
 }
 
+// Root returns the digest of the root that the sandbox's machine runs on, or "" if it has no machine.
+func (s Sandbox) Root() string {
+	if s.Placement == nil {
+		return ""
+	}
+	return s.Placement.Root
+}
+
 // VolumePaths returns where the sandbox has volumes mounted.
 func (s Sandbox) VolumePaths() (paths []string) {
 	for _, mount := range s.Volumes {

@@ -36,7 +36,9 @@ type Snapshot struct {
 	SandboxID string       `json:"sandbox_id"`
 	Kind      SnapshotKind `json:"kind"`
 	// Name is optional and unique within a team. A named snapshot outlives its sandbox.
-	Name       string    `json:"name,omitempty"`
+	Name string `json:"name,omitempty"`
+	// LocalName is optional and unique among the sandbox's snapshots.
+	LocalName  string    `json:"local_name,omitempty"`
 	CreatedAt  time.Time `json:"created_at"`
 	Generation int64     `json:"generation"`
 
@@ -44,7 +46,7 @@ type Snapshot struct {
 	Object string `json:"object"`
 	// FilesOnly is set if the content is a layer of changed files, with no memory.
 	FilesOnly bool `json:"files_only,omitempty"`
-	// DiskOnly is set if the content is the disk of a machine that died.
+	// DiskOnly is set if the content's disk alone may be used, as that of a machine that died.
 	DiskOnly bool  `json:"disk_only,omitempty"`
 	Stamp    Stamp `json:"stamp,omitzero"`
 	// Imported is set if the content came from an archive. It then has a layer, whatever else it has.
@@ -77,6 +79,13 @@ type Snapshot struct {
 type Verification struct {
 	// Repaired counts the chunks that were bad in one place and sound in another, and Lost those with no sound copy.
 	Repaired, Lost int
+}
+
+// OriginOf returns the record that gives another sandbox its own claim on the snapshot's content.
+func (s Snapshot) OriginOf(sandboxID string, generation int64) Snapshot {
+	s.ID, s.SandboxID, s.Kind, s.Name, s.LocalName = NewID("s"), sandboxID, SnapshotOrigin, "", ""
+	s.Generation, s.AddedBytes = generation, 0
+	return s
 }
 
 // HasLayer reports whether the content has the changed files as a layer, which any runtime can apply.

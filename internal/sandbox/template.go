@@ -19,6 +19,8 @@ type ImageConfig struct {
 	StartCommand string `json:"start_command,omitempty"`
 	// ReadyCommand is a shell command retried until it succeeds, before the snapshot.
 	ReadyCommand string `json:"ready_command,omitempty"`
+	// OnBuild has the instructions that a Dockerfile runs first when it starts from the image.
+	OnBuild []string `json:"on_build,omitempty"`
 }
 
 // RunsAtBoot reports whether the image has a start command or a ready check.

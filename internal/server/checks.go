@@ -44,7 +44,7 @@ func (c *Config) checkBase() driver.Check {
 	check := driver.Check{Name: "base template", Required: true, OK: true, Detail: "set up"}
 	if _, err := os.Stat(c.path("layers")); err == nil {
 		if store, err := layerstore.Open(c.path("layers")); err == nil {
-			if _, made := builtin.Base.System(store); made {
+			if _, key := builtin.Base.System(store); key != "" {
 				return check
 			}
 		}

@@ -15,11 +15,11 @@ import (
 	"github.com/brig-sandbox/brig/internal/template/builtin"
 )
 
-// Fallback installs a recipe's packages on a host that can't bootstrap Debian.
-type Fallback func(ctx context.Context, recipe builtin.Recipe, progress io.Writer) ([]sandbox.Layer, error)
+// Installer returns the layers that hold a recipe's packages.
+type Installer func(ctx context.Context, recipe builtin.Recipe, progress io.Writer) ([]sandbox.Layer, error)
 
 // SetFallback says what to try when mmdebstrap is missing or fails.
-func (s *Store) SetFallback(fallback Fallback) {
+func (s *Store) SetFallback(fallback Installer) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.fallback = fallback
@@ -44,7 +44,33 @@ func (s *Store) Builtin(ctx context.Context, name string, progress io.Writer) (s
 	if !ok {
 		return sandbox.Tag{}, catalog.TemplateNotFound(name)
 	}
-	return s.ensure(ctx, recipe, progress)
+	tag, err := s.ensure(ctx, recipe, progress)
+	if err != nil || !s.catalog.Shared() {
+		return tag, err
+	}
+	// Another node may have updated it.
+	t, err := s.catalog.Template(ctx, "", name)
+	tag, _ = t.Tag(sandbox.DefaultTag)
+	return tag, err
+}
+
+// UpdateBuiltin makes a built-in template anew, from today's packages. Sandboxes and snapshots keep the image that they have.
+func (s *Store) UpdateBuiltin(ctx context.Context, name string, progress io.Writer) (sandbox.Tag, error) {
+	recipe, ok := builtin.Find(name)
+	if !ok {
+		return sandbox.Tag{}, catalog.TemplateNotFound(name)
+	}
+	tag, err := s.makeBuiltin(ctx, recipe, s.newSystem, progress)
+	if err != nil {
+		return tag, sandbox.Errorf(sandbox.CodeUnavailable, "template %q could not be updated, and stays as it was: %v", name, err).
+			WithHint("On the server, install mmdebstrap, and check that it reaches a Debian mirror.")
+	}
+	made := &builtinAttempt{done: make(chan struct{}), tag: tag}
+	close(made.done)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.builtins[name] = made
+	return tag, nil
 }
 
 func (s *Store) listBuiltins(ctx context.Context) error {
@@ -67,7 +93,7 @@ func (s *Store) ensure(ctx context.Context, recipe builtin.Recipe, progress io.W
 		defer report.detach()
 		s.work.Go(func() {
 			defer close(attempt.done)
-			attempt.tag, attempt.err = s.makeBuiltin(s.ctx, recipe, report)
+			attempt.tag, attempt.err = s.makeBuiltin(s.ctx, recipe, s.system, report)
 			if attempt.err != nil {
 				s.config.Log.Error("a built-in template could not be made", "template", recipe.Name, "error", attempt.err, "output", report.detach())
 				attempt.err = sandbox.Errorf(sandbox.CodeUnavailable, "template %q could not be made: %v", recipe.Name, attempt.err).
@@ -88,7 +114,8 @@ func (s *Store) ensure(ctx context.Context, recipe builtin.Recipe, progress io.W
 	}
 }
 
-func (s *Store) makeBuiltin(ctx context.Context, recipe builtin.Recipe, progress io.Writer) (sandbox.Tag, error) {
+// makeBuiltin tags the image of a recipe, whose packages it gets from install.
+func (s *Store) makeBuiltin(ctx context.Context, recipe builtin.Recipe, install Installer, progress io.Writer) (sandbox.Tag, error) {
 	release := s.Hold()
 	defer release()
 	// In a cluster one node makes it, and the others then fetch it.
@@ -98,7 +125,7 @@ func (s *Store) makeBuiltin(ctx context.Context, recipe builtin.Recipe, progress
 	}
 	unlock = sync.OnceFunc(unlock)
 	defer unlock()
-	system, err := s.system(ctx, recipe, progress)
+	system, err := install(ctx, recipe, progress)
 	if err != nil {
 		return sandbox.Tag{}, err
 	}
@@ -130,26 +157,37 @@ func (s *Store) makeBuiltin(ctx context.Context, recipe builtin.Recipe, progress
 // system returns the layers with a recipe's packages. Two bootstraps never give
 // the same bytes, so in a cluster the catalog says which is meant.
 func (s *Store) system(ctx context.Context, recipe builtin.Recipe, progress io.Writer) ([]sandbox.Layer, error) {
-	source := "system:" + recipe.PackagesKey()
 	if s.catalog.Shared() {
-		if layers, found, err := s.Cached(ctx, "", source); err != nil || found {
-			return layers, err
+		for _, key := range recipe.Keys() {
+			if layers, found, err := s.Cached(ctx, "", systemSource(key)); err != nil || found {
+				return layers, err
+			}
 		}
 	}
+	if layers, key := recipe.System(s.layers); key != "" {
+		return layers, s.shareSystem(ctx, recipe, key, layers, progress)
+	}
+	return s.newSystem(ctx, recipe, progress)
+}
+
+func systemSource(key string) string { return "system:" + key }
+
+func (s *Store) newSystem(ctx context.Context, recipe builtin.Recipe, progress io.Writer) ([]sandbox.Layer, error) {
 	layers, err := s.bootstrap(ctx, recipe, progress)
 	if err != nil {
 		return nil, err
 	}
+	return layers, s.shareSystem(ctx, recipe, recipe.PackagesKey(), layers, progress)
+}
+
+func (s *Store) shareSystem(ctx context.Context, recipe builtin.Recipe, key string, layers []sandbox.Layer, progress io.Writer) error {
 	if s.config.Shared != nil {
 		fmt.Fprintf(progress, "Storing the template %s for the cluster\n", recipe.Name)
 	}
-	return layers, s.Cache(ctx, "", source, layers...)
+	return s.Cache(ctx, "", systemSource(key), layers...)
 }
 
 func (s *Store) bootstrap(ctx context.Context, recipe builtin.Recipe, progress io.Writer) ([]sandbox.Layer, error) {
-	if layers, ok := recipe.System(s.layers); ok {
-		return layers, nil
-	}
 	s.config.Log.Info("making a built-in template", "template", recipe.Name)
 	fmt.Fprintf(progress, "Making the template %s from Debian's packages. This takes a few minutes, once.\n", recipe.Name)
 	layer, err := recipe.Bootstrap(ctx, s.layers, s.config.Debian, progress)
@@ -167,6 +205,12 @@ func (s *Store) bootstrap(ctx context.Context, recipe builtin.Recipe, progress i
 	if err != nil {
 		return nil, err
 	}
+	// What is recorded must be whole, or the server could not start again.
+	files, err := s.layers.Mount(ctx, layers...)
+	if err != nil {
+		return nil, err
+	}
+	files.Close()
 	return layers, recipe.SetSystem(s.layers, layers)
 }
 

@@ -58,7 +58,7 @@ type Store struct {
 
 	mu       sync.Mutex
 	builtins map[string]*builtinAttempt // guarded by mu
-	fallback Fallback                   // guarded by mu
+	fallback Installer                  // guarded by mu
 }
 
 // Open returns the store of a data directory, and removes what a crash left half-written there.

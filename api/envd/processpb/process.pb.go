@@ -445,6 +445,140 @@ func (*SendInputResponse) Descriptor() ([]byte, []int) {
 	return file_process_proto_rawDescGZIP(), []int{7}
 }
 
+type StreamInputRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Event:
+	//
+	//	*StreamInputRequest_Start
+	//	*StreamInputRequest_Data
+	//	*StreamInputRequest_Keepalive
+	Event         isStreamInputRequest_Event `protobuf_oneof:"event"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StreamInputRequest) Reset() {
+	*x = StreamInputRequest{}
+	mi := &file_process_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StreamInputRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StreamInputRequest) ProtoMessage() {}
+
+func (x *StreamInputRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_process_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StreamInputRequest.ProtoReflect.Descriptor instead.
+func (*StreamInputRequest) Descriptor() ([]byte, []int) {
+	return file_process_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *StreamInputRequest) GetEvent() isStreamInputRequest_Event {
+	if x != nil {
+		return x.Event
+	}
+	return nil
+}
+
+func (x *StreamInputRequest) GetStart() *StreamInputRequest_StartEvent {
+	if x != nil {
+		if x, ok := x.Event.(*StreamInputRequest_Start); ok {
+			return x.Start
+		}
+	}
+	return nil
+}
+
+func (x *StreamInputRequest) GetData() *StreamInputRequest_DataEvent {
+	if x != nil {
+		if x, ok := x.Event.(*StreamInputRequest_Data); ok {
+			return x.Data
+		}
+	}
+	return nil
+}
+
+func (x *StreamInputRequest) GetKeepalive() *StreamInputRequest_KeepAlive {
+	if x != nil {
+		if x, ok := x.Event.(*StreamInputRequest_Keepalive); ok {
+			return x.Keepalive
+		}
+	}
+	return nil
+}
+
+type isStreamInputRequest_Event interface {
+	isStreamInputRequest_Event()
+}
+
+type StreamInputRequest_Start struct {
+	Start *StreamInputRequest_StartEvent `protobuf:"bytes,1,opt,name=start,proto3,oneof"`
+}
+
+type StreamInputRequest_Data struct {
+	Data *StreamInputRequest_DataEvent `protobuf:"bytes,2,opt,name=data,proto3,oneof"`
+}
+
+type StreamInputRequest_Keepalive struct {
+	Keepalive *StreamInputRequest_KeepAlive `protobuf:"bytes,3,opt,name=keepalive,proto3,oneof"`
+}
+
+func (*StreamInputRequest_Start) isStreamInputRequest_Event() {}
+
+func (*StreamInputRequest_Data) isStreamInputRequest_Event() {}
+
+func (*StreamInputRequest_Keepalive) isStreamInputRequest_Event() {}
+
+type StreamInputResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StreamInputResponse) Reset() {
+	*x = StreamInputResponse{}
+	mi := &file_process_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StreamInputResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StreamInputResponse) ProtoMessage() {}
+
+func (x *StreamInputResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_process_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StreamInputResponse.ProtoReflect.Descriptor instead.
+func (*StreamInputResponse) Descriptor() ([]byte, []int) {
+	return file_process_proto_rawDescGZIP(), []int{9}
+}
+
 type CloseStdinRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Process       *ProcessSelector       `protobuf:"bytes,1,opt,name=process,proto3" json:"process,omitempty"`
@@ -454,7 +588,7 @@ type CloseStdinRequest struct {
 
 func (x *CloseStdinRequest) Reset() {
 	*x = CloseStdinRequest{}
-	mi := &file_process_proto_msgTypes[8]
+	mi := &file_process_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -466,7 +600,7 @@ func (x *CloseStdinRequest) String() string {
 func (*CloseStdinRequest) ProtoMessage() {}
 
 func (x *CloseStdinRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_process_proto_msgTypes[8]
+	mi := &file_process_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -479,7 +613,7 @@ func (x *CloseStdinRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseStdinRequest.ProtoReflect.Descriptor instead.
 func (*CloseStdinRequest) Descriptor() ([]byte, []int) {
-	return file_process_proto_rawDescGZIP(), []int{8}
+	return file_process_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CloseStdinRequest) GetProcess() *ProcessSelector {
@@ -497,7 +631,7 @@ type CloseStdinResponse struct {
 
 func (x *CloseStdinResponse) Reset() {
 	*x = CloseStdinResponse{}
-	mi := &file_process_proto_msgTypes[9]
+	mi := &file_process_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -509,7 +643,7 @@ func (x *CloseStdinResponse) String() string {
 func (*CloseStdinResponse) ProtoMessage() {}
 
 func (x *CloseStdinResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_process_proto_msgTypes[9]
+	mi := &file_process_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -522,7 +656,7 @@ func (x *CloseStdinResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseStdinResponse.ProtoReflect.Descriptor instead.
 func (*CloseStdinResponse) Descriptor() ([]byte, []int) {
-	return file_process_proto_rawDescGZIP(), []int{9}
+	return file_process_proto_rawDescGZIP(), []int{11}
 }
 
 type SendSignalRequest struct {
@@ -535,7 +669,7 @@ type SendSignalRequest struct {
 
 func (x *SendSignalRequest) Reset() {
 	*x = SendSignalRequest{}
-	mi := &file_process_proto_msgTypes[10]
+	mi := &file_process_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -547,7 +681,7 @@ func (x *SendSignalRequest) String() string {
 func (*SendSignalRequest) ProtoMessage() {}
 
 func (x *SendSignalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_process_proto_msgTypes[10]
+	mi := &file_process_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -560,7 +694,7 @@ func (x *SendSignalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendSignalRequest.ProtoReflect.Descriptor instead.
 func (*SendSignalRequest) Descriptor() ([]byte, []int) {
-	return file_process_proto_rawDescGZIP(), []int{10}
+	return file_process_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SendSignalRequest) GetProcess() *ProcessSelector {
@@ -585,7 +719,7 @@ type SendSignalResponse struct {
 
 func (x *SendSignalResponse) Reset() {
 	*x = SendSignalResponse{}
-	mi := &file_process_proto_msgTypes[11]
+	mi := &file_process_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -597,7 +731,7 @@ func (x *SendSignalResponse) String() string {
 func (*SendSignalResponse) ProtoMessage() {}
 
 func (x *SendSignalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_process_proto_msgTypes[11]
+	mi := &file_process_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -610,7 +744,7 @@ func (x *SendSignalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendSignalResponse.ProtoReflect.Descriptor instead.
 func (*SendSignalResponse) Descriptor() ([]byte, []int) {
-	return file_process_proto_rawDescGZIP(), []int{11}
+	return file_process_proto_rawDescGZIP(), []int{13}
 }
 
 type UpdateRequest struct {
@@ -623,7 +757,7 @@ type UpdateRequest struct {
 
 func (x *UpdateRequest) Reset() {
 	*x = UpdateRequest{}
-	mi := &file_process_proto_msgTypes[12]
+	mi := &file_process_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -635,7 +769,7 @@ func (x *UpdateRequest) String() string {
 func (*UpdateRequest) ProtoMessage() {}
 
 func (x *UpdateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_process_proto_msgTypes[12]
+	mi := &file_process_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -648,7 +782,7 @@ func (x *UpdateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateRequest.ProtoReflect.Descriptor instead.
 func (*UpdateRequest) Descriptor() ([]byte, []int) {
-	return file_process_proto_rawDescGZIP(), []int{12}
+	return file_process_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *UpdateRequest) GetProcess() *ProcessSelector {
@@ -673,7 +807,7 @@ type UpdateResponse struct {
 
 func (x *UpdateResponse) Reset() {
 	*x = UpdateResponse{}
-	mi := &file_process_proto_msgTypes[13]
+	mi := &file_process_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -685,7 +819,7 @@ func (x *UpdateResponse) String() string {
 func (*UpdateResponse) ProtoMessage() {}
 
 func (x *UpdateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_process_proto_msgTypes[13]
+	mi := &file_process_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -698,7 +832,7 @@ func (x *UpdateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateResponse.ProtoReflect.Descriptor instead.
 func (*UpdateResponse) Descriptor() ([]byte, []int) {
-	return file_process_proto_rawDescGZIP(), []int{13}
+	return file_process_proto_rawDescGZIP(), []int{15}
 }
 
 type ProcessConfig struct {
@@ -713,7 +847,7 @@ type ProcessConfig struct {
 
 func (x *ProcessConfig) Reset() {
 	*x = ProcessConfig{}
-	mi := &file_process_proto_msgTypes[14]
+	mi := &file_process_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -725,7 +859,7 @@ func (x *ProcessConfig) String() string {
 func (*ProcessConfig) ProtoMessage() {}
 
 func (x *ProcessConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_process_proto_msgTypes[14]
+	mi := &file_process_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -738,7 +872,7 @@ func (x *ProcessConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessConfig.ProtoReflect.Descriptor instead.
 func (*ProcessConfig) Descriptor() ([]byte, []int) {
-	return file_process_proto_rawDescGZIP(), []int{14}
+	return file_process_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ProcessConfig) GetCmd() string {
@@ -780,7 +914,7 @@ type ProcessInfo struct {
 
 func (x *ProcessInfo) Reset() {
 	*x = ProcessInfo{}
-	mi := &file_process_proto_msgTypes[15]
+	mi := &file_process_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -792,7 +926,7 @@ func (x *ProcessInfo) String() string {
 func (*ProcessInfo) ProtoMessage() {}
 
 func (x *ProcessInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_process_proto_msgTypes[15]
+	mi := &file_process_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -805,7 +939,7 @@ func (x *ProcessInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessInfo.ProtoReflect.Descriptor instead.
 func (*ProcessInfo) Descriptor() ([]byte, []int) {
-	return file_process_proto_rawDescGZIP(), []int{15}
+	return file_process_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ProcessInfo) GetConfig() *ProcessConfig {
@@ -842,7 +976,7 @@ type ProcessSelector struct {
 
 func (x *ProcessSelector) Reset() {
 	*x = ProcessSelector{}
-	mi := &file_process_proto_msgTypes[16]
+	mi := &file_process_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -854,7 +988,7 @@ func (x *ProcessSelector) String() string {
 func (*ProcessSelector) ProtoMessage() {}
 
 func (x *ProcessSelector) ProtoReflect() protoreflect.Message {
-	mi := &file_process_proto_msgTypes[16]
+	mi := &file_process_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -867,7 +1001,7 @@ func (x *ProcessSelector) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessSelector.ProtoReflect.Descriptor instead.
 func (*ProcessSelector) Descriptor() ([]byte, []int) {
-	return file_process_proto_rawDescGZIP(), []int{16}
+	return file_process_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ProcessSelector) GetSelector() isProcessSelector_Selector {
@@ -925,7 +1059,7 @@ type ProcessInput struct {
 
 func (x *ProcessInput) Reset() {
 	*x = ProcessInput{}
-	mi := &file_process_proto_msgTypes[17]
+	mi := &file_process_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -937,7 +1071,7 @@ func (x *ProcessInput) String() string {
 func (*ProcessInput) ProtoMessage() {}
 
 func (x *ProcessInput) ProtoReflect() protoreflect.Message {
-	mi := &file_process_proto_msgTypes[17]
+	mi := &file_process_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -950,7 +1084,7 @@ func (x *ProcessInput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessInput.ProtoReflect.Descriptor instead.
 func (*ProcessInput) Descriptor() ([]byte, []int) {
-	return file_process_proto_rawDescGZIP(), []int{17}
+	return file_process_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ProcessInput) GetInput() isProcessInput_Input {
@@ -1010,7 +1144,7 @@ type ProcessEvent struct {
 
 func (x *ProcessEvent) Reset() {
 	*x = ProcessEvent{}
-	mi := &file_process_proto_msgTypes[18]
+	mi := &file_process_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1022,7 +1156,7 @@ func (x *ProcessEvent) String() string {
 func (*ProcessEvent) ProtoMessage() {}
 
 func (x *ProcessEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_process_proto_msgTypes[18]
+	mi := &file_process_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1035,7 +1169,7 @@ func (x *ProcessEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessEvent.ProtoReflect.Descriptor instead.
 func (*ProcessEvent) Descriptor() ([]byte, []int) {
-	return file_process_proto_rawDescGZIP(), []int{18}
+	return file_process_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ProcessEvent) GetEvent() isProcessEvent_Event {
@@ -1118,7 +1252,7 @@ type PTY struct {
 
 func (x *PTY) Reset() {
 	*x = PTY{}
-	mi := &file_process_proto_msgTypes[19]
+	mi := &file_process_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1130,7 +1264,7 @@ func (x *PTY) String() string {
 func (*PTY) ProtoMessage() {}
 
 func (x *PTY) ProtoReflect() protoreflect.Message {
-	mi := &file_process_proto_msgTypes[19]
+	mi := &file_process_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1143,7 +1277,7 @@ func (x *PTY) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PTY.ProtoReflect.Descriptor instead.
 func (*PTY) Descriptor() ([]byte, []int) {
-	return file_process_proto_rawDescGZIP(), []int{19}
+	return file_process_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *PTY) GetSize() *PTY_Size {
@@ -1151,6 +1285,130 @@ func (x *PTY) GetSize() *PTY_Size {
 		return x.Size
 	}
 	return nil
+}
+
+type StreamInputRequest_StartEvent struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Process       *ProcessSelector       `protobuf:"bytes,1,opt,name=process,proto3" json:"process,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StreamInputRequest_StartEvent) Reset() {
+	*x = StreamInputRequest_StartEvent{}
+	mi := &file_process_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StreamInputRequest_StartEvent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StreamInputRequest_StartEvent) ProtoMessage() {}
+
+func (x *StreamInputRequest_StartEvent) ProtoReflect() protoreflect.Message {
+	mi := &file_process_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StreamInputRequest_StartEvent.ProtoReflect.Descriptor instead.
+func (*StreamInputRequest_StartEvent) Descriptor() ([]byte, []int) {
+	return file_process_proto_rawDescGZIP(), []int{8, 0}
+}
+
+func (x *StreamInputRequest_StartEvent) GetProcess() *ProcessSelector {
+	if x != nil {
+		return x.Process
+	}
+	return nil
+}
+
+type StreamInputRequest_DataEvent struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Input         *ProcessInput          `protobuf:"bytes,2,opt,name=input,proto3" json:"input,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StreamInputRequest_DataEvent) Reset() {
+	*x = StreamInputRequest_DataEvent{}
+	mi := &file_process_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StreamInputRequest_DataEvent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StreamInputRequest_DataEvent) ProtoMessage() {}
+
+func (x *StreamInputRequest_DataEvent) ProtoReflect() protoreflect.Message {
+	mi := &file_process_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StreamInputRequest_DataEvent.ProtoReflect.Descriptor instead.
+func (*StreamInputRequest_DataEvent) Descriptor() ([]byte, []int) {
+	return file_process_proto_rawDescGZIP(), []int{8, 1}
+}
+
+func (x *StreamInputRequest_DataEvent) GetInput() *ProcessInput {
+	if x != nil {
+		return x.Input
+	}
+	return nil
+}
+
+type StreamInputRequest_KeepAlive struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StreamInputRequest_KeepAlive) Reset() {
+	*x = StreamInputRequest_KeepAlive{}
+	mi := &file_process_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StreamInputRequest_KeepAlive) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StreamInputRequest_KeepAlive) ProtoMessage() {}
+
+func (x *StreamInputRequest_KeepAlive) ProtoReflect() protoreflect.Message {
+	mi := &file_process_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StreamInputRequest_KeepAlive.ProtoReflect.Descriptor instead.
+func (*StreamInputRequest_KeepAlive) Descriptor() ([]byte, []int) {
+	return file_process_proto_rawDescGZIP(), []int{8, 2}
 }
 
 type ProcessEvent_StartEvent struct {
@@ -1162,7 +1420,7 @@ type ProcessEvent_StartEvent struct {
 
 func (x *ProcessEvent_StartEvent) Reset() {
 	*x = ProcessEvent_StartEvent{}
-	mi := &file_process_proto_msgTypes[21]
+	mi := &file_process_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1174,7 +1432,7 @@ func (x *ProcessEvent_StartEvent) String() string {
 func (*ProcessEvent_StartEvent) ProtoMessage() {}
 
 func (x *ProcessEvent_StartEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_process_proto_msgTypes[21]
+	mi := &file_process_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1187,7 +1445,7 @@ func (x *ProcessEvent_StartEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessEvent_StartEvent.ProtoReflect.Descriptor instead.
 func (*ProcessEvent_StartEvent) Descriptor() ([]byte, []int) {
-	return file_process_proto_rawDescGZIP(), []int{18, 0}
+	return file_process_proto_rawDescGZIP(), []int{20, 0}
 }
 
 func (x *ProcessEvent_StartEvent) GetPid() uint32 {
@@ -1211,7 +1469,7 @@ type ProcessEvent_DataEvent struct {
 
 func (x *ProcessEvent_DataEvent) Reset() {
 	*x = ProcessEvent_DataEvent{}
-	mi := &file_process_proto_msgTypes[22]
+	mi := &file_process_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1223,7 +1481,7 @@ func (x *ProcessEvent_DataEvent) String() string {
 func (*ProcessEvent_DataEvent) ProtoMessage() {}
 
 func (x *ProcessEvent_DataEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_process_proto_msgTypes[22]
+	mi := &file_process_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1236,7 +1494,7 @@ func (x *ProcessEvent_DataEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessEvent_DataEvent.ProtoReflect.Descriptor instead.
 func (*ProcessEvent_DataEvent) Descriptor() ([]byte, []int) {
-	return file_process_proto_rawDescGZIP(), []int{18, 1}
+	return file_process_proto_rawDescGZIP(), []int{20, 1}
 }
 
 func (x *ProcessEvent_DataEvent) GetOutput() isProcessEvent_DataEvent_Output {
@@ -1308,7 +1566,7 @@ type ProcessEvent_EndEvent struct {
 
 func (x *ProcessEvent_EndEvent) Reset() {
 	*x = ProcessEvent_EndEvent{}
-	mi := &file_process_proto_msgTypes[23]
+	mi := &file_process_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1320,7 +1578,7 @@ func (x *ProcessEvent_EndEvent) String() string {
 func (*ProcessEvent_EndEvent) ProtoMessage() {}
 
 func (x *ProcessEvent_EndEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_process_proto_msgTypes[23]
+	mi := &file_process_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1333,7 +1591,7 @@ func (x *ProcessEvent_EndEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessEvent_EndEvent.ProtoReflect.Descriptor instead.
 func (*ProcessEvent_EndEvent) Descriptor() ([]byte, []int) {
-	return file_process_proto_rawDescGZIP(), []int{18, 2}
+	return file_process_proto_rawDescGZIP(), []int{20, 2}
 }
 
 func (x *ProcessEvent_EndEvent) GetExitCode() int32 {
@@ -1372,7 +1630,7 @@ type ProcessEvent_KeepAlive struct {
 
 func (x *ProcessEvent_KeepAlive) Reset() {
 	*x = ProcessEvent_KeepAlive{}
-	mi := &file_process_proto_msgTypes[24]
+	mi := &file_process_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1384,7 +1642,7 @@ func (x *ProcessEvent_KeepAlive) String() string {
 func (*ProcessEvent_KeepAlive) ProtoMessage() {}
 
 func (x *ProcessEvent_KeepAlive) ProtoReflect() protoreflect.Message {
-	mi := &file_process_proto_msgTypes[24]
+	mi := &file_process_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1397,7 +1655,7 @@ func (x *ProcessEvent_KeepAlive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessEvent_KeepAlive.ProtoReflect.Descriptor instead.
 func (*ProcessEvent_KeepAlive) Descriptor() ([]byte, []int) {
-	return file_process_proto_rawDescGZIP(), []int{18, 3}
+	return file_process_proto_rawDescGZIP(), []int{20, 3}
 }
 
 type PTY_Size struct {
@@ -1410,7 +1668,7 @@ type PTY_Size struct {
 
 func (x *PTY_Size) Reset() {
 	*x = PTY_Size{}
-	mi := &file_process_proto_msgTypes[25]
+	mi := &file_process_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1422,7 +1680,7 @@ func (x *PTY_Size) String() string {
 func (*PTY_Size) ProtoMessage() {}
 
 func (x *PTY_Size) ProtoReflect() protoreflect.Message {
-	mi := &file_process_proto_msgTypes[25]
+	mi := &file_process_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1435,7 +1693,7 @@ func (x *PTY_Size) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PTY_Size.ProtoReflect.Descriptor instead.
 func (*PTY_Size) Descriptor() ([]byte, []int) {
-	return file_process_proto_rawDescGZIP(), []int{19, 0}
+	return file_process_proto_rawDescGZIP(), []int{21, 0}
 }
 
 func (x *PTY_Size) GetCols() uint32 {
@@ -1477,7 +1735,19 @@ const file_process_proto_rawDesc = "" +
 	"\x10SendInputRequest\x122\n" +
 	"\aprocess\x18\x01 \x01(\v2\x18.process.ProcessSelectorR\aprocess\x12+\n" +
 	"\x05input\x18\x02 \x01(\v2\x15.process.ProcessInputR\x05input\"\x13\n" +
-	"\x11SendInputResponse\"G\n" +
+	"\x11SendInputResponse\"\xea\x02\n" +
+	"\x12StreamInputRequest\x12>\n" +
+	"\x05start\x18\x01 \x01(\v2&.process.StreamInputRequest.StartEventH\x00R\x05start\x12;\n" +
+	"\x04data\x18\x02 \x01(\v2%.process.StreamInputRequest.DataEventH\x00R\x04data\x12E\n" +
+	"\tkeepalive\x18\x03 \x01(\v2%.process.StreamInputRequest.KeepAliveH\x00R\tkeepalive\x1a@\n" +
+	"\n" +
+	"StartEvent\x122\n" +
+	"\aprocess\x18\x01 \x01(\v2\x18.process.ProcessSelectorR\aprocess\x1a8\n" +
+	"\tDataEvent\x12+\n" +
+	"\x05input\x18\x02 \x01(\v2\x15.process.ProcessInputR\x05input\x1a\v\n" +
+	"\tKeepAliveB\a\n" +
+	"\x05event\"\x15\n" +
+	"\x13StreamInputResponse\"G\n" +
 	"\x11CloseStdinRequest\x122\n" +
 	"\aprocess\x18\x01 \x01(\v2\x18.process.ProcessSelectorR\aprocess\"\x14\n" +
 	"\x12CloseStdinResponse\"p\n" +
@@ -1542,12 +1812,13 @@ const file_process_proto_rawDesc = "" +
 	"\x06Signal\x12\x16\n" +
 	"\x12SIGNAL_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eSIGNAL_SIGKILL\x10\t\x12\x12\n" +
-	"\x0eSIGNAL_SIGTERM\x10\x0f2\xc5\x03\n" +
+	"\x0eSIGNAL_SIGTERM\x10\x0f2\x91\x04\n" +
 	"\aProcess\x128\n" +
 	"\x05Start\x12\x15.process.StartRequest\x1a\x16.process.StartResponse0\x01\x12>\n" +
 	"\aConnect\x12\x17.process.ConnectRequest\x1a\x18.process.ConnectResponse0\x01\x123\n" +
 	"\x04List\x12\x14.process.ListRequest\x1a\x15.process.ListResponse\x12B\n" +
-	"\tSendInput\x12\x19.process.SendInputRequest\x1a\x1a.process.SendInputResponse\x12E\n" +
+	"\tSendInput\x12\x19.process.SendInputRequest\x1a\x1a.process.SendInputResponse\x12J\n" +
+	"\vStreamInput\x12\x1b.process.StreamInputRequest\x1a\x1c.process.StreamInputResponse(\x01\x12E\n" +
 	"\n" +
 	"CloseStdin\x12\x1a.process.CloseStdinRequest\x1a\x1b.process.CloseStdinResponse\x12E\n" +
 	"\n" +
@@ -1567,76 +1838,88 @@ func file_process_proto_rawDescGZIP() []byte {
 }
 
 var file_process_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_process_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_process_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_process_proto_goTypes = []any{
-	(Signal)(0),                     // 0: process.Signal
-	(*StartRequest)(nil),            // 1: process.StartRequest
-	(*StartResponse)(nil),           // 2: process.StartResponse
-	(*ConnectRequest)(nil),          // 3: process.ConnectRequest
-	(*ConnectResponse)(nil),         // 4: process.ConnectResponse
-	(*ListRequest)(nil),             // 5: process.ListRequest
-	(*ListResponse)(nil),            // 6: process.ListResponse
-	(*SendInputRequest)(nil),        // 7: process.SendInputRequest
-	(*SendInputResponse)(nil),       // 8: process.SendInputResponse
-	(*CloseStdinRequest)(nil),       // 9: process.CloseStdinRequest
-	(*CloseStdinResponse)(nil),      // 10: process.CloseStdinResponse
-	(*SendSignalRequest)(nil),       // 11: process.SendSignalRequest
-	(*SendSignalResponse)(nil),      // 12: process.SendSignalResponse
-	(*UpdateRequest)(nil),           // 13: process.UpdateRequest
-	(*UpdateResponse)(nil),          // 14: process.UpdateResponse
-	(*ProcessConfig)(nil),           // 15: process.ProcessConfig
-	(*ProcessInfo)(nil),             // 16: process.ProcessInfo
-	(*ProcessSelector)(nil),         // 17: process.ProcessSelector
-	(*ProcessInput)(nil),            // 18: process.ProcessInput
-	(*ProcessEvent)(nil),            // 19: process.ProcessEvent
-	(*PTY)(nil),                     // 20: process.PTY
-	nil,                             // 21: process.ProcessConfig.EnvsEntry
-	(*ProcessEvent_StartEvent)(nil), // 22: process.ProcessEvent.StartEvent
-	(*ProcessEvent_DataEvent)(nil),  // 23: process.ProcessEvent.DataEvent
-	(*ProcessEvent_EndEvent)(nil),   // 24: process.ProcessEvent.EndEvent
-	(*ProcessEvent_KeepAlive)(nil),  // 25: process.ProcessEvent.KeepAlive
-	(*PTY_Size)(nil),                // 26: process.PTY.Size
+	(Signal)(0),                           // 0: process.Signal
+	(*StartRequest)(nil),                  // 1: process.StartRequest
+	(*StartResponse)(nil),                 // 2: process.StartResponse
+	(*ConnectRequest)(nil),                // 3: process.ConnectRequest
+	(*ConnectResponse)(nil),               // 4: process.ConnectResponse
+	(*ListRequest)(nil),                   // 5: process.ListRequest
+	(*ListResponse)(nil),                  // 6: process.ListResponse
+	(*SendInputRequest)(nil),              // 7: process.SendInputRequest
+	(*SendInputResponse)(nil),             // 8: process.SendInputResponse
+	(*StreamInputRequest)(nil),            // 9: process.StreamInputRequest
+	(*StreamInputResponse)(nil),           // 10: process.StreamInputResponse
+	(*CloseStdinRequest)(nil),             // 11: process.CloseStdinRequest
+	(*CloseStdinResponse)(nil),            // 12: process.CloseStdinResponse
+	(*SendSignalRequest)(nil),             // 13: process.SendSignalRequest
+	(*SendSignalResponse)(nil),            // 14: process.SendSignalResponse
+	(*UpdateRequest)(nil),                 // 15: process.UpdateRequest
+	(*UpdateResponse)(nil),                // 16: process.UpdateResponse
+	(*ProcessConfig)(nil),                 // 17: process.ProcessConfig
+	(*ProcessInfo)(nil),                   // 18: process.ProcessInfo
+	(*ProcessSelector)(nil),               // 19: process.ProcessSelector
+	(*ProcessInput)(nil),                  // 20: process.ProcessInput
+	(*ProcessEvent)(nil),                  // 21: process.ProcessEvent
+	(*PTY)(nil),                           // 22: process.PTY
+	(*StreamInputRequest_StartEvent)(nil), // 23: process.StreamInputRequest.StartEvent
+	(*StreamInputRequest_DataEvent)(nil),  // 24: process.StreamInputRequest.DataEvent
+	(*StreamInputRequest_KeepAlive)(nil),  // 25: process.StreamInputRequest.KeepAlive
+	nil,                                   // 26: process.ProcessConfig.EnvsEntry
+	(*ProcessEvent_StartEvent)(nil),       // 27: process.ProcessEvent.StartEvent
+	(*ProcessEvent_DataEvent)(nil),        // 28: process.ProcessEvent.DataEvent
+	(*ProcessEvent_EndEvent)(nil),         // 29: process.ProcessEvent.EndEvent
+	(*ProcessEvent_KeepAlive)(nil),        // 30: process.ProcessEvent.KeepAlive
+	(*PTY_Size)(nil),                      // 31: process.PTY.Size
 }
 var file_process_proto_depIdxs = []int32{
-	15, // 0: process.StartRequest.process:type_name -> process.ProcessConfig
-	20, // 1: process.StartRequest.pty:type_name -> process.PTY
-	19, // 2: process.StartResponse.event:type_name -> process.ProcessEvent
-	17, // 3: process.ConnectRequest.process:type_name -> process.ProcessSelector
-	19, // 4: process.ConnectResponse.event:type_name -> process.ProcessEvent
-	16, // 5: process.ListResponse.processes:type_name -> process.ProcessInfo
-	17, // 6: process.SendInputRequest.process:type_name -> process.ProcessSelector
-	18, // 7: process.SendInputRequest.input:type_name -> process.ProcessInput
-	17, // 8: process.CloseStdinRequest.process:type_name -> process.ProcessSelector
-	17, // 9: process.SendSignalRequest.process:type_name -> process.ProcessSelector
-	0,  // 10: process.SendSignalRequest.signal:type_name -> process.Signal
-	17, // 11: process.UpdateRequest.process:type_name -> process.ProcessSelector
-	20, // 12: process.UpdateRequest.pty:type_name -> process.PTY
-	21, // 13: process.ProcessConfig.envs:type_name -> process.ProcessConfig.EnvsEntry
-	15, // 14: process.ProcessInfo.config:type_name -> process.ProcessConfig
-	22, // 15: process.ProcessEvent.start:type_name -> process.ProcessEvent.StartEvent
-	23, // 16: process.ProcessEvent.data:type_name -> process.ProcessEvent.DataEvent
-	24, // 17: process.ProcessEvent.end:type_name -> process.ProcessEvent.EndEvent
-	25, // 18: process.ProcessEvent.keepalive:type_name -> process.ProcessEvent.KeepAlive
-	26, // 19: process.PTY.size:type_name -> process.PTY.Size
-	1,  // 20: process.Process.Start:input_type -> process.StartRequest
-	3,  // 21: process.Process.Connect:input_type -> process.ConnectRequest
-	5,  // 22: process.Process.List:input_type -> process.ListRequest
-	7,  // 23: process.Process.SendInput:input_type -> process.SendInputRequest
-	9,  // 24: process.Process.CloseStdin:input_type -> process.CloseStdinRequest
-	11, // 25: process.Process.SendSignal:input_type -> process.SendSignalRequest
-	13, // 26: process.Process.Update:input_type -> process.UpdateRequest
-	2,  // 27: process.Process.Start:output_type -> process.StartResponse
-	4,  // 28: process.Process.Connect:output_type -> process.ConnectResponse
-	6,  // 29: process.Process.List:output_type -> process.ListResponse
-	8,  // 30: process.Process.SendInput:output_type -> process.SendInputResponse
-	10, // 31: process.Process.CloseStdin:output_type -> process.CloseStdinResponse
-	12, // 32: process.Process.SendSignal:output_type -> process.SendSignalResponse
-	14, // 33: process.Process.Update:output_type -> process.UpdateResponse
-	27, // [27:34] is the sub-list for method output_type
-	20, // [20:27] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	17, // 0: process.StartRequest.process:type_name -> process.ProcessConfig
+	22, // 1: process.StartRequest.pty:type_name -> process.PTY
+	21, // 2: process.StartResponse.event:type_name -> process.ProcessEvent
+	19, // 3: process.ConnectRequest.process:type_name -> process.ProcessSelector
+	21, // 4: process.ConnectResponse.event:type_name -> process.ProcessEvent
+	18, // 5: process.ListResponse.processes:type_name -> process.ProcessInfo
+	19, // 6: process.SendInputRequest.process:type_name -> process.ProcessSelector
+	20, // 7: process.SendInputRequest.input:type_name -> process.ProcessInput
+	23, // 8: process.StreamInputRequest.start:type_name -> process.StreamInputRequest.StartEvent
+	24, // 9: process.StreamInputRequest.data:type_name -> process.StreamInputRequest.DataEvent
+	25, // 10: process.StreamInputRequest.keepalive:type_name -> process.StreamInputRequest.KeepAlive
+	19, // 11: process.CloseStdinRequest.process:type_name -> process.ProcessSelector
+	19, // 12: process.SendSignalRequest.process:type_name -> process.ProcessSelector
+	0,  // 13: process.SendSignalRequest.signal:type_name -> process.Signal
+	19, // 14: process.UpdateRequest.process:type_name -> process.ProcessSelector
+	22, // 15: process.UpdateRequest.pty:type_name -> process.PTY
+	26, // 16: process.ProcessConfig.envs:type_name -> process.ProcessConfig.EnvsEntry
+	17, // 17: process.ProcessInfo.config:type_name -> process.ProcessConfig
+	27, // 18: process.ProcessEvent.start:type_name -> process.ProcessEvent.StartEvent
+	28, // 19: process.ProcessEvent.data:type_name -> process.ProcessEvent.DataEvent
+	29, // 20: process.ProcessEvent.end:type_name -> process.ProcessEvent.EndEvent
+	30, // 21: process.ProcessEvent.keepalive:type_name -> process.ProcessEvent.KeepAlive
+	31, // 22: process.PTY.size:type_name -> process.PTY.Size
+	19, // 23: process.StreamInputRequest.StartEvent.process:type_name -> process.ProcessSelector
+	20, // 24: process.StreamInputRequest.DataEvent.input:type_name -> process.ProcessInput
+	1,  // 25: process.Process.Start:input_type -> process.StartRequest
+	3,  // 26: process.Process.Connect:input_type -> process.ConnectRequest
+	5,  // 27: process.Process.List:input_type -> process.ListRequest
+	7,  // 28: process.Process.SendInput:input_type -> process.SendInputRequest
+	9,  // 29: process.Process.StreamInput:input_type -> process.StreamInputRequest
+	11, // 30: process.Process.CloseStdin:input_type -> process.CloseStdinRequest
+	13, // 31: process.Process.SendSignal:input_type -> process.SendSignalRequest
+	15, // 32: process.Process.Update:input_type -> process.UpdateRequest
+	2,  // 33: process.Process.Start:output_type -> process.StartResponse
+	4,  // 34: process.Process.Connect:output_type -> process.ConnectResponse
+	6,  // 35: process.Process.List:output_type -> process.ListResponse
+	8,  // 36: process.Process.SendInput:output_type -> process.SendInputResponse
+	10, // 37: process.Process.StreamInput:output_type -> process.StreamInputResponse
+	12, // 38: process.Process.CloseStdin:output_type -> process.CloseStdinResponse
+	14, // 39: process.Process.SendSignal:output_type -> process.SendSignalResponse
+	16, // 40: process.Process.Update:output_type -> process.UpdateResponse
+	33, // [33:41] is the sub-list for method output_type
+	25, // [25:33] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_process_proto_init() }
@@ -1645,36 +1928,41 @@ func file_process_proto_init() {
 		return
 	}
 	file_process_proto_msgTypes[0].OneofWrappers = []any{}
-	file_process_proto_msgTypes[12].OneofWrappers = []any{}
+	file_process_proto_msgTypes[8].OneofWrappers = []any{
+		(*StreamInputRequest_Start)(nil),
+		(*StreamInputRequest_Data)(nil),
+		(*StreamInputRequest_Keepalive)(nil),
+	}
 	file_process_proto_msgTypes[14].OneofWrappers = []any{}
-	file_process_proto_msgTypes[15].OneofWrappers = []any{}
-	file_process_proto_msgTypes[16].OneofWrappers = []any{
+	file_process_proto_msgTypes[16].OneofWrappers = []any{}
+	file_process_proto_msgTypes[17].OneofWrappers = []any{}
+	file_process_proto_msgTypes[18].OneofWrappers = []any{
 		(*ProcessSelector_Pid)(nil),
 		(*ProcessSelector_Tag)(nil),
 	}
-	file_process_proto_msgTypes[17].OneofWrappers = []any{
+	file_process_proto_msgTypes[19].OneofWrappers = []any{
 		(*ProcessInput_Stdin)(nil),
 		(*ProcessInput_Pty)(nil),
 	}
-	file_process_proto_msgTypes[18].OneofWrappers = []any{
+	file_process_proto_msgTypes[20].OneofWrappers = []any{
 		(*ProcessEvent_Start)(nil),
 		(*ProcessEvent_Data)(nil),
 		(*ProcessEvent_End)(nil),
 		(*ProcessEvent_Keepalive)(nil),
 	}
-	file_process_proto_msgTypes[22].OneofWrappers = []any{
+	file_process_proto_msgTypes[27].OneofWrappers = []any{
 		(*ProcessEvent_DataEvent_Stdout)(nil),
 		(*ProcessEvent_DataEvent_Stderr)(nil),
 		(*ProcessEvent_DataEvent_Pty)(nil),
 	}
-	file_process_proto_msgTypes[23].OneofWrappers = []any{}
+	file_process_proto_msgTypes[28].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_process_proto_rawDesc), len(file_process_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   26,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -45,6 +45,7 @@ func Start(t testing.TB, options ...func(*control.Config)) *Env {
 	templates, err := template.Open(ctx, template.Config{DataDir: dir, Catalog: host.Catalog, Log: host.Config.Log})
 	check(t, err)
 	t.Cleanup(templates.Close)
+	host.Images.RealRoot = templates.Root
 	base, err := templates.PutImage(ctx, nil, sandbox.ImageConfig{})
 	check(t, err)
 	builtin := func(context.Context, string) (sandbox.Tag, error) {

@@ -1,4 +1,4 @@
-// Package secrets keeps teams' secrets, encrypted. Only the egress gateway reads a value back.
+// Package secrets keeps teams' secrets, encrypted. Only the egress gateway and builds read a value back.
 package secrets
 
 import (
@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/brig-sandbox/brig/internal/network/egress/policy"
 	"github.com/brig-sandbox/brig/internal/sandbox"
@@ -97,6 +99,11 @@ func (v *Vault) Create(ctx context.Context, team, name string, content Change) (
 	if err := content.check(); err != nil {
 		return sandbox.Secret{}, err
 	}
+	if len(content.Hosts) > 0 {
+		if err := checkHeaderValue(name, *content.Value); err != nil {
+			return sandbox.Secret{}, err
+		}
+	}
 	secret := catalog.SealedSecret{Secret: sandbox.Secret{ID: sandbox.NewID(idPrefix), Team: team, Name: strings.ToLower(name)}}
 	v.apply(&secret, content)
 	secret.CreatedAt = secret.UpdatedAt
@@ -108,8 +115,54 @@ func (v *Vault) Update(ctx context.Context, team, ref string, change Change) (sa
 	if err := change.check(); err != nil {
 		return sandbox.Secret{}, err
 	}
+	if err := v.checkBinding(ctx, team, ref, change); err != nil {
+		return sandbox.Secret{}, err
+	}
 	secret, err := v.catalog.UpdateSecret(ctx, team, strings.ToLower(ref), func(s *catalog.SealedSecret) { v.apply(s, change) })
 	return secret.Secret, err
+}
+
+// checkBinding refuses a change that would leave a secret bound to hosts, with a value that no header can hold.
+func (v *Vault) checkBinding(ctx context.Context, team, ref string, change Change) error {
+	if change.Value == nil && len(change.Hosts) > 0 {
+		return v.CheckHeader(ctx, team, ref)
+	}
+	old, err := v.Get(ctx, team, ref)
+	if bound := len(change.Hosts) > 0 || change.Hosts == nil && len(old.Hosts) > 0; err != nil || change.Value == nil || !bound {
+		return err
+	}
+	return checkHeaderValue(old.Name, *change.Value)
+}
+
+// CheckHeader fails if no header can hold a secret.
+func (v *Vault) CheckHeader(ctx context.Context, team, ref string) error {
+	secret, err := v.catalog.Secret(ctx, team, strings.ToLower(ref))
+	if err != nil {
+		return err
+	}
+	value, _ := v.unseal(&secret) // The gateway reports one that can't be read, which may yet be set again.
+	return checkHeaderValue(secret.Name, value)
+}
+
+func checkHeaderValue(name, value string) error {
+	if httpguts.ValidHeaderFieldValue(strings.TrimSpace(value)) {
+		return nil
+	}
+	return sandbox.Errorf(sandbox.CodeInvalid, "secret %q has a line break or another control character, which no header can hold", name).
+		WithHint("Store the token alone, or the value in base64 if the host takes that.")
+}
+
+// RevealToBuild returns a secret's value, unless it may go only to some hosts.
+func (v *Vault) RevealToBuild(ctx context.Context, team, ref string) (string, error) {
+	secret, err := v.catalog.Secret(ctx, team, strings.ToLower(ref))
+	if err != nil {
+		return "", err
+	}
+	if len(secret.Hosts) > 0 {
+		return "", sandbox.Errorf(sandbox.CodeForbidden, "secret %q is bound to hosts, so no build may read it", secret.Name).
+			WithHint("Let the build's policy put it into requests, as --inject-bearer does.")
+	}
+	return v.unseal(&secret)
 }
 
 // Get returns a secret without its value.

@@ -90,6 +90,9 @@ func (e *edge) enterSandbox(auth Auth, r *request) (err error) {
 	switch {
 	case auth == AuthSandboxID:
 		r.sandbox, err = e.service.Locate(ctx, id)
+		if sandbox.CodeOf(err) == sandbox.CodeSandboxNotFound && e.enterByName(r, id, token) {
+			err = nil
+		}
 	case auth == AuthTokenOrSignature && token == "" && r.query.Has("signature"):
 		r.caller, r.sandbox, err = e.service.AuthenticateSignedURL(ctx, control.SignedURL{
 			SandboxID: id, Path: r.query.Get("path"), User: r.query.Get("username"), Write: r.Method == http.MethodPost,
@@ -103,7 +106,10 @@ func (e *edge) enterSandbox(auth Auth, r *request) (err error) {
 	default:
 		r.caller, r.sandbox, err = e.service.AuthenticateToken(ctx, id, token)
 		if sandbox.CodeOf(err) == sandbox.CodeUnauthenticated {
-			return unauthenticated("the sandbox's access token is missing or not valid")
+			if !e.enterByName(r, id, token) {
+				return unauthenticated("the sandbox's access token is missing or not valid")
+			}
+			err = nil
 		}
 	}
 	switch sb := r.sandbox; {
@@ -116,4 +122,11 @@ func (e *edge) enterSandbox(auth Auth, r *request) (err error) {
 	default:
 		return sandbox.NotFound(sb.ID)
 	}
+}
+
+// enterByName serves a client that has connected by a sandbox's name, and sends that in place of the id. Its token says whose name it is.
+func (e *edge) enterByName(r *request, name, token string) bool {
+	var err error
+	r.caller, r.sandbox, err = e.service.AuthenticateToken(r.Context(), "", token)
+	return err == nil && r.sandbox.GoesBy(name)
 }

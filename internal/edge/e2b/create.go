@@ -100,12 +100,12 @@ func (e *edge) createSandbox(w http.ResponseWriter, r *request, timeout time.Dur
 	create := control.CreateRequest{
 		Template: body.TemplateID, Env: body.EnvVars, Labels: body.Metadata,
 		Timeout: body.or(timeout), Lifecycle: body.lifecycle(), Network: network,
-		Volumes: convertAll(body.VolumeMounts, volumeMount.requested),
+		Volumes: convertAll(body.VolumeMounts, volumeMount.requested), IdempotencyKey: r.Header.Get("Idempotency-Key"),
 	}
 	sb, _, err := e.service.Create(r.Context(), r.caller, create)
-	if code := sandbox.CodeOf(err); code == sandbox.CodeTemplateNotFound || code == sandbox.CodeInvalid {
-		// To E2B, a snapshot is a template.
-		if snap, missing := e.findSnapshot(r, body.TemplateID); missing == nil {
+	if code := sandbox.CodeOf(err); code == sandbox.CodeTemplateNotFound || code == sandbox.CodeInvalid || code == sandbox.CodeConflict {
+		// To E2B, a snapshot is a template. A repeat of such a request conflicts with the first, which went on from here.
+		if snap, missing := e.service.Snapshot(r.Context(), r.caller, body.TemplateID); missing == nil {
 			create.Template, create.Snapshot = "", snap.ID
 			sb, _, err = e.service.Create(r.Context(), r.caller, create)
 		} else if body.TemplateID == mcpTemplate && code == sandbox.CodeTemplateNotFound {

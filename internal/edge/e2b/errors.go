@@ -45,6 +45,15 @@ func describe(failure *sandbox.Error) string {
 	return strings.TrimSuffix(failure.Message, ".") + ". " + failure.Hint
 }
 
+// describeNotRunning begins with the words by which clients tell a sandbox that does not run from one that can't be reached.
+func describeNotRunning(failure *sandbox.Error) string {
+	const words = "The sandbox was not found"
+	if failure.Code == sandbox.CodeSandboxNotFound {
+		return words
+	}
+	return words + " running: " + describe(failure)
+}
+
 func statusOf(code sandbox.Code) int {
 	switch code {
 	case sandbox.CodeSandboxGone:
@@ -73,10 +82,7 @@ func writeError(w http.ResponseWriter, r *http.Request, auth Auth, err error) {
 		body.Code = failure.Code
 	case auth.inside() && notRunning(failure):
 		status = http.StatusBadGateway
-		body.Code, body.SandboxID = status, sandboxID(r)
-		if failure.Code == sandbox.CodeSandboxNotFound {
-			body.Message = "The sandbox was not found"
-		}
+		body.Code, body.SandboxID, body.Message = status, sandboxID(r), describeNotRunning(failure)
 	}
 	httpx.SetRetryAfter(w.Header(), failure)
 	_ = writeJSON(w, status, body)

@@ -6,7 +6,7 @@ import (
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
-// memoryOption says whether a pause keeps memory, or a resume uses it. Absent means yes.
+// memoryOption says whether a pause or a snapshot keeps memory, or a resume uses it. Absent means yes.
 type memoryOption struct {
 	Memory *bool `json:"memory"`
 }

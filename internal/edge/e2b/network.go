@@ -3,6 +3,7 @@ package e2b
 import (
 	"maps"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -21,6 +22,7 @@ type egressConfig struct {
 	DenyOut     []string                 `json:"denyOut,omitempty"`
 	Rules       map[string][]networkRule `json:"rules,omitempty"`
 	EgressProxy *egressProxy             `json:"egressProxy,omitempty"`
+	DNSServers  []string                 `json:"dnsServers,omitzero"`
 }
 
 type networkRule struct {
@@ -30,9 +32,43 @@ type networkRule struct {
 }
 
 type egressProxy struct {
-	Address  string `json:"address"`
-	Username string `json:"username,omitempty"`
-	Password string `json:"password,omitempty"`
+	Address  string   `json:"address"`
+	Username string   `json:"username,omitempty"`
+	Password string   `json:"password,omitempty"`
+	TLS      proxyTLS `json:"tls,omitzero"`
+}
+
+type proxyTLS struct {
+	Enabled    bool   `json:"enabled"`
+	ServerName string `json:"serverName,omitempty"`
+	CACert     string `json:"caCert,omitempty"`
+}
+
+func (p egressProxy) proxy() (*sandbox.Proxy, error) {
+	proxy := &sandbox.Proxy{Address: p.Address, Credentials: sandbox.Credentials{Username: p.Username, Password: p.Password}}
+	if p.TLS.Enabled {
+		proxy.TLS = &sandbox.ProxyTLS{ServerName: p.TLS.ServerName, CA: p.TLS.CACert}
+	} else if p.TLS != (proxyTLS{}) {
+		return nil, invalid("egressProxy.tls has settings, and is not enabled")
+	}
+	return proxy, nil
+}
+
+const (
+	maxDNSServers  = 10
+	dnsServersRule = "dnsServers"
+)
+
+func checkDNSServers(servers []string) error {
+	if len(servers) > maxDNSServers {
+		return invalid("dnsServers can list %d addresses", maxDNSServers)
+	}
+	for _, server := range servers {
+		if addr, _ := netip.ParseAddr(server); !addr.Is4() {
+			return invalid("dnsServers takes IPv4 addresses, and %.100q is none", server)
+		}
+	}
+	return nil
 }
 
 type networkConfig struct {
@@ -74,14 +110,22 @@ func (c egressConfig) egress(allowInternet *bool) (e sandbox.Egress, err error) 
 		}
 		closed = closed || prefix.Bits() == 0 && prefix.Addr().Is4()
 	}
+	hasName := false
 	for _, entry := range c.AllowOut {
-		if _, notRange := policy.ParseRange(entry); notRange != nil && !closed {
+		_, notRange := policy.ParseRange(entry)
+		if hasName = hasName || notRange != nil; hasName && !closed {
 			return e, invalid("allowOut lists the name %.100q, which restricts nothing while all else is allowed", entry).
 				WithHint("Add ALL_TRAFFIC (0.0.0.0/0) to denyOut.")
 		}
 	}
 	if len(c.AllowOut) > 0 {
 		e.Rules = append(e.Rules, sandbox.Rule{Name: "allowOut", Action: sandbox.Allow, Hosts: c.AllowOut})
+	}
+	if err := checkDNSServers(c.DNSServers); err != nil {
+		return e, err
+	}
+	if e.DNSServers = c.DNSServers; hasName && len(c.DNSServers) > 0 {
+		e.Rules = append(e.Rules, sandbox.Rule{Name: dnsServersRule, Action: sandbox.Allow, Hosts: c.DNSServers})
 	}
 	if len(c.DenyOut) > 0 {
 		e.Rules = append(e.Rules, sandbox.Rule{Name: "denyOut", Action: sandbox.Deny, Hosts: c.DenyOut})
@@ -97,10 +141,10 @@ func (c egressConfig) egress(allowInternet *bool) (e sandbox.Egress, err error) 
 		}
 		e.Inject = append(e.Inject, injection)
 	}
-	if p := c.EgressProxy; p != nil {
-		e.Proxy = &sandbox.Proxy{Address: p.Address, Credentials: sandbox.Credentials{Username: p.Username, Password: p.Password}}
+	if c.EgressProxy != nil {
+		e.Proxy, err = c.EgressProxy.proxy()
 	}
-	return e, nil
+	return e, err
 }
 
 // updateNetwork replaces the whole egress policy, and leaves the ports as they are.
@@ -133,7 +177,11 @@ type networkDetail struct {
 // describeNetwork gives a native rule's hosts alone: E2B has no word for its ports, methods or paths.
 func describeNetwork(n sandbox.Network) networkDetail {
 	c := networkConfig{AllowPublicTraffic: &n.PublicPorts, MaskRequestHost: n.RequestHost, HTTPSPorts: n.TLSPorts}
+	c.DNSServers = n.Egress.DNSServers
 	for _, rule := range n.Egress.Rules {
+		if rule.Name == dnsServersRule && c.DNSServers != nil {
+			continue
+		}
 		if rule.Action == sandbox.Allow {
 			c.AllowOut = append(c.AllowOut, rule.Hosts...)
 		} else {
@@ -148,6 +196,9 @@ func describeNetwork(n sandbox.Network) networkDetail {
 	}
 	if p := n.Egress.Proxy; p != nil {
 		c.EgressProxy = &egressProxy{Address: p.Address, Username: p.Username}
+		if p.TLS != nil {
+			c.EgressProxy.TLS = proxyTLS{Enabled: true, ServerName: p.TLS.ServerName}
+		}
 	}
 	return networkDetail{AllowInternetAccess: n.Egress.Default != sandbox.Deny, Network: c}
 }

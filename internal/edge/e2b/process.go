@@ -149,12 +149,40 @@ func (processService) List(ctx context.Context, _ *processpb.ListRequest) (*proc
 }
 
 func (processService) SendInput(ctx context.Context, in *processpb.SendInputRequest) (*processpb.SendInputResponse, error) {
-	data := in.Input.GetStdin()
+	return &processpb.SendInputResponse{}, writeInput(ctx, commandRef(in.Process), in.Input)
+}
+
+func writeInput(ctx context.Context, command agent.CommandRef, input *processpb.ProcessInput) error {
+	data := input.GetStdin()
 	if data == nil {
-		data = in.Input.GetPty()
+		data = input.GetPty()
 	}
-	_, err := callOf(ctx).agent.WriteStdin(ctx, commandRef(in.Process), agent.Cursor{Offset: agent.Now}, data)
-	return &processpb.SendInputResponse{}, err
+	_, err := callOf(ctx).agent.WriteStdin(ctx, command, agent.Cursor{Offset: agent.Now}, data)
+	return err
+}
+
+func (processService) StreamInput(ctx context.Context, in *connect.ClientStream[processpb.StreamInputRequest]) (*processpb.StreamInputResponse, error) {
+	call := callOf(ctx)
+	var command agent.CommandRef
+	for in.Receive() {
+		switch event := in.Msg().Event.(type) {
+		case *processpb.StreamInputRequest_Start:
+			found, err := call.agent.Command(ctx, commandRef(event.Start.Process))
+			if err != nil {
+				return nil, err
+			}
+			command = agent.CommandRef{ID: found.ID}
+		case *processpb.StreamInputRequest_Data:
+			if command.ID == "" {
+				return nil, invalid("the stream must name its process first")
+			}
+			if err := writeInput(ctx, command, event.Data.Input); err != nil {
+				return nil, err
+			}
+		}
+		call.body.Release()
+	}
+	return &processpb.StreamInputResponse{}, in.Err()
 }
 
 func (processService) CloseStdin(ctx context.Context, in *processpb.CloseStdinRequest) (*processpb.CloseStdinResponse, error) {

@@ -31,6 +31,8 @@ type rpcCall struct {
 	// user is empty for the template's user.
 	user      string
 	keepalive time.Duration
+	// body holds memory for what has been read of the request.
+	body *budget.Reader
 }
 
 type rpcCallKey struct{}
@@ -69,17 +71,29 @@ func (e *edge) serveRPC(w http.ResponseWriter, r *request) error {
 			}
 		}
 	}
-	httpx.BufferBody(r.Request)
+	if r.URL.Path == processpbconnect.ProcessStreamInputProcedure {
+		// Its body lasts: a failure must not wait for the end of that, nor a read outlast the request. HTTP/2 needs no telling.
+		conn := http.NewResponseController(w)
+		_ = conn.EnableFullDuplex()
+		w.Header().Set("Connection", "close")
+		stopReading := func() { _ = conn.SetReadDeadline(time.Now()) }
+		defer stopReading()
+		defer context.AfterFunc(r.Context(), stopReading)()
+	}
+	call.body = httpx.BufferBody(r.Request)
 	r.Body = rpcBody{r.Body}
 	e.rpc.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), rpcCallKey{}, call)))
 	return nil
 }
 
 // rpcBody gives a refusal of memory its Connect code. No interceptor sees a unary request that could not be read.
-type rpcBody struct{ io.ReadCloser }
+type rpcBody struct{ io.Reader }
+
+// Close leaves the body to the server. It would wait for the rest, before the answer is sent.
+func (rpcBody) Close() error { return nil }
 
 func (b rpcBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
+	n, err := b.Reader.Read(p)
 	if err != nil && sandbox.CodeOf(err) == sandbox.CodeRateLimited {
 		err = connectError(context.Background(), "", err)
 	}
@@ -154,6 +168,9 @@ func connectError(ctx context.Context, procedure string, err error) error {
 		return ctx.Err()
 	}
 	failure := visible(procedure, err)
+	if notRunning(failure) {
+		return connect.NewError(connect.CodeUnavailable, errors.New(describeNotRunning(failure)))
+	}
 	code, ok := connectCodes[failure.Code]
 	if !ok {
 		code = connect.CodeUnavailable

@@ -5,15 +5,13 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/brig-sandbox/brig/internal/control"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
 // E2B's snapshots outlive their sandbox, so each is a named snapshot. NAME:TAG
 // is stored as NAME.TAG, and one that the client did not name gets a made-up name.
-const (
-	defaultSnapshotTag    = "default"
-	unnamedSnapshotPrefix = "unnamed-"
-)
+const unnamedSnapshotPrefix = "unnamed-"
 
 func snapshotRoutes() []Route {
 	return []Route{
@@ -29,7 +27,7 @@ type snapshotInfo struct {
 
 func describeSnapshot(snap sandbox.Snapshot) snapshotInfo {
 	name, tag, _ := strings.Cut(snap.Name, ".")
-	id := name + ":" + cmp.Or(tag, defaultSnapshotTag)
+	id := name + ":" + cmp.Or(tag, sandbox.DefaultTag)
 	if strings.HasPrefix(name, unnamedSnapshotPrefix) {
 		return snapshotInfo{SnapshotID: id, Names: []string{}}
 	}
@@ -37,28 +35,16 @@ func describeSnapshot(snap sandbox.Snapshot) snapshotInfo {
 	return snapshotInfo{SnapshotID: id, Names: []string{id}}
 }
 
-// snapshotName returns the stored name of [TEAM/]NAME[:TAG].
-func snapshotName(r *request, ref string) string {
-	name, tag, _ := strings.Cut(strings.TrimPrefix(ref, r.caller.Team+"/"), ":")
-	if tag == "" || tag == defaultSnapshotTag {
-		return name
-	}
-	return name + "." + tag
-}
-
-func (e *edge) findSnapshot(r *request, ref string) (sandbox.Snapshot, error) {
-	return e.service.Snapshot(r.Context(), r.caller, snapshotName(r, ref))
-}
-
 func (e *edge) createSnapshot(w http.ResponseWriter, r *request) error {
 	var body struct {
 		Name string `json:"name"`
+		memoryOption
 	}
 	if err := readJSON(w, r, &body); err != nil {
 		return err
 	}
-	name := cmp.Or(snapshotName(r, body.Name), sandbox.NewID(unnamedSnapshotPrefix))
-	snap, err := e.service.ReplaceCheckpoint(r.Context(), r.caller, r.PathValue("id"), name)
+	name := cmp.Or(control.SnapshotName(r.caller.Team, body.Name), sandbox.NewID(unnamedSnapshotPrefix))
+	snap, err := e.service.ReplaceCheckpoint(r.Context(), r.caller, r.PathValue("id"), name, body.filesOnly())
 	if err != nil {
 		return err
 	}
@@ -71,7 +57,7 @@ func (e *edge) listSnapshots(w http.ResponseWriter, r *request) error {
 		return err
 	}
 	page, err := e.service.Snapshots(r.Context(), r.caller, sandbox.SnapshotQuery{
-		SandboxID: r.query.Get("sandboxID"), Name: snapshotName(r, r.query.Get("name")), NamedOnly: true, PageRequest: request,
+		SandboxID: r.query.Get("sandboxID"), Name: control.SnapshotName(r.caller.Team, r.query.Get("name")), NamedOnly: true, PageRequest: request,
 	})
 	if err != nil {
 		return err
@@ -80,5 +66,5 @@ func (e *edge) listSnapshots(w http.ResponseWriter, r *request) error {
 }
 
 func (e *edge) deleteSnapshot(w http.ResponseWriter, r *request) error {
-	return noContent(w, e.service.DeleteSnapshot(r.Context(), r.caller, snapshotName(r, r.PathValue("id"))))
+	return noContent(w, e.service.DeleteSnapshot(r.Context(), r.caller, r.PathValue("id")))
 }

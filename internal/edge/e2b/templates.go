@@ -186,7 +186,7 @@ func (e *edge) deleteTemplate(w http.ResponseWriter, r *request) error {
 	err := e.service.DeleteTemplate(r.Context(), r.caller, r.PathValue("id"))
 	if code := sandbox.CodeOf(err); code == sandbox.CodeTemplateNotFound || code == sandbox.CodeForbidden {
 		// A key that may not touch templates may still delete snapshots.
-		if _, missing := e.findSnapshot(r, r.PathValue("id")); missing == nil {
+		if _, missing := e.service.Snapshot(r.Context(), r.caller, r.PathValue("id")); missing == nil {
 			return e.deleteSnapshot(w, r)
 		}
 	}

@@ -55,7 +55,7 @@ func add[In any](t tools, name string, effect *sdk.ToolAnnotations, description 
 	sdk.AddTool(t.server, tool, func(ctx context.Context, _ *sdk.CallToolRequest, in In) (*sdk.CallToolResult, any, error) {
 		content, err := run(ctx, in)
 		if refusal, ok := errors.AsType[*v1.Error](err); ok {
-			err = fmt.Errorf("%s: %w. %s", refusal.Code, err, refusal.Hint)
+			err = fmt.Errorf("%s: %w. %s", refusal.Code, err, refusal.HintOr("See the tool's description."))
 		}
 		if err != nil {
 			return &sdk.CallToolResult{IsError: true, Content: append(content, text("%v", err)...)}, nil, nil

@@ -16,8 +16,10 @@ type BuildPath struct {
 
 func (a *api) buildRoutes() {
 	route(a, op("uploadArchive", "POST /builds/uploads", "Upload a build context or an image archive", status(http.StatusCreated),
-		takesBytes("application/x-tar"), describe("The tar may be compressed with gzip, zstd or bzip2.")), a.uploadArchive)
+		takesBytes("application/x-tar"), describe("The tar may be compressed with gzip, zstd, xz or bzip2.")), a.uploadArchive)
 	route(a, op("startBuild", "POST /templates/{template}/builds", "Start a build of a template, which is made if needed", status(http.StatusAccepted)), a.startBuild)
+	route(a, op("updateBuiltIn", "POST /templates/{template}/update", "Start a build that makes a built-in template anew, from today's packages",
+		status(http.StatusAccepted), describe("It needs an admin key. Sandboxes and snapshots keep the image that they have.")), a.updateBuiltIn)
 	route(a, op("listBuilds", "GET /templates/{template}/builds", "List a template's builds, newest first"), a.listBuilds)
 	route(a, op("getBuild", "GET /builds/{build}", "Get a build"), a.getBuild)
 	stream(a, op("readBuildLog", "GET /builds/{build}/logs", "Read or follow a build's log"), a.readBuildLog)
@@ -40,11 +42,27 @@ func (a *api) startBuild(ctx context.Context, caller sandbox.Caller, in *struct 
 		Dockerfile: body.Dockerfile, Context: body.Context, Args: body.Args, Target: body.Target,
 		StartCommand: body.StartCommand, ReadyCommand: body.ReadyCommand, NoCache: body.NoCache,
 		Network: sandbox.Network{Egress: requestedEgress(body.Egress)},
+		Secrets: map[string][]byte{}, StoredSecrets: map[string]string{},
+	}
+	for _, secret := range body.Secrets {
+		switch {
+		case secret.Stored == "":
+			spec.Secrets[secret.ID] = secret.Value
+		case len(secret.Value) > 0:
+			return v1.Build{}, sandbox.Errorf(sandbox.CodeInvalid, "the secret %.100q has a value or is stored, not both", secret.ID)
+		default:
+			spec.StoredSecrets[secret.ID] = secret.Stored
+		}
 	}
 	for _, credential := range body.Credentials {
 		spec.Credentials = append(spec.Credentials, sandbox.RegistryCredential(credential))
 	}
 	b, err := a.svc.Build(ctx, caller, control.BuildRequest{Template: in.Template, Tags: body.Tags, Resources: sandbox.Resources(body.Size)}, spec)
+	return wireBuild(b), err
+}
+
+func (a *api) updateBuiltIn(ctx context.Context, caller sandbox.Caller, in *TemplatePath) (v1.Build, error) {
+	b, err := a.svc.UpdateBuiltin(ctx, caller, in.Template)
 	return wireBuild(b), err
 }
 

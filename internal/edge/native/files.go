@@ -162,12 +162,15 @@ func (a *api) moveFile(ctx context.Context, caller sandbox.Caller, in *struct {
 	})
 }
 
-func (a *api) readArchive(ctx context.Context, caller sandbox.Caller, in *FileInput, w http.ResponseWriter, _ *http.Request) error {
+func (a *api) readArchive(ctx context.Context, caller sandbox.Caller, in *struct {
+	FileInput
+	Exclude []string `query:"exclude,explode" maxItems:"100" doc:"Patterns of what need not be sent, as in a diff. A sandbox of release f4e83df sends it all the same."`
+}, w http.ResponseWriter, _ *http.Request) error {
 	files, err := a.files(ctx, caller, in.FilesInput)
 	if err != nil {
 		return err
 	}
-	archive, err := files.ReadTar(ctx, in.Path)
+	archive, err := files.ReadTar(ctx, in.Path, in.Exclude...)
 	if err != nil {
 		return err
 	}

@@ -50,7 +50,7 @@ func requestedEgress(in v1.Egress) sandbox.Egress {
 		e.Inject = append(e.Inject, sandbox.Injection{Host: i.Host, Headers: i.Headers, BasicAuth: (*sandbox.Credentials)(i.BasicAuth)})
 	}
 	if p := in.Proxy; p != nil {
-		e.Proxy = &sandbox.Proxy{Address: p.Address, Credentials: sandbox.Credentials{Username: p.Username, Password: p.Password}}
+		e.Proxy = &sandbox.Proxy{Address: p.Address, Credentials: sandbox.Credentials{Username: p.Username, Password: p.Password}, TLS: (*sandbox.ProxyTLS)(p.TLS)}
 	}
 	return e
 }
@@ -66,7 +66,7 @@ func describeNetwork(n sandbox.Network) v1.Network {
 		e.Inject = append(e.Inject, v1.Injection{Host: i.Host, Headers: i.Headers, BasicAuth: (*v1.Credentials)(i.BasicAuth)})
 	}
 	if p := n.Egress.Proxy; p != nil {
-		e.Proxy = &v1.Proxy{Address: p.Address, Username: p.Username}
+		e.Proxy = &v1.Proxy{Address: p.Address, Username: p.Username, TLS: (*v1.ProxyTLS)(p.TLS)}
 	}
 	return v1.Network{Egress: e, Ingress: v1.Ingress{Public: n.PublicPorts, RequestHost: n.RequestHost, TLSPorts: n.TLSPorts}}
 }

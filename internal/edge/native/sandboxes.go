@@ -24,6 +24,7 @@ func (a *api) sandboxRoutes() {
 	route(a, op("listSandboxes", "GET /sandboxes", "List sandboxes, newest first"), a.listSandboxes)
 	route(a, op("getSandbox", "GET /sandboxes/{sandbox}", "Get a sandbox, without waking it"), a.getSandbox)
 	route(a, op("updateSandbox", "PATCH /sandboxes/{sandbox}", "Change a sandbox's labels, deadline or lifecycle"), a.updateSandbox)
+	route(a, op("renameSandbox", "POST /sandboxes/{sandbox}/rename", "Give a sandbox another name"), a.renameSandbox)
 	route(a, op("extendSandbox", "POST /sandboxes/{sandbox}/extend", "Put a sandbox's deadline off",
 		describe("It never brings a deadline closer, nor gives one to a sandbox that has none.")), a.extendSandbox)
 	route(a, op("rotateSandboxToken", "POST /sandboxes/{sandbox}/rotate-token", "Replace a sandbox's token and its port token",
@@ -151,6 +152,14 @@ func (a *api) updateSandbox(ctx context.Context, caller sandbox.Caller, in *stru
 		}
 		return update
 	})
+	return a.withToken(caller, sb, err)
+}
+
+func (a *api) renameSandbox(ctx context.Context, caller sandbox.Caller, in *struct {
+	SandboxPath
+	Body v1.RenameRequest
+}) (v1.Sandbox, error) {
+	sb, err := a.svc.Rename(ctx, caller, in.Sandbox, in.Body.Name)
 	return a.withToken(caller, sb, err)
 }
 

@@ -16,6 +16,8 @@ func (a *api) snapshotRoutes() {
 		status(http.StatusCreated), describe("Answers once the snapshot is durable.")), a.checkpointSandbox)
 	route(a, op("rollbackSandbox", "POST /sandboxes/{sandbox}/rollback", "Take a sandbox back to one of its snapshots",
 		describe("It keeps its id and token, and its generation grows.")), a.rollbackSandbox)
+	route(a, op("promoteSandbox", "POST /sandboxes/{sandbox}/promote", "Give a fork's present state to its parent",
+		describe("Answers with the parent, which keeps its id, token and settings, as in a rollback. The fork runs on.")), a.promoteSandbox)
 	route(a, op("forkSandbox", "POST /sandboxes/{sandbox}/fork", "Copy a sandbox, with its memory and processes alive",
 		status(http.StatusCreated)), a.forkSandbox)
 	route(a, op("listSnapshots", "GET /snapshots", "List snapshots, newest first"), a.listSnapshots)
@@ -27,7 +29,7 @@ func (a *api) snapshotRoutes() {
 
 // SnapshotPath is embedded in the input of each route under /snapshots/{snapshot}.
 type SnapshotPath struct {
-	Snapshot string `path:"snapshot" doc:"The snapshot's id or name."`
+	Snapshot string `path:"snapshot" doc:"The snapshot's id, its name, or SANDBOX@LOCAL_NAME."`
 }
 
 func (a *api) pauseSandbox(ctx context.Context, caller sandbox.Caller, in *struct {
@@ -52,7 +54,7 @@ func (a *api) checkpointSandbox(ctx context.Context, caller sandbox.Caller, in *
 	SandboxPath
 	Body v1.CheckpointRequest
 }) (v1.Snapshot, error) {
-	snapshot, err := a.svc.Checkpoint(ctx, caller, in.Sandbox, in.Body.Name)
+	snapshot, err := a.svc.Checkpoint(ctx, caller, in.Sandbox, sandbox.Checkpoint(in.Body))
 	return wireSnapshot(snapshot), err
 }
 
@@ -64,11 +66,19 @@ func (a *api) rollbackSandbox(ctx context.Context, caller sandbox.Caller, in *st
 	return a.withToken(caller, sb, err)
 }
 
+func (a *api) promoteSandbox(ctx context.Context, caller sandbox.Caller, in *struct {
+	SandboxPath
+	Body v1.PromoteRequest
+}) (v1.Sandbox, error) {
+	sb, err := a.svc.Promote(ctx, caller, in.Sandbox, in.Body.Into)
+	return a.withToken(caller, sb, err)
+}
+
 func (a *api) forkSandbox(ctx context.Context, caller sandbox.Caller, in *struct {
 	SandboxPath
 	Body v1.ForkRequest
 }) (*v1.ForkResult, error) {
-	copies, err := a.svc.Fork(ctx, caller, in.Sandbox, sandbox.Fork{Count: in.Body.Count, Labels: in.Body.Labels, Timeout: in.Body.Timeout.Duration()})
+	copies, err := a.svc.Fork(ctx, caller, in.Sandbox, sandbox.Fork{Count: in.Body.Count, Names: in.Body.Names, Labels: in.Body.Labels, Timeout: in.Body.Timeout.Duration()})
 	if err != nil {
 		return nil, err
 	}
@@ -116,8 +126,8 @@ func (a *api) verifySnapshot(ctx context.Context, caller sandbox.Caller, in *Sna
 
 func wireSnapshot(s sandbox.Snapshot) v1.Snapshot {
 	return v1.Snapshot{
-		ID: s.ID, Name: s.Name, SandboxID: s.SandboxID, Kind: string(s.Kind), CreatedAt: s.CreatedAt, Generation: s.Generation,
-		FilesOnly: s.FilesOnly, Runtime: s.Stamp.Runtime, Template: s.TemplateName,
+		ID: s.ID, Name: s.Name, LocalName: s.LocalName, SandboxID: s.SandboxID, Kind: string(s.Kind), CreatedAt: s.CreatedAt, Generation: s.Generation,
+		FilesOnly: !s.HasMemory(), Runtime: s.Stamp.Runtime, Template: s.TemplateName,
 		CPUs: s.Resources.CPUs, MemoryMiB: s.Resources.MemoryMiB, DiskMiB: s.Resources.DiskMiB,
 		SizeBytes: s.SizeBytes, AddedBytes: s.AddedBytes, Stall: v1.SecondsOf(s.Stall), OffHost: s.OffHost, Damaged: s.Damaged,
 	}

@@ -56,7 +56,8 @@ func (c *Client) Boot(ctx context.Context, config sandbox.ImageConfig) error {
 	if err := ValidateEnv(config.Env); err != nil {
 		return err
 	}
-	return c.do(ctx, request{op: wire.OpBoot, args: wire.Boot(config), use: Use{Resumable: true}, wait: slowReply}, nil)
+	boot := wire.Boot{Env: config.Env, User: config.User, Workdir: config.Workdir, StartCommand: config.StartCommand, ReadyCommand: config.ReadyCommand}
+	return c.do(ctx, request{op: wire.OpBoot, args: boot, use: Use{Resumable: true}, wait: slowReply}, nil)
 }
 
 // Activation is the identity of a sandbox.

@@ -93,11 +93,11 @@ func checkedFile(ctx context.Context, info FileInfo, err error) (FileInfo, error
 // ReadTar returns a tar of what a directory holds, with names relative to it,
 // or of any other file under its own name. The guest wrote the tar, so whoever
 // unpacks it must distrust its names and links.
-func (f Files) ReadTar(ctx context.Context, path string) (io.ReadCloser, error) {
+func (f Files) ReadTar(ctx context.Context, path string, exclude ...string) (io.ReadCloser, error) {
 	if err := checkPath(f.path(path)); err != nil {
 		return nil, err
 	}
-	k, err := f.client.open(ctx, &request{op: wire.OpReadTar, args: f.path(path), use: once}, nil)
+	k, err := f.client.open(ctx, &request{op: wire.OpReadTar, args: wire.ReadTar{Path: f.path(path), Exclude: exclude}, use: once}, nil)
 	if err != nil {
 		return nil, err
 	}

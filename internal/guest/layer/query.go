@@ -29,6 +29,18 @@ func (q Query) Image() string {
 	return q.Snapshot.Image
 }
 
+// Root returns the digest of the root that the later state runs on, or "" if that is a new one.
+func (q Query) Root() string {
+	switch {
+	case q.Sandbox != nil:
+		return q.Sandbox.Root()
+	case q.Snapshot.HasLayer():
+		return ""
+	default:
+		return q.Snapshot.Root
+	}
+}
+
 // Filter is a [Scope] as a user gives it: a path may be relative to the template's workdir.
 type Filter struct {
 	Paths, Exclude []string

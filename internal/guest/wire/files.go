@@ -96,6 +96,13 @@ type WriteOptions struct {
 	Xattrs XattrChange `json:"xattrs,omitzero"`
 }
 
+// ReadTar asks for a file, or for what a directory holds, as a tar.
+type ReadTar struct {
+	Path
+	// Exclude has patterns for paths that start at the directory. An agent of release f4e83df ignores it.
+	Exclude []string `json:"exclude,omitempty"`
+}
+
 // Write replaces a file.
 type Write struct {
 	Path

@@ -1,7 +1,9 @@
 package egress
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net"
 	"net/netip"
@@ -192,7 +194,16 @@ func (p *Port) dialProxy(ctx context.Context, proxy sandbox.Proxy) (net.Conn, er
 	if err != nil {
 		return nil, err
 	}
-	return p.gateway.Dialer.dialChecked(ctx, way.addrs, t.Port)
+	secure, err := policy.ProxyTLS(proxy)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := p.gateway.Dialer.dialChecked(ctx, way.addrs, t.Port)
+	if err != nil || secure == nil {
+		return conn, err
+	}
+	secure.RootCAs = cmp.Or(secure.RootCAs, p.gateway.Dialer.config.Roots)
+	return tls.Client(conn, secure), nil
 }
 
 // checkOpaque refuses a route to a protocol that the gateway can't read, if a

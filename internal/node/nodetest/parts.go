@@ -20,7 +20,11 @@ import (
 const Image = "sha256:base"
 
 // Images is a [node.Images] in which every digest names an image with no files.
-type Images struct{ configs sync.Map }
+type Images struct {
+	// RealRoot, if it is set before the first sandbox, gives images their roots.
+	RealRoot func(ctx context.Context, image string) (sandbox.Root, error)
+	configs  sync.Map
+}
 
 // Configure sets how processes start in an image.
 func (i *Images) Configure(digest string, config sandbox.ImageConfig) {
@@ -35,7 +39,10 @@ func (i *Images) Image(_ context.Context, digest string) (sandbox.Image, error) 
 }
 
 // Root implements [node.Images].
-func (*Images) Root(_ context.Context, image string) (sandbox.Root, error) {
+func (i *Images) Root(ctx context.Context, image string) (sandbox.Root, error) {
+	if i.RealRoot != nil {
+		return i.RealRoot(ctx, image)
+	}
 	return sandbox.Root{Digest: "root-of-" + image}, nil
 }
 
@@ -48,7 +55,7 @@ func (*Images) FindRoot(_ context.Context, digest string) (sandbox.Root, error) 
 func (*Images) ShareRoot(context.Context, string) error { return nil }
 
 // Files implements [node.Images].
-func (*Images) Files(context.Context, string) (*layer.Template, error) {
+func (*Images) Files(context.Context, string, string) (*layer.Template, error) {
 	return &layer.Template{Files: noFiles{}, Closer: io.NopCloser(nil)}, nil
 }
 

@@ -48,7 +48,7 @@ func (s *Service) compare(ctx context.Context, q layer.Query, use func(compariso
 	if err != nil {
 		return err
 	}
-	template, err := s.Templates.Files(ctx, image.Digest)
+	template, err := s.Templates.Files(ctx, image.Digest, q.Root())
 	if err != nil {
 		return err
 	}

@@ -180,6 +180,11 @@ func (c *Catalog) SandboxByName(ctx context.Context, team, name string) (sandbox
 		`SELECT record FROM sandboxes WHERE team = $1 AND name = $2`, team, name)
 }
 
+// SandboxesByPrefix returns at most two of team's sandboxes whose ids begin with prefix.
+func (c *Catalog) SandboxesByPrefix(ctx context.Context, team, prefix string) ([]sandbox.Sandbox, error) {
+	return records[sandbox.Sandbox](ctx, c.reader, `SELECT record FROM sandboxes WHERE id >= $2 AND id < $3 AND team || '' = $1 LIMIT 2`, team, prefix, prefix+"~")
+}
+
 // EndedSandboxByName returns the newest of team's sandboxes that was called name when it ended.
 func (c *Catalog) EndedSandboxByName(ctx context.Context, team, name string) (sandbox.Sandbox, error) {
 	return oneRecord[sandbox.Sandbox](ctx, c.reader, sandbox.NotFound(name),
@@ -260,10 +265,10 @@ func (c *Catalog) RootsInUse(ctx context.Context) (map[string]bool, error) {
 }
 
 func rootOf(sb sandbox.Sandbox) string {
-	if sb.Placement == nil || !sb.State.Resident() {
+	if !sb.State.Resident() {
 		return ""
 	}
-	return sb.Placement.Root
+	return sb.Root()
 }
 
 func sandboxByID(ctx context.Context, q session, id string) (sandbox.Sandbox, error) {

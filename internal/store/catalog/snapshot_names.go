@@ -23,3 +23,27 @@ func (c *Catalog) MoveSnapshotName(ctx context.Context, from, to sandbox.Snapsho
 		return nil
 	})
 }
+
+// LocalNameTaken reports that a sandbox already has a snapshot that it calls name.
+func LocalNameTaken(name string) *sandbox.Error {
+	return sandbox.Errorf(sandbox.CodeAlreadyExists, "the sandbox already has a checkpoint named %q", name).
+		WithHint("Choose another name, or delete that checkpoint.")
+}
+
+// SetLocalName stores snap's LocalName.
+func (c *Catalog) SetLocalName(ctx context.Context, snap sandbox.Snapshot) error {
+	return c.write(ctx, snap.Team, func(ctx context.Context, tx session) error {
+		_, err := oneRecord[sandbox.Snapshot](ctx, tx, snapshotNotFound(snap.ID),
+			`UPDATE snapshots SET local_name = $2, record = $3 WHERE id = $1 RETURNING record`, snap.ID, snap.LocalName, record(snap))
+		if isDuplicate(err) {
+			return LocalNameTaken(snap.LocalName)
+		}
+		return err
+	})
+}
+
+// LocalSnapshot returns the snapshot that a sandbox calls name.
+func (c *Catalog) LocalSnapshot(ctx context.Context, sandboxID, name string) (sandbox.Snapshot, error) {
+	return oneRecord[sandbox.Snapshot](ctx, c.reader, snapshotNotFound(name),
+		`SELECT record FROM snapshots WHERE sandbox_id = $1 AND local_name = $2`, sandboxID, name)
+}

@@ -31,10 +31,23 @@ func (c *Catalog) Snapshot(ctx context.Context, team, ref string) (sandbox.Snaps
 	return findSnapshot(ctx, c.reader, team, ref)
 }
 
+func snapshotNotFound(ref string) *sandbox.Error {
+	return sandbox.Errorf(sandbox.CodeSnapshotNotFound, "snapshot %q was not found", ref).WithHint("List snapshots to see which exist.")
+}
+
+// ShareSnapshot stores a snapshot that has the content of source, unless that or the snapshot's sandbox is gone.
+func (c *Catalog) ShareSnapshot(ctx context.Context, source string, snap sandbox.Snapshot) error {
+	return c.write(ctx, snap.Team, func(ctx context.Context, tx session) error {
+		sb, err := sandboxByID(ctx, tx, snap.SandboxID)
+		if err != nil {
+			return err
+		}
+		return Change{Source: source, Snapshots: []sandbox.Snapshot{snap}}.store(ctx, tx, sb)
+	})
+}
+
 func findSnapshot(ctx context.Context, q session, team, ref string) (sandbox.Snapshot, error) {
-	missing := sandbox.Errorf(sandbox.CodeSnapshotNotFound, "snapshot %q was not found", ref).
-		WithHint("List snapshots to see which exist.")
-	return oneRecord[sandbox.Snapshot](ctx, q, missing,
+	return oneRecord[sandbox.Snapshot](ctx, q, snapshotNotFound(ref),
 		`SELECT record FROM snapshots WHERE team = $1 AND (id = $2 OR name = $2) ORDER BY id = $2 DESC`, team, ref)
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/brig-sandbox/brig/internal/budget"
 	"github.com/brig-sandbox/brig/internal/guest/agent"
+	"github.com/brig-sandbox/brig/internal/guest/wire"
 	"github.com/brig-sandbox/brig/internal/lib/keyed"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/catalog"
@@ -51,7 +52,8 @@ type Host interface {
 	// Scratch boots an image that has no start command. It calls stop if the machine's disk grows past a budget.
 	Scratch(ctx context.Context, team, image string, size sandbox.Resources, policy sandbox.Network, stop func(error)) (Machine, error)
 	// Prepare boots an image, waits for its ready check, and keeps the snapshot that its sandboxes start from.
-	Prepare(ctx context.Context, image string, size sandbox.Resources) error
+	// It calls watch while it waits, and gives up with the first error of that.
+	Prepare(ctx context.Context, image string, size sandbox.Resources, watch func(wire.Unready) error) error
 	// SetPool bounds a team's warm pool of an image at one size, and ClearPool undoes that.
 	SetPool(team, image string, size sandbox.Resources, minSize, maxSize int)
 	ClearPool(image string, size sandbox.Resources)

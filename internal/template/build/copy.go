@@ -1,11 +1,13 @@
 package build
 
 import (
+	"io/fs"
 	"path"
 	"strconv"
 	"strings"
 
 	"github.com/moby/patternmatcher"
+	mode "github.com/tonistiigi/dchapes-mode"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/template/fstree"
@@ -23,23 +25,36 @@ type source struct {
 type copyOptions struct {
 	// dest is a directory if it ends in a slash or exists as one.
 	dest string
-	// owner and perm replace the sources' own, if set.
+	// owner and chmod replace the sources' own owner and permissions, if set.
 	owner *owner
-	perm  *uint16
+	chmod func(*fstree.Node) uint16
 	// parents keeps each source's directories.
 	parents bool
 	exclude []string
 }
 
-func parsePerm(octal string) (*uint16, error) {
-	if octal == "" {
+// parseChmod reads an octal or a symbolic mode. It returns nil for none.
+func parseChmod(text string) (func(*fstree.Node) uint16, error) {
+	if text == "" {
 		return nil, nil
 	}
-	value, err := strconv.ParseUint(octal, 8, 12)
-	if err != nil {
-		return nil, sandbox.Errorf(sandbox.CodeUnsupported, "the mode %.40q is not an octal number from 0 to 7777", octal)
+	if octal, err := strconv.ParseUint(text, 8, 12); err == nil {
+		return func(*fstree.Node) uint16 { return uint16(octal) }, nil
 	}
-	return new(uint16(value)), nil
+	symbolic, err := mode.Parse(text)
+	if err != nil || strings.ContainsAny(text, "0123456789") {
+		return nil, sandbox.Errorf(sandbox.CodeInvalid, "%.40q is not a mode", text).WithHint("Write it like 755, or like u=rwX,go=rX.")
+	}
+	return func(node *fstree.Node) uint16 {
+		changed := symbolic.Apply(node.Mode())
+		perm := uint16(changed.Perm())
+		for bit, flag := range map[uint16]fs.FileMode{0o4000: fs.ModeSetuid, 0o2000: fs.ModeSetgid, 0o1000: fs.ModeSticky} {
+			if changed&flag != 0 {
+				perm |= bit
+			}
+		}
+		return perm
+	}, nil
 }
 
 func hasWildcard(pattern string) bool { return strings.ContainsAny(pattern, "*?[") }
@@ -185,8 +200,8 @@ func (p *copyPlan) addNode(name, to string, node *fstree.Node) error {
 		if p.options.owner != nil {
 			clone.UID, clone.GID = p.options.owner.uid, p.options.owner.gid
 		}
-		if p.options.perm != nil && node.Kind != fstree.Symlink {
-			clone.Perm = *p.options.perm
+		if p.options.chmod != nil && node.Kind != fstree.Symlink {
+			clone.Perm = p.options.chmod(node)
 		}
 		p.clones[node] = clone
 	}

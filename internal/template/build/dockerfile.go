@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/moby/buildkit/frontend/dockerfile/instructions"
+	"github.com/moby/buildkit/frontend/dockerfile/parser"
 	"github.com/moby/buildkit/frontend/dockerfile/shell"
 
 	"github.com/brig-sandbox/brig/internal/guest/agent"
@@ -31,6 +32,8 @@ type dockerStage struct {
 	index     int
 	// ownCmd is set once this stage has a CMD, which an ENTRYPOINT then keeps.
 	ownCmd bool
+	// triggered is set while ONBUILD instructions run.
+	triggered bool
 }
 
 func (j *job) runDockerfile(ctx context.Context) (content, error) {
@@ -80,20 +83,47 @@ func (e *evaluator) buildStage(ctx context.Context, index int) (content, error) 
 	}
 	defer opened.close()
 	s := &dockerStage{stage: opened, evaluator: e, index: index}
+	if err := s.runTriggers(ctx, definition.Location); err != nil {
+		return content{}, err
+	}
 	for _, instruction := range definition.Commands {
-		// Stages that this instruction reads are built first, so that logs and errors name the right line.
-		if err := s.buildSources(ctx, instruction); err != nil {
+		if err := s.runInstruction(ctx, instruction, "", instruction.Location()); err != nil {
 			return content{}, err
-		}
-		e.steps++
-		e.log.setStep(strconv.Itoa(e.steps))
-		e.log.printf(sandbox.LogInfo, "[line %d] %s", instruction.Location()[0].Start.Line, summary(fmt.Sprint(instruction)))
-		if err := s.apply(ctx, instruction); err != nil {
-			return content{}, atLine(err, instruction.Location())
 		}
 	}
 	e.built[index] = s.content
 	return s.content, nil
+}
+
+// runTriggers runs the ONBUILD instructions of the stage's base, which its own image does not keep.
+func (s *dockerStage) runTriggers(ctx context.Context, from []parser.Range) error {
+	triggers := s.config.OnBuild
+	if len(triggers) > maxSteps {
+		return atLine(sandbox.Errorf(sandbox.CodeTooLarge, "the image has more than %d ONBUILD instructions", maxSteps), from)
+	}
+	s.config.OnBuild, s.triggered = nil, true
+	defer func() { s.triggered = false }()
+	for _, text := range triggers {
+		instruction, err := parseTrigger(text)
+		if err != nil {
+			return atLine(prefixError(err, "ONBUILD %s", summary(text)), from)
+		}
+		if err := s.runInstruction(ctx, instruction, "ONBUILD ", from); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *dockerStage) runInstruction(ctx context.Context, instruction instructions.Command, prefix string, location []parser.Range) error {
+	// Stages that this instruction reads are built first, so that logs and errors name the right line.
+	if err := s.buildSources(ctx, instruction); err != nil {
+		return err
+	}
+	s.evaluator.steps++
+	s.log.setStep(strconv.Itoa(s.evaluator.steps))
+	s.log.printf(sandbox.LogInfo, "[line %d] %s%s", lineOf(location), prefix, summary(fmt.Sprint(instruction)))
+	return atLine(s.apply(ctx, instruction), location)
 }
 
 func (e *evaluator) stageBase(ctx context.Context, index int) (from content, err error) {
@@ -103,8 +133,8 @@ func (e *evaluator) stageBase(ctx context.Context, index int) (from content, err
 		return content{}, atLine(err, definition.Location)
 	}
 	platform, err := globals.expand(e.lexer, definition.Platform)
-	if own := platformArgs()["TARGETPLATFORM"]; err == nil && platform != "" && !strings.HasPrefix(platform+"/", own+"/") {
-		err = unsupported(fmt.Sprintf("the platform %.40q", platform)).WithHint("This host runs %s.", own)
+	if err == nil {
+		err = checkPlatform(platform)
 	}
 	earlier, isStage := instructions.HasStage(e.dockerfile.stages[:index], name)
 	switch {
@@ -183,13 +213,14 @@ func (s *dockerStage) apply(ctx context.Context, instruction instructions.Comman
 	case *instructions.RunCommand:
 		return s.applyRun(ctx, c)
 	case *instructions.CopyCommand:
-		return s.applyCopy(ctx, c, false)
+		return s.applyCopy(ctx, c, nil)
 	case *instructions.AddCommand:
-		if slices.ContainsFunc(c.SourcePaths, isRemote) {
-			return remoteAdd()
+		return s.applyCopy(ctx, &instructions.CopyCommand{SourcesAndDest: c.SourcesAndDest, Chown: c.Chown, Chmod: c.Chmod, ExcludePatterns: c.ExcludePatterns}, c)
+	case *instructions.OnbuildCommand:
+		if _, err := parseTrigger(c.Expression); err != nil {
+			return prefixError(err, "ONBUILD")
 		}
-		asCopy := &instructions.CopyCommand{SourcesAndDest: c.SourcesAndDest, Chown: c.Chown, Chmod: c.Chmod, ExcludePatterns: c.ExcludePatterns}
-		return s.applyCopy(ctx, asCopy, c.Unpack == nil || *c.Unpack)
+		s.config.OnBuild = append(s.config.OnBuild, c.Expression)
 	case *instructions.CmdCommand:
 		s.cmd, s.ownCmd = s.argv(c.CmdLine, c.PrependShell), true
 		s.config.StartCommand = shellJoin(slices.Concat(s.entrypoint, s.cmd))
@@ -203,6 +234,9 @@ func (s *dockerStage) apply(ctx context.Context, instruction instructions.Comman
 		// The test is NONE, or CMD or CMD-SHELL and a command.
 		test := c.Health.Test
 		s.config.ReadyCommand = shellJoin(s.argv(test[1:], test[0] == "CMD-SHELL"))
+		if s.health = healthOf(c); s.config.ReadyCommand == "" {
+			s.health = nil
+		}
 	}
 	// LABEL, EXPOSE, VOLUME, STOPSIGNAL and MAINTAINER mean nothing to a sandbox.
 	return nil

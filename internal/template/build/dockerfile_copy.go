@@ -1,6 +1,7 @@
 package build
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"strings"
@@ -14,6 +15,10 @@ import (
 
 // mountSource opens what a --from names: a stage, a template, an image or, if empty, the build context.
 func (s *dockerStage) mountSource(ctx context.Context, from string) (*layerstore.Stack, error) {
+	if from == "" && s.spec.Context == "" && s.triggered {
+		return nil, sandbox.Errorf(sandbox.CodeContextNeeded, "an ONBUILD instruction of the base image reads the build context, which was not sent").
+			WithHint("Send it, as `brig template build --send-context` does.")
+	}
 	if from == "" && s.spec.Context == "" {
 		return s.store.Layers().Mount(ctx)
 	}
@@ -34,47 +39,50 @@ func (s *dockerStage) mountSource(ctx context.Context, from string) (*layerstore
 	return s.store.Layers().Mount(ctx, image.layers...)
 }
 
-// applyCopy does COPY, and with unpack ADD.
-func (s *dockerStage) applyCopy(ctx context.Context, c *instructions.CopyCommand, unpack bool) error {
+// applyCopy does COPY, or with add what that ADD says.
+func (s *dockerStage) applyCopy(ctx context.Context, c *instructions.CopyCommand, add *instructions.AddCommand) error {
 	options, err := s.copyOptions(c)
 	if err != nil {
 		return err
 	}
-	files, err := s.mountSource(ctx, c.From)
-	if err != nil {
-		return err
-	}
-	defer files.Close()
-
 	var sources []source
+	var files *layerstore.Stack
 	for _, pattern := range c.SourcePaths {
-		if c.Parents && (strings.Contains(pattern, "/./") || strings.Contains(pattern, "**")) {
-			return unsupported("COPY --parents with /./ or ** in a source")
-		}
-		found, err := findSources(files.Tree, pattern)
-		if err != nil {
-			return err
-		}
-		sources = append(sources, found...)
-	}
-	for i, from := range sources {
-		if c.From == "" {
-			// Files from the context belong to root, whoever owned them on the client.
-			from.node.UID, from.node.GID = 0, 0
-			for _, node := range from.node.Walk() {
-				node.UID, node.GID = 0, 0
+		var found []source
+		switch {
+		case add != nil && isRemote(pattern):
+			fetched, remote, err := s.fetchRemote(ctx, pattern, add)
+			if err != nil {
+				return err
+			}
+			defer fetched.Close()
+			found = []source{remote}
+		case add != nil && add.Checksum != "":
+			return sandbox.Errorf(sandbox.CodeInvalid, "--checksum is for a URL or a Git repository")
+		default:
+			if files == nil {
+				if files, err = s.mountSource(ctx, c.From); err != nil {
+					return err
+				}
+				defer files.Close()
+			}
+			if found, err = findCopied(files.Tree, pattern, c); err != nil {
+				return err
 			}
 		}
-		if !unpack || from.node.Kind != fstree.Regular {
-			continue
-		}
-		archive, err := s.store.Layers().MountIfArchive(ctx, from.node)
-		if err != nil {
-			return prefixError(err, "%.200s", from.path)
-		}
-		if archive != nil {
-			defer archive.Close()
-			sources[i].node = archive.Root
+		for _, from := range found {
+			// Only a local archive is unpacked unasked.
+			if add != nil && from.node.Kind == fstree.Regular && *cmp.Or(add.Unpack, new(!isRemote(pattern))) {
+				archive, err := s.store.Layers().MountIfArchive(ctx, from.node)
+				if err != nil {
+					return prefixError(err, "%.200s", from.path)
+				}
+				if archive != nil {
+					defer archive.Close()
+					from.node = archive.Root
+				}
+			}
+			sources = append(sources, from)
 		}
 	}
 	for _, inline := range c.SourceContents {
@@ -92,6 +100,25 @@ func (s *dockerStage) applyCopy(ctx context.Context, c *instructions.CopyCommand
 	return s.add(ctx, entries)
 }
 
+// findCopied returns what one source of c names in tree.
+func findCopied(tree *fstree.Tree, pattern string, c *instructions.CopyCommand) ([]source, error) {
+	if c.Parents && (strings.Contains(pattern, "/./") || strings.Contains(pattern, "**")) {
+		return nil, unsupported("COPY --parents with /./ or ** in a source")
+	}
+	sources, err := findSources(tree, pattern)
+	if c.From != "" {
+		return sources, err
+	}
+	// Files from the context belong to root, whoever owned them on the client.
+	for _, from := range sources {
+		from.node.UID, from.node.GID = 0, 0
+		for _, node := range from.node.Walk() {
+			node.UID, node.GID = 0, 0
+		}
+	}
+	return sources, err
+}
+
 func (s *dockerStage) copyOptions(c *instructions.CopyCommand) (options copyOptions, err error) {
 	options = copyOptions{dest: c.DestPath, parents: c.Parents, exclude: c.ExcludePatterns}
 	if c.Chown != "" {
@@ -104,6 +131,6 @@ func (s *dockerStage) copyOptions(c *instructions.CopyCommand) (options copyOpti
 		}
 		options.owner = &account.owner
 	}
-	options.perm, err = parsePerm(c.Chmod)
+	options.chmod, err = parseChmod(c.Chmod)
 	return options, err
 }

@@ -17,7 +17,7 @@ const DefaultDebianImage = "debian:" + debian.Suite + "-slim"
 // installSize has room for the packages of every recipe.
 var installSize = sandbox.Resources{CPUs: 1, MemoryMiB: 1024, DiskMiB: 8192}
 
-// InstallFromImage is a [template.Fallback]: it installs a recipe's packages in a sandbox of Debian's image.
+// InstallFromImage is a [template.Installer]: it installs a recipe's packages in a sandbox of Debian's image.
 func (b *Builder) InstallFromImage(ctx context.Context, recipe builtin.Recipe, progress io.Writer) ([]sandbox.Layer, error) {
 	log := newBuildLog(func(_ int, entries []sandbox.BuildLogEntry) error {
 		for _, entry := range entries {

@@ -55,6 +55,10 @@ func (j *job) fromTemplate(ctx context.Context, ref string) (content, error) {
 		return content{}, err
 	}
 	j.log.printf(sandbox.LogInfo, "Using the template %s@%s", resolved.Name, resolved.Image)
+	return j.openImage(ctx, resolved)
+}
+
+func (j *job) openImage(ctx context.Context, resolved sandbox.ResolvedTemplate) (content, error) {
 	image, err := j.store.Image(ctx, resolved.Image)
 	return content{layers: image.Layers, inherited: len(image.Layers), config: image.Config}, err
 }
@@ -65,7 +69,7 @@ func (j *job) fromSandbox(ctx context.Context) (content, error) {
 	if err != nil {
 		return content{}, err
 	}
-	files, err := j.store.Files(ctx, image.Digest)
+	files, err := j.store.Files(ctx, image.Digest, j.running.Root())
 	if err != nil {
 		return content{}, err
 	}
@@ -117,9 +121,6 @@ func (j *job) mountUpload(ctx context.Context, upload string) (*layerstore.Stack
 }
 
 func (j *job) fromImage(ctx context.Context, image *oci.Image) (content, error) {
-	if len(image.Config.OnBuild) > 0 && j.dockerfile != nil {
-		return content{}, sandbox.Errorf(sandbox.CodeUnsupported, "the image has ONBUILD instructions, which are not supported")
-	}
 	if len(image.Layers) > maxLayers {
 		return content{}, tooManyLayers()
 	}
@@ -127,6 +128,7 @@ func (j *job) fromImage(ctx context.Context, image *oci.Image) (content, error) 
 		layers: make([]sandbox.Layer, len(image.Layers)), inherited: len(image.Layers), config: emptyConfig(),
 		shell: image.Config.Shell, entrypoint: image.Config.Entrypoint, cmd: image.Config.Cmd,
 	}
+	c.config.OnBuild = image.Config.OnBuild
 	c.config.User = cmp.Or(image.Config.User, c.config.User)
 	c.config.Workdir = cmp.Or(image.Config.WorkingDir, c.config.Workdir)
 	for _, variable := range image.Config.Env {

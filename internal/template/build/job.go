@@ -38,8 +38,8 @@ func NewPlan(spec sandbox.BuildSpec, running *Running) (Plan, error) {
 		return Plan{}, sandbox.Errorf(sandbox.CodeInvalid, "a build starts from one image, template, sandbox or archive, not several")
 	case spec.Dockerfile != "" && len(spec.Steps) > 0:
 		return Plan{}, sandbox.Errorf(sandbox.CodeInvalid, "a build has a Dockerfile or steps, not both")
-	case spec.Dockerfile == "" && (spec.Target != "" || len(spec.Args) > 0 || spec.Context != ""):
-		return Plan{}, sandbox.Errorf(sandbox.CodeInvalid, "a target, arguments and a context need a Dockerfile")
+	case spec.Dockerfile == "" && (spec.Target != "" || len(spec.Args) > 0 || len(spec.Secrets) > 0 || spec.Context != ""):
+		return Plan{}, sandbox.Errorf(sandbox.CodeInvalid, "a target, arguments, secrets and a context need a Dockerfile")
 	case len(spec.Steps) > maxSteps:
 		return Plan{}, sandbox.Errorf(sandbox.CodeTooLarge, "a build can't have more than %d steps", maxSteps)
 	case max(len(spec.StartCommand), len(spec.ReadyCommand)) > maxCommandBytes:
@@ -49,6 +49,9 @@ func NewPlan(spec sandbox.BuildSpec, running *Running) (Plan, error) {
 		return Plan{}, err
 	}
 	if err := agent.ValidateEnv(spec.Args); err != nil {
+		return Plan{}, err
+	}
+	if err := checkSecrets(spec.Secrets); err != nil {
 		return Plan{}, err
 	}
 	var registry string
@@ -98,6 +101,9 @@ type job struct {
 
 // makeImage runs the plan, and proves that what the image runs at boot works.
 func (j *job) makeImage(ctx context.Context) (sandbox.Image, error) {
+	if j.spec.Builtin != "" {
+		return j.updateBuiltin(ctx)
+	}
 	defer j.closeIdle()
 	run := j.runSteps
 	if j.dockerfile != nil {
@@ -112,7 +118,7 @@ func (j *job) makeImage(ctx context.Context) (sandbox.Image, error) {
 		made.config.StartCommand = j.spec.StartCommand
 	}
 	if j.spec.ReadyCommand != "" {
-		made.config.ReadyCommand = j.spec.ReadyCommand
+		made.config.ReadyCommand, made.health = j.spec.ReadyCommand, nil
 	}
 	if made, err = j.complete(ctx, made); err != nil {
 		return sandbox.Image{}, err
@@ -122,14 +128,27 @@ func (j *job) makeImage(ctx context.Context) (sandbox.Image, error) {
 		return sandbox.Image{}, err
 	}
 	j.log.printf(sandbox.LogInfo, "Writing the root file system")
-	if err := j.writeRoot(ctx, image); err != nil || !image.Config.RunsAtBoot() {
+	if err := j.writeRoot(ctx, image); err != nil {
 		return image, err
 	}
-	if start := image.Config.StartCommand; start != "" {
-		j.log.printf(sandbox.LogInfo, "Starting %s", summary(start))
+	err = j.prepare(ctx, image, made.health)
+	if made.health == nil || sandbox.CodeOf(err) != sandbox.CodeInvalid {
+		return image, err
 	}
-	j.log.printf(sandbox.LogInfo, "Taking the snapshot that sandboxes start from")
-	return image, j.host.Prepare(ctx, image.Digest, j.resources)
+	// Docker builds such a file: its check may need what only a running container has.
+	j.log.printf(sandbox.LogWarn, "The template goes without its HEALTHCHECK: %v", err)
+	made.config.ReadyCommand = ""
+	if image, err = j.store.PutImage(ctx, made.layers, made.config); err != nil {
+		return image, err
+	}
+	return image, j.prepare(ctx, image, nil)
+}
+
+func (j *job) updateBuiltin(ctx context.Context) (sandbox.Image, error) {
+	progress := &lineWriter{log: j.log}
+	defer progress.flush()
+	tag, err := j.store.UpdateBuiltin(ctx, j.spec.Builtin, progress)
+	return sandbox.Image{Digest: tag.Image}, err
 }
 
 func (j *job) writeRoot(ctx context.Context, image sandbox.Image) error {

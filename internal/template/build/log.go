@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
@@ -106,7 +107,9 @@ func (l *buildLog) addOutput(line []byte) {
 
 // lineWriter turns one stream of a command into lines of the log.
 type lineWriter struct {
-	log     *buildLog
+	log *buildLog
+	// mask is nil if there is nothing to hide.
+	mask    *strings.Replacer
 	partial []byte
 }
 
@@ -114,8 +117,10 @@ func (w *lineWriter) Write(p []byte) (int, error) {
 	for _, b := range p {
 		// A long line breaks between characters, unless it is not text.
 		atBoundary := b&0xc0 != 0x80 || len(w.partial) >= maxLineBytes+3
-		if b == '\n' || len(w.partial) >= maxLineBytes && atBoundary {
+		if b == '\n' {
 			w.flush()
+		} else if len(w.partial) >= maxLineBytes && atBoundary {
+			w.breakLine()
 		}
 		if b != '\n' {
 			w.partial = append(w.partial, b)
@@ -124,8 +129,30 @@ func (w *lineWriter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// breakLine logs a long line so far, but for an end that may be the start of a secret.
+func (w *lineWriter) breakLine() {
+	var end []byte
+	if w.mask != nil {
+		w.hide()
+		cut := max(len(w.partial)-maxPiece, 0)
+		for spare := utf8.UTFMax; spare > 0 && cut > 0 && !utf8.RuneStart(w.partial[cut]); spare-- {
+			cut--
+		}
+		w.partial, end = w.partial[:cut], bytes.Clone(w.partial[cut:])
+	}
+	w.flush()
+	w.partial = append(w.partial, end...)
+}
+
+func (w *lineWriter) hide() {
+	if w.mask != nil {
+		w.partial = []byte(w.mask.Replace(string(w.partial)))
+	}
+}
+
 // flush logs the line so far as a terminal would show it: a progress bar leaves its last state.
 func (w *lineWriter) flush() {
+	w.hide()
 	line := bytes.TrimRight(w.partial, "\r")
 	line = line[bytes.LastIndexByte(line, '\r')+1:]
 	if len(line) > 0 {

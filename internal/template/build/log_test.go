@@ -1,7 +1,9 @@
 package build
 
 import (
+	"crypto/sha512"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -48,5 +50,21 @@ func TestAFullLogSaysSo(t *testing.T) {
 	got := logged(t, strings.Repeat("y\n", 2*maxOutputLines))
 	if len(got) != maxOutputLines+1 || !strings.Contains(got[maxOutputLines], "log is full") {
 		t.Errorf("got %d lines, the last %q", len(got), got[len(got)-1])
+	}
+}
+
+func TestASecretIsMaskedWhereverALineBreaks(t *testing.T) {
+	secret := fmt.Sprintf("%x", sha512.Sum512(nil)) + "end"
+	for pad := maxLineBytes - len(secret) - 2; pad < maxLineBytes+2; pad++ {
+		log := &buildLog{}
+		w := &lineWriter{log: log, mask: newMask(map[string][]byte{"a": []byte(secret + "\r\n")})}
+		_, _ = w.Write([]byte(strings.Repeat(".", pad) + secret + "\n"))
+		var all string
+		for _, entry := range log.pending {
+			all += entry.Message
+		}
+		if strings.Trim(all, ".*") != "" || strings.Count(all, ".") != pad {
+			t.Fatalf("after %d bytes, the log ends in %q", pad, strings.TrimLeft(all, "."))
+		}
 	}
 }

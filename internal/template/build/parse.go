@@ -2,10 +2,12 @@ package build
 
 import (
 	"errors"
+	"fmt"
 	"runtime"
 	"slices"
 	"strings"
 
+	"github.com/containerd/platforms"
 	"github.com/moby/buildkit/frontend/dockerfile/instructions"
 	"github.com/moby/buildkit/frontend/dockerfile/parser"
 
@@ -82,12 +84,15 @@ func syntaxError(err error) error {
 	}
 }
 
-func atLine(err error, location []parser.Range) error {
-	line := 1
-	if len(location) > 0 {
-		line = max(line, location[0].Start.Line)
+func lineOf(location []parser.Range) int {
+	if len(location) == 0 {
+		return 1
 	}
-	return prefixError(err, "Dockerfile line %d", line)
+	return max(1, location[0].Start.Line)
+}
+
+func atLine(err error, location []parser.Range) error {
+	return prefixError(err, "Dockerfile line %d", lineOf(location))
 }
 
 func unsupported(what string) *sandbox.Error {
@@ -95,17 +100,7 @@ func unsupported(what string) *sandbox.Error {
 }
 
 func checkSupported(instruction instructions.Command) error {
-	switch c := instruction.(type) {
-	case *instructions.OnbuildCommand:
-		return unsupported("ONBUILD")
-	case *instructions.AddCommand:
-		if c.Checksum != "" || slices.ContainsFunc(c.SourcePaths, isRemote) {
-			return remoteAdd()
-		}
-	case *instructions.RunCommand:
-		if instructions.GetNetwork(c) != instructions.NetworkDefault {
-			return unsupported("RUN --network").WithHint("Give the whole build a network policy.")
-		}
+	if c, ok := instruction.(*instructions.RunCommand); ok {
 		for _, flag := range c.FlagsUsed {
 			if flag != "mount" && flag != "network" {
 				return unsupported("RUN --" + flag)
@@ -115,12 +110,32 @@ func checkSupported(instruction instructions.Command) error {
 	return nil
 }
 
-func isRemote(source string) bool {
-	return strings.Contains(source, "://") || strings.HasPrefix(source, "git@")
+// parseTrigger reads what follows an ONBUILD.
+func parseTrigger(text string) (instructions.Command, error) {
+	parsed, err := parser.Parse(strings.NewReader(text))
+	if err != nil || len(parsed.AST.Children) != 1 {
+		return nil, sandbox.Errorf(sandbox.CodeInvalid, "it is not one instruction")
+	}
+	instruction, err := instructions.ParseCommand(parsed.AST.Children[0])
+	if err != nil {
+		return nil, sandbox.Errorf(sandbox.CodeInvalid, "%.500v", err)
+	}
+	return instruction, checkSupported(instruction)
 }
 
-func remoteAdd() error {
-	return unsupported("ADD from a URL or a Git repository").WithHint("Use RUN with curl or git, which the build's network policy covers.")
+// checkPlatform refuses a platform that is not this host's, however it is spelt.
+func checkPlatform(name string) error {
+	platform, err := platforms.Parse(name)
+	switch {
+	case name == "":
+		return nil
+	case err != nil:
+		return sandbox.Errorf(sandbox.CodeInvalid, "%.40q is not a platform", name).WithHint("Write it like linux/%s.", runtime.GOARCH)
+	case platform.OS != "linux" || platform.Architecture != runtime.GOARCH:
+		return unsupported(fmt.Sprintf("the platform %.40q", name)).WithHint("This host runs linux/%s.", runtime.GOARCH)
+	default:
+		return nil
+	}
 }
 
 // platformArgs are the arguments that Docker defines before the first FROM.

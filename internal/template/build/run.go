@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"syscall"
 
 	"github.com/brig-sandbox/brig/internal/guest/agent"
 	"github.com/brig-sandbox/brig/internal/guest/layer"
 	"github.com/brig-sandbox/brig/internal/guest/wire"
 	"github.com/brig-sandbox/brig/internal/sandbox"
+	"github.com/brig-sandbox/brig/internal/template/rootfs"
 )
 
 // maxReplayBytes bounds the layers that are sent to a running machine. Past it,
@@ -23,12 +23,10 @@ type command struct {
 	Spec agent.CommandSpec
 	// Mounts are there while the command runs, and no part of its result.
 	Mounts []mount
-}
-
-type mount struct {
-	Target      string
-	Fingerprint string
-	entries     []entry
+	// Offline gives the command no network.
+	Offline bool `json:",omitempty"`
+	// SecretEnv has the variables that hold secrets, whose values are no part of the key.
+	SecretEnv map[string]secret `json:",omitempty"`
 }
 
 // exitError is the failure of a command that ran.
@@ -40,8 +38,9 @@ func (e exitError) Unwrap() error { return e.error }
 type machine struct {
 	Machine
 	layers int
-	// runDirs identifies the directories that its boot made below /run.
-	runDirs string
+	// bootKey is the stage's when it booted.
+	bootKey string
+	offline bool
 	// template is the files that it booted with, and changes how it differed from them at the last scan.
 	template *layer.Template
 	changes  []layer.Change
@@ -61,53 +60,59 @@ func (s *stage) run(ctx context.Context, c command) error {
 	return s.step(ctx, c, func() (layers []sandbox.Layer, err error) {
 		defer func() {
 			// The machine then holds files that are in no layer.
-			if err != nil || len(c.Mounts) > 0 {
+			if err != nil || len(c.Mounts) > 0 || len(c.SecretEnv) > 0 {
 				s.dropMachine()
 			}
 		}()
-		if err := s.prepareMachine(ctx, c.Mounts); err != nil {
+		if err := s.prepareMachine(ctx, c); err != nil {
 			return nil, err
 		}
-		if err := s.execute(ctx, c.Spec); err != nil {
-			return nil, err
+		if err = s.execute(ctx, c); err == nil {
+			layers, err = s.capture(ctx, c.Mounts)
 		}
-		return s.capture(ctx, c.Mounts)
+		// What a failed command has downloaded serves the next try.
+		if _, ran := errors.AsType[exitError](err); ran || err == nil {
+			s.keepCaches(ctx, c.Mounts)
+		}
+		return layers, err
 	})
 }
 
-// prepareMachine gives the stage a machine with all of its layers and the mounts, and lists its files.
-func (s *stage) prepareMachine(ctx context.Context, mounts []mount) error {
-	if s.machine != nil && !s.canReplay(s.machine.layers, s.machine.runDirs) {
+// bootKey identifies what of the stage takes effect only in a new root: its directories below /run, and the key stores that get the gateway's authority.
+func (s *stage) bootKey() string {
+	return fmt.Sprint(rootfs.RunDirs(s.files.Tree), rootfs.KeyStores(s.files.Tree))
+}
+
+// prepareMachine gives the stage a machine with all of its layers and the command's mounts, and lists its files.
+func (s *stage) prepareMachine(ctx context.Context, c command) error {
+	if s.machine != nil && (s.machine.offline != c.Offline || !s.canReplay(s.machine.layers, s.machine.bootKey)) {
 		s.dropMachine()
 	}
 	if s.machine == nil {
 		booted := s.inherited
-		if !s.canReplay(booted, s.inheritedRunDirs) {
+		if !s.canReplay(booted, s.inheritedBootKey) {
 			booted = len(s.layers)
 		}
 		image, err := s.store.PutImage(ctx, s.layers[:booted], sandbox.ImageConfig{})
 		if err != nil {
 			return err
 		}
-		files, err := s.store.Files(ctx, image.Digest)
+		files, err := s.store.Files(ctx, image.Digest, "")
 		if err != nil {
 			return err
 		}
-		started, err := s.host.Scratch(ctx, s.team, image.Digest, s.resources, s.spec.Network, s.stop)
+		policy := s.spec.Network
+		if c.Offline {
+			policy = sandbox.Network{Egress: sandbox.Egress{Default: sandbox.Deny}}
+		}
+		started, err := s.host.Scratch(ctx, s.team, image.Digest, s.resources, policy, s.stop)
 		if err != nil {
 			return errors.Join(err, files.Close())
 		}
-		s.machine = &machine{Machine: started, template: files, layers: booted, runDirs: s.runDirs()}
+		s.machine = &machine{Machine: started, template: files, layers: booted, bootKey: s.bootKey(), offline: c.Offline}
 	}
 
-	missing := slices.Clone(s.layers[s.machine.layers:])
-	for _, m := range mounts {
-		stored, err := s.storeEntries(ctx, m.entries)
-		if err != nil {
-			return err
-		}
-		missing = append(missing, stored)
-	}
+	missing := s.layers[s.machine.layers:]
 	for _, stored := range missing {
 		file, err := s.store.Layers().Read(ctx, stored)
 		if err != nil {
@@ -120,7 +125,12 @@ func (s *stage) prepareMachine(ctx context.Context, mounts []mount) error {
 		}
 	}
 	s.machine.layers = len(s.layers)
-	if len(missing) > 0 || !s.machine.scanned {
+	for _, m := range c.Mounts {
+		if err := s.place(ctx, m); err != nil {
+			return prefixError(err, "mounting %.200s", m.Target)
+		}
+	}
+	if len(missing) > 0 || len(c.Mounts) > 0 || !s.machine.scanned {
 		return s.machine.scan(ctx)
 	}
 	return nil
@@ -133,17 +143,23 @@ func (m *machine) scan(ctx context.Context) (err error) {
 }
 
 // canReplay reports whether a machine that has some of the stage's layers should be sent the rest.
-func (s *stage) canReplay(has int, runDirs string) bool {
+func (s *stage) canReplay(has int, bootKey string) bool {
 	var size int64
 	for _, l := range s.layers[has:] {
 		size += l.Size
 	}
-	return size <= maxReplayBytes && runDirs == s.runDirs()
+	return size <= maxReplayBytes && bootKey == s.bootKey()
 }
 
-func (s *stage) execute(ctx context.Context, spec agent.CommandSpec) error {
-	spec.ID = sandbox.NewID("")
-	stdout, stderr := &lineWriter{log: s.log}, &lineWriter{log: s.log}
+func (s *stage) execute(ctx context.Context, c command) error {
+	spec := c.Spec
+	spec.ID, spec.Env = sandbox.NewID(""), cloneOrMake(spec.Env)
+	for name, value := range c.SecretEnv {
+		spec.Env[name] = string(value)
+	}
+	// A secret that one step has left in a file may be printed by a later one.
+	mask := newMask(s.spec.Secrets)
+	stdout, stderr := &lineWriter{log: s.log, mask: mask}, &lineWriter{log: s.log, mask: mask}
 	exit, err := s.machine.Agent().Run(ctx, spec, stdout, stderr)
 	stdout.flush()
 	stderr.flush()
@@ -182,7 +198,7 @@ func (s *stage) capture(ctx context.Context, mounts []mount) ([]sandbox.Layer, e
 		return nil, err
 	}
 	s.machine.layers += len(layers)
-	runDirs, err := s.captureRunDirs(ctx)
+	runDirs, err := s.captureRunDirs(ctx, targets)
 	return append(layers, runDirs...), err
 }
 

@@ -4,13 +4,13 @@ import (
 	"archive/tar"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"path"
+	"slices"
 
+	"github.com/brig-sandbox/brig/internal/guest/wire"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/template/fstree"
-	"github.com/brig-sandbox/brig/internal/template/rootfs"
 )
 
 // A sandbox's /run is a tmpfs, which neither a scan nor a layer sent to it reaches.
@@ -23,12 +23,12 @@ const (
 	agentRunDir = "/run/brig"
 )
 
-// runDirs identifies the directories that a boot of the stage would make.
-func (s *stage) runDirs() string { return fmt.Sprint(rootfs.RunDirs(s.files.Tree)) }
-
 // captureRunDirs returns a layer of the directories that the machine has made or changed below /run, if there are any.
-func (s *stage) captureRunDirs(ctx context.Context) ([]sandbox.Layer, error) {
+func (s *stage) captureRunDirs(ctx context.Context, mounts []string) ([]sandbox.Layer, error) {
 	names, err := s.listRunDirs(ctx)
+	names = slices.DeleteFunc(names, func(name string) bool {
+		return slices.ContainsFunc(mounts, func(target string) bool { return wire.Within(name, target) || wire.Within(target, name) })
+	})
 	if err != nil || len(names) == 0 {
 		return nil, err
 	}

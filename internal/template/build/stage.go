@@ -21,14 +21,16 @@ type content struct {
 	layers []sandbox.Layer
 	// inherited counts the layers that no step of this build made.
 	inherited int
-	// inheritedRunDirs is what runDirs gives for those layers alone.
-	inheritedRunDirs string
+	// inheritedBootKey is what bootKey gives for those layers alone.
+	inheritedBootKey string
 	config           sandbox.ImageConfig
 
 	// What only a Dockerfile's later instructions use.
 	shell           []string
 	entrypoint, cmd []string
 	args            map[string]string
+	// health is set if the ready check is a HEALTHCHECK.
+	health *health
 }
 
 // stage applies steps to content. Only commands need a sandbox: every other
@@ -51,7 +53,7 @@ func (j *job) newStage(ctx context.Context, from content) (*stage, error) {
 	}
 	s := &stage{job: j, content: from, files: files}
 	if len(s.layers) == s.inherited {
-		s.inheritedRunDirs = s.runDirs()
+		s.inheritedBootKey = s.bootKey()
 	}
 	return s, nil
 }

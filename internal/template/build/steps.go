@@ -146,7 +146,7 @@ func (s *stage) copyUpload(ctx context.Context, upload, pattern, dest, user, mod
 		return err
 	}
 	options := copyOptions{dest: dest, owner: &account.owner}
-	if options.perm, err = parsePerm(mode); err != nil {
+	if options.chmod, err = parseChmod(mode); err != nil {
 		return err
 	}
 	entries, err := s.planCopy([]source{{from, node}}, options)

@@ -4,7 +4,8 @@ import "github.com/brig-sandbox/brig/internal/sandbox"
 
 // Base is the template of a sandbox that names none.
 var Base = Recipe{
-	Name: sandbox.BaseTemplate,
+	Name:        sandbox.BaseTemplate,
+	EarlierKeys: []string{"665be8bd80625d84"},
 	Config: sandbox.ImageConfig{
 		User: "user",
 		Env: map[string]string{
@@ -19,6 +20,7 @@ var basePackages = []string{
 	"libc6-dev", "make", "nano", "ncurses-base", "ncurses-bin", "netbase", "nodejs", "npm", "openssh-client",
 	"patch", "pkgconf", "procps", "psmisc", "python-is-python3", "python3", "python3-dev", "python3-pip",
 	"python3-venv", "sudo", "tzdata", "unzip", "wget", "xz-utils", "zip",
+	"ripgrep", "rsync", "tmux", "zstd",
 }
 
 // afterInstall runs once the packages are installed. With the locale in an

@@ -34,34 +34,44 @@ func (r Recipe) bootstrapOptions(hook string) []string {
 	return options
 }
 
-// PackagesKey identifies all that decides the packages, so a changed recipe has no record.
-// It is stored: with another spelling, every upgraded host would need Debian's mirror to start.
+// PackagesKey identifies all that decides the packages. It is stored: when it changes, the old one goes into EarlierKeys.
 func (r Recipe) PackagesKey() string {
 	inputs := append(r.bootstrapOptions("--chrooted-customize-hook="+afterInstall), debian.Suite)
 	return layerstore.Hex(layerstore.Digest([]byte(strings.Join(inputs, "\n"))))[:16]
 }
 
-func (r Recipe) recordPath(store *layerstore.Store) string {
-	return filepath.Join(store.Path(), "system-"+r.PackagesKey()+".json")
+// Keys returns every key that the recipe's packages may be stored under, newest first.
+func (r Recipe) Keys() []string { return append([]string{r.PackagesKey()}, r.EarlierKeys...) }
+
+func recordPath(store *layerstore.Store, key string) string {
+	return filepath.Join(store.Path(), "system-"+key+".json")
 }
 
-// System returns the layers that hold the recipe's packages, if the store has them.
-func (r Recipe) System(store *layerstore.Store) ([]sandbox.Layer, bool) {
-	var record systemRecord
-	data, err := os.ReadFile(r.recordPath(store))
-	if err != nil || json.Unmarshal(data, &record) != nil {
-		return nil, false
+// System returns the newest layers with the recipe's packages that the store has, and their key. That is empty if it has none.
+func (r Recipe) System(store *layerstore.Store) (layers []sandbox.Layer, key string) {
+	for _, key := range r.Keys() {
+		var record systemRecord
+		data, err := os.ReadFile(recordPath(store, key))
+		if err == nil && json.Unmarshal(data, &record) == nil && record.Version == 1 && store.Has(record.Layers...) {
+			return record.Layers, key
+		}
 	}
-	return record.Layers, record.Version == 1 && store.Has(record.Layers...)
+	return nil, ""
 }
 
-// SetSystem records the layers that hold the recipe's packages.
+// SetSystem records the layers that hold the recipe's packages, in place of any earlier ones.
 func (r Recipe) SetSystem(store *layerstore.Store, layers []sandbox.Layer) error {
 	data, err := json.Marshal(systemRecord{Version: 1, Layers: layers})
 	if err != nil {
 		return err
 	}
-	return durable.WriteFile(r.recordPath(store), data, 0o400)
+	if err := durable.WriteFile(recordPath(store, r.PackagesKey()), data, 0o400); err != nil {
+		return err
+	}
+	for _, key := range r.EarlierKeys {
+		_ = os.Remove(recordPath(store, key)) // One that stays is never read.
+	}
+	return nil
 }
 
 // Bootstrap installs the recipe's packages from archive. It takes minutes, and tells progress of each stage.

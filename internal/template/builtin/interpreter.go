@@ -20,7 +20,8 @@ var interpreterSource embed.FS
 
 // Interpreter is the template whose sandboxes are born with a Python kernel running.
 var Interpreter = Recipe{
-	Name: "code-interpreter-v1",
+	Name:        "code-interpreter-v1",
+	EarlierKeys: []string{"cdd5aace96648d07"},
 	Packages: []string{
 		"libopenblas0-pthread", "node-typescript", "python3-ipykernel", "python3-jupyter-client", "python3-matplotlib",
 		"python3-numpy", "python3-openpyxl", "python3-pandas", "python3-pil", "python3-requests", "python3-scipy", "r-cran-irkernel",

@@ -18,11 +18,14 @@ import (
 var Recipes = []Recipe{Base, Interpreter}
 
 // Recipe describes a built-in template: base, with more packages and files.
-// Changing Packages costs a new bootstrap; changing the rest is cheap.
+// Changed Packages reach a host at its next bootstrap, and all else at its next start.
 type Recipe struct {
 	Name string
 	// Packages are Debian packages beyond those of base.
 	Packages []string
+	// EarlierKeys are what [Recipe.PackagesKey] was in earlier releases, newest first.
+	// A host that has those packages keeps them until it is told to update, and so needs no mirror to start.
+	EarlierKeys []string
 	// Files are added last. Their parents are made as needed.
 	Files []File
 	// Config is complete: start from Base.Config.

@@ -4,7 +4,6 @@ import (
 	"archive/tar"
 	"bufio"
 	"context"
-	"errors"
 
 	"github.com/brig-sandbox/brig/internal/template/fstree"
 )
@@ -32,7 +31,7 @@ func (s *Store) MountIfArchive(ctx context.Context, file *fstree.Node) (*Stack, 
 func mayBeTar(r *bufio.Reader) bool {
 	plain, err := decompress(r)
 	if err != nil {
-		return errors.Is(err, errXZ)
+		return false
 	}
 	defer plain.Close()
 	_, err = tar.NewReader(plain).Next()

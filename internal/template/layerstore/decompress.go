@@ -10,6 +10,7 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
+	"github.com/mikelolasagasti/xz"
 
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
@@ -19,7 +20,7 @@ import (
 const (
 	maxExpansion   = 200
 	expansionSlack = 256 << 20
-	maxZstdWindow  = 128 << 20
+	maxWindow      = 128 << 20
 )
 
 var (
@@ -29,16 +30,12 @@ var (
 	zstdMagic  = []byte{0x28, 0xb5, 0x2f, 0xfd}
 )
 
-var errXZ = sandbox.Errorf(sandbox.CodeUnsupported, "xz compression is not supported").WithHint("Use gzip, zstd or bzip2.")
-
-// Import stores a tar that may be compressed with gzip, zstd or bzip2. An error of r is returned as it is.
+// Import stores a tar that may be compressed with gzip, zstd, xz or bzip2. An error of r is returned as it is.
 func (s *Store) Import(ctx context.Context, r io.Reader) (sandbox.Layer, error) {
 	return s.Write(ctx, func(w io.Writer) error {
 		source := &countingReader{r: r}
 		plain, err := decompress(bufio.NewReaderSize(source, 64<<10))
-		if errors.Is(err, errXZ) {
-			return err
-		} else if err != nil {
+		if err != nil {
 			return source.attributeError(err)
 		}
 		defer plain.Close()
@@ -54,13 +51,14 @@ func decompress(r *bufio.Reader) (io.ReadCloser, error) {
 	case bytes.HasPrefix(start, gzipMagic):
 		return gzip.NewReader(r)
 	case bytes.HasPrefix(start, zstdMagic):
-		decoder, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
+		decoder, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
 		if err != nil {
 			return nil, err
 		}
 		return decoder.IOReadCloser(), nil
 	case bytes.HasPrefix(start, xzMagic):
-		return nil, errXZ
+		decoder, err := xz.NewReader(r, maxWindow)
+		return io.NopCloser(decoder), err
 	case bytes.HasPrefix(start, bzip2Magic):
 		return io.NopCloser(bzip2.NewReader(r)), nil
 	default:

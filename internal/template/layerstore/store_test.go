@@ -53,7 +53,7 @@ func TestAFailedImportLeavesNothing(t *testing.T) {
 	broken := errors.New("the connection broke")
 	for want, source := range map[string]io.Reader{
 		"decompression bomb": bomb,
-		"xz compression":     strings.NewReader("\xfd7zXZ\x00"),
+		"xz: ":               strings.NewReader("\xfd7zXZ\x00"),
 		"damaged":            bytes.NewReader(whole[:len(whole)-4]),
 		broken.Error():       io.MultiReader(bytes.NewReader(whole[:20]), iotest.ErrReader(broken)),
 	} {

@@ -26,8 +26,8 @@ func Base(t testing.TB) sandbox.Root {
 	}
 	store, err := layerstore.Open(filepath.Join(testenv.Cache(), "seed", "layers"))
 	must(err)
-	system, ok := builtin.Base.System(store)
-	if !ok {
+	system, key := builtin.Base.System(store)
+	if key == "" {
 		t.Fatalf("base is not made yet: run `make test`, or bin/brig setup --data-dir %s", filepath.Dir(store.Path()))
 	}
 	layers, err := builtin.Base.Finish(t.Context(), store, system)

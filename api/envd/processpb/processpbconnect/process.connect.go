@@ -44,6 +44,8 @@ const (
 	ProcessListProcedure = "/process.Process/List"
 	// ProcessSendInputProcedure is the fully-qualified name of the Process's SendInput RPC.
 	ProcessSendInputProcedure = "/process.Process/SendInput"
+	// ProcessStreamInputProcedure is the fully-qualified name of the Process's StreamInput RPC.
+	ProcessStreamInputProcedure = "/process.Process/StreamInput"
 	// ProcessCloseStdinProcedure is the fully-qualified name of the Process's CloseStdin RPC.
 	ProcessCloseStdinProcedure = "/process.Process/CloseStdin"
 	// ProcessSendSignalProcedure is the fully-qualified name of the Process's SendSignal RPC.
@@ -61,6 +63,8 @@ type ProcessClient interface {
 	// List returns the processes that are running.
 	List(context.Context, *processpb.ListRequest) (*processpb.ListResponse, error)
 	SendInput(context.Context, *processpb.SendInputRequest) (*processpb.SendInputResponse, error)
+	// StreamInput is SendInput for many pieces, in order. The first message names the process.
+	StreamInput(context.Context) (*connect.ClientStreamForClientSimple[processpb.StreamInputRequest, processpb.StreamInputResponse], error)
 	CloseStdin(context.Context, *processpb.CloseStdinRequest) (*processpb.CloseStdinResponse, error)
 	SendSignal(context.Context, *processpb.SendSignalRequest) (*processpb.SendSignalResponse, error)
 	// Update resizes a terminal.
@@ -102,6 +106,12 @@ func NewProcessClient(httpClient connect.HTTPClient, baseURL string, opts ...con
 			connect.WithSchema(processMethods.ByName("SendInput")),
 			connect.WithClientOptions(opts...),
 		),
+		streamInput: connect.NewClient[processpb.StreamInputRequest, processpb.StreamInputResponse](
+			httpClient,
+			baseURL+ProcessStreamInputProcedure,
+			connect.WithSchema(processMethods.ByName("StreamInput")),
+			connect.WithClientOptions(opts...),
+		),
 		closeStdin: connect.NewClient[processpb.CloseStdinRequest, processpb.CloseStdinResponse](
 			httpClient,
 			baseURL+ProcessCloseStdinProcedure,
@@ -125,13 +135,14 @@ func NewProcessClient(httpClient connect.HTTPClient, baseURL string, opts ...con
 
 // processClient implements ProcessClient.
 type processClient struct {
-	start      *connect.Client[processpb.StartRequest, processpb.StartResponse]
-	connect    *connect.Client[processpb.ConnectRequest, processpb.ConnectResponse]
-	list       *connect.Client[processpb.ListRequest, processpb.ListResponse]
-	sendInput  *connect.Client[processpb.SendInputRequest, processpb.SendInputResponse]
-	closeStdin *connect.Client[processpb.CloseStdinRequest, processpb.CloseStdinResponse]
-	sendSignal *connect.Client[processpb.SendSignalRequest, processpb.SendSignalResponse]
-	update     *connect.Client[processpb.UpdateRequest, processpb.UpdateResponse]
+	start       *connect.Client[processpb.StartRequest, processpb.StartResponse]
+	connect     *connect.Client[processpb.ConnectRequest, processpb.ConnectResponse]
+	list        *connect.Client[processpb.ListRequest, processpb.ListResponse]
+	sendInput   *connect.Client[processpb.SendInputRequest, processpb.SendInputResponse]
+	streamInput *connect.Client[processpb.StreamInputRequest, processpb.StreamInputResponse]
+	closeStdin  *connect.Client[processpb.CloseStdinRequest, processpb.CloseStdinResponse]
+	sendSignal  *connect.Client[processpb.SendSignalRequest, processpb.SendSignalResponse]
+	update      *connect.Client[processpb.UpdateRequest, processpb.UpdateResponse]
 }
 
 // Start calls process.Process.Start.
@@ -160,6 +171,11 @@ func (c *processClient) SendInput(ctx context.Context, req *processpb.SendInputR
 		return response.Msg, err
 	}
 	return nil, err
+}
+
+// StreamInput calls process.Process.StreamInput.
+func (c *processClient) StreamInput(ctx context.Context) (*connect.ClientStreamForClientSimple[processpb.StreamInputRequest, processpb.StreamInputResponse], error) {
+	return c.streamInput.CallClientStreamSimple(ctx)
 }
 
 // CloseStdin calls process.Process.CloseStdin.
@@ -198,6 +214,8 @@ type ProcessHandler interface {
 	// List returns the processes that are running.
 	List(context.Context, *processpb.ListRequest) (*processpb.ListResponse, error)
 	SendInput(context.Context, *processpb.SendInputRequest) (*processpb.SendInputResponse, error)
+	// StreamInput is SendInput for many pieces, in order. The first message names the process.
+	StreamInput(context.Context, *connect.ClientStream[processpb.StreamInputRequest]) (*processpb.StreamInputResponse, error)
 	CloseStdin(context.Context, *processpb.CloseStdinRequest) (*processpb.CloseStdinResponse, error)
 	SendSignal(context.Context, *processpb.SendSignalRequest) (*processpb.SendSignalResponse, error)
 	// Update resizes a terminal.
@@ -235,6 +253,12 @@ func NewProcessHandler(svc ProcessHandler, opts ...connect.HandlerOption) (strin
 		connect.WithSchema(processMethods.ByName("SendInput")),
 		connect.WithHandlerOptions(opts...),
 	)
+	processStreamInputHandler := connect.NewClientStreamHandlerSimple(
+		ProcessStreamInputProcedure,
+		svc.StreamInput,
+		connect.WithSchema(processMethods.ByName("StreamInput")),
+		connect.WithHandlerOptions(opts...),
+	)
 	processCloseStdinHandler := connect.NewUnaryHandlerSimple(
 		ProcessCloseStdinProcedure,
 		svc.CloseStdin,
@@ -263,6 +287,8 @@ func NewProcessHandler(svc ProcessHandler, opts ...connect.HandlerOption) (strin
 			processListHandler.ServeHTTP(w, r)
 		case ProcessSendInputProcedure:
 			processSendInputHandler.ServeHTTP(w, r)
+		case ProcessStreamInputProcedure:
+			processStreamInputHandler.ServeHTTP(w, r)
 		case ProcessCloseStdinProcedure:
 			processCloseStdinHandler.ServeHTTP(w, r)
 		case ProcessSendSignalProcedure:
@@ -292,6 +318,10 @@ func (UnimplementedProcessHandler) List(context.Context, *processpb.ListRequest)
 
 func (UnimplementedProcessHandler) SendInput(context.Context, *processpb.SendInputRequest) (*processpb.SendInputResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("process.Process.SendInput is not implemented"))
+}
+
+func (UnimplementedProcessHandler) StreamInput(context.Context, *connect.ClientStream[processpb.StreamInputRequest]) (*processpb.StreamInputResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("process.Process.StreamInput is not implemented"))
 }
 
 func (UnimplementedProcessHandler) CloseStdin(context.Context, *processpb.CloseStdinRequest) (*processpb.CloseStdinResponse, error) {

@@ -28,6 +28,7 @@ func (w *World) serveHosts(untrusted *egress.Authority) error {
 			w.echo(conn)
 		}),
 		w.serveTCP(SOCKSPort, w.socksProxy),
+		w.serveTCP(TLSSOCKSPort, func(conn net.Conn) { w.socksProxy(tls.Server(conn, secure)) }),
 		w.serveTCP(ConnectPort, w.connectProxy),
 		w.servePackets("udp", "udp", ":"+EchoPort),
 		w.servePackets("icmp", "ip4:icmp", "0.0.0.0"),

@@ -49,6 +49,8 @@ const (
 	// SOCKSPort and ConnectPort are proxies for ProxyUser and ProxyPassword.
 	SOCKSPort   = "1080"
 	ConnectPort = "3128"
+	// TLSSOCKSPort is SOCKSPort behind TLS.
+	TLSSOCKSPort = "1443"
 )
 
 // What the hosts say and expect.

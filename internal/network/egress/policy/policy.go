@@ -3,6 +3,9 @@
 package policy
 
 import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -24,6 +27,7 @@ const (
 	maxTLSPorts    = 256
 	// maxProxyLogin is what SOCKS5 can carry.
 	maxProxyLogin = 255
+	maxProxyCA    = 8 << 10
 	maxQuoted     = 100
 )
 
@@ -81,6 +85,9 @@ func Compile(e sandbox.Egress) (*Policy, error) {
 		if _, err := ProxyTarget(*e.Proxy); err != nil {
 			return nil, err
 		}
+		if _, err := ProxyTLS(*e.Proxy); err != nil {
+			return nil, err
+		}
 	}
 	return p, nil
 }
@@ -98,6 +105,25 @@ func ProxyTarget(proxy sandbox.Proxy) (Target, error) {
 		return Target{}, invalid("the proxy's address is not HOST:PORT")
 	}
 	return Target{Name: name, Addr: addr.Unmap(), Port: uint16(port)}, nil
+}
+
+// ProxyTLS returns how a proxy's certificate is verified, or nil if the proxy speaks no TLS. Its roots are nil unless the proxy names its own.
+func ProxyTLS(proxy sandbox.Proxy) (*tls.Config, error) {
+	if proxy.TLS == nil {
+		return nil, nil
+	}
+	host, _, _ := net.SplitHostPort(proxy.Address)
+	config := &tls.Config{ServerName: cmp.Or(proxy.TLS.ServerName, host)}
+	if len(config.ServerName) > maxNameLength || len(proxy.TLS.CA) > maxProxyCA {
+		return nil, invalid("the proxy's server name has at most %d bytes, and its authorities %d", maxNameLength, maxProxyCA)
+	}
+	if proxy.TLS.CA != "" {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM([]byte(strings.TrimPrefix(proxy.TLS.CA, "\ufeff"))) {
+			return nil, invalid("the proxy's authority is not a PEM certificate")
+		}
+	}
+	return config, nil
 }
 
 // Target is what a guest asks to reach.

@@ -1,0 +1,80 @@
+package build
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"time"
+
+	"github.com/moby/buildkit/frontend/dockerfile/instructions"
+
+	"github.com/brig-sandbox/brig/internal/guest/wire"
+	"github.com/brig-sandbox/brig/internal/lib/units"
+	"github.com/brig-sandbox/brig/internal/sandbox"
+)
+
+const (
+	// Docker's defaults for a HEALTHCHECK.
+	healthInterval, healthTimeout, healthRetries = 30 * time.Second, 30 * time.Second, 3
+
+	// The log first tells of a failing check after firstNotice, and then at doubling intervals.
+	firstNotice = 3 * time.Second
+)
+
+// health is how long a HEALTHCHECK may fail.
+type health struct {
+	retries int
+	// patience is when Docker would call a container unhealthy, and patienceIfStuck the same for a check that never ends.
+	patience, patienceIfStuck time.Duration
+}
+
+func healthOf(c *instructions.HealthCheckCommand) *health {
+	retries := cmp.Or(c.Health.Retries, healthRetries)
+	times := func(d time.Duration) time.Duration {
+		return time.Duration(min(float64(retries)*float64(d), float64(buildTimeout)))
+	}
+	patience := min(c.Health.StartPeriod, buildTimeout) + times(cmp.Or(c.Health.Interval, healthInterval))
+	return &health{retries, patience, patience + times(cmp.Or(c.Health.Timeout, healthTimeout))}
+}
+
+// prepare takes the snapshot that the image's sandboxes start from. limit is nil if the ready check may fail for ever.
+func (j *job) prepare(ctx context.Context, image sandbox.Image, limit *health) error {
+	if !image.Config.RunsAtBoot() {
+		return nil
+	}
+	starts := image.Config.StartCommand != ""
+	if starts {
+		j.log.printf(sandbox.LogInfo, "Starting %s", summary(image.Config.StartCommand))
+	}
+	if starts && limit != nil {
+		j.log.printf(sandbox.LogInfo, "Waiting up to %s for the HEALTHCHECK", units.Duration(limit.patience))
+	}
+	j.log.printf(sandbox.LogInfo, "Taking the snapshot that sandboxes start from")
+	var began time.Time
+	notice := firstNotice
+	return j.host.Prepare(ctx, image.Digest, j.resources, func(check wire.Unready) error {
+		began = cmp.Or(began, time.Now())
+		waited := time.Since(began)
+		// With nothing started, waiting changes nothing.
+		over := limit != nil && (waited > limit.patienceIfStuck || check.Failures >= limit.retries && (!starts || waited > limit.patience))
+		if image.Config.ReadyCommand != "" && (over || waited > notice) {
+			notice *= 2
+			j.logUnready(image.Config.ReadyCommand, check)
+		}
+		if over {
+			return sandbox.Errorf(sandbox.CodeInvalid, "it did not pass within its retries")
+		}
+		return nil
+	})
+}
+
+func (j *job) logUnready(command string, check wire.Unready) {
+	if check.Failures == 0 {
+		j.log.printf(sandbox.LogInfo, "The ready check has not ended yet: %s", summary(command))
+		return
+	}
+	j.log.printf(sandbox.LogInfo, "The ready check has failed %d times, last with status %d: %s", check.Failures, check.Code, summary(command))
+	output := &lineWriter{log: j.log}
+	_, _ = io.WriteString(output, check.Output) // It never fails.
+	output.flush()
+}
