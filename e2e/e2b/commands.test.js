@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict'
 import { after, test } from 'node:test'
-import { AuthenticationError, CommandExitError, InvalidArgumentError, NotFoundError, Sandbox, SandboxNotFoundError, TimeoutError } from 'e2b'
+import { AuthenticationError, CommandExitError, InvalidArgumentError, NotFoundError, Sandbox, TimeoutError } from 'e2b'
 import { createSandbox, eventually, output } from '../support.js'
 import { inside } from './http.js'
 
@@ -96,10 +96,11 @@ for (const ending of ['kill', 'pause']) {
     await doomed.files.watchDir('/tmp', () => {}, { onExit: (error) => (watchError = error) })
     await doomed[ending]()
 
-    await assert.rejects(command.wait(), { name: TimeoutError.name, message: /sandbox was killed/ })
+    await assert.rejects(command.wait(), (error) => error instanceof TimeoutError && /sandbox was killed/.test(error.message))
     assert.ok((await eventually('the watch to end', () => watchError)) instanceof TimeoutError)
     assert.equal(await doomed.isRunning(), false)
-    await assert.rejects(doomed.commands.run('true'), SandboxNotFoundError)
+    // Clients since 2.62 have a class of their own for it.
+    await assert.rejects(doomed.commands.run('true'), { name: /^SandboxNot(Found|Running)Error$/ })
     await assert.rejects(doomed.files.read('/etc/hostname'), TimeoutError)
     await assert.rejects(doomed.files.list('/'), TimeoutError)
   })

@@ -42,18 +42,19 @@ func Runtimes() []string {
 // Shared returns the package's server on gVisor. Tests must not stop it.
 func Shared(t testing.TB) *Server {
 	t.Helper()
-	return sharedOn(t, "gvisor")
+	return SharedOn(t, "gvisor")
 }
 
 // EachRuntime runs test against the package's server on each of [Runtimes].
 func EachRuntime(t *testing.T, test func(*testing.T, *Server)) {
 	t.Helper()
 	for _, runtime := range Runtimes() {
-		t.Run(runtime, func(t *testing.T) { test(t, sharedOn(t, runtime)) })
+		t.Run(runtime, func(t *testing.T) { test(t, SharedOn(t, runtime)) })
 	}
 }
 
-func sharedOn(t testing.TB, runtime string) *Server {
+// SharedOn returns the package's server on a runtime.
+func SharedOn(t testing.TB, runtime string) *Server {
 	t.Helper()
 	shared.mu.Lock()
 	defer shared.mu.Unlock()

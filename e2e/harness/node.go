@@ -18,6 +18,17 @@ const nodeTimeout = 10 * time.Minute
 // env, which holds NAME=VALUE inputs of the test's own.
 func (s *Server) RunNode(t testing.TB, file string, env ...string) {
 	t.Helper()
+	s.runNode(t, "node", []string{file}, env)
+}
+
+// RunNewest is RunNode with E2B's newest client in place of the one that the file imports. It needs `make newest-node`.
+func (s *Server) RunNewest(t testing.TB, file string, env ...string) {
+	t.Helper()
+	s.runNode(t, filepath.Join(testenv.Cache(), "nodejs", "bin", "node"), []string{"--import", filepath.Join(testenv.Repo(), "e2e", "newest.js"), file}, env)
+}
+
+func (s *Server) runNode(t testing.TB, node string, args, env []string) {
+	t.Helper()
 	if _, err := os.Stat(filepath.Join(testenv.Repo(), "e2e", "node_modules", "e2b")); err != nil {
 		t.Fatalf("run `make node-modules` first: %v", err)
 	}
@@ -29,7 +40,7 @@ func (s *Server) RunNode(t testing.TB, file string, env ...string) {
 	if err != nil {
 		t.Fatalf("brig env: %v", err)
 	}
-	cmd := exec.CommandContext(t.Context(), "node", "--test-reporter=spec", file)
+	cmd := exec.CommandContext(t.Context(), node, append([]string{"--test-reporter=spec"}, args...)...)
 	cmd.Env = append(env, "PATH="+os.Getenv("PATH"), "HOME="+t.TempDir())
 	for name, value := range variables {
 		cmd.Env = append(cmd.Env, name+"="+value)
@@ -41,6 +52,6 @@ func (s *Server) RunNode(t testing.TB, file string, env ...string) {
 	}
 	defer time.AfterFunc(nodeTimeout, func() { _ = cmd.Process.Kill() }).Stop()
 	if err := cmd.Wait(); err != nil {
-		t.Errorf("%s: %v", file, err)
+		t.Errorf("%s: %v", args[len(args)-1], err)
 	}
 }

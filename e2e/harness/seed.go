@@ -5,7 +5,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"testing"
 
+	"github.com/brig-sandbox/brig/internal/template/builtin"
 	"github.com/brig-sandbox/brig/internal/testenv"
 )
 
@@ -41,4 +43,14 @@ func copySeed(parent string) (string, error) {
 		}
 	}
 	return dir, nil
+}
+
+// AgeBase files base's packages, before the server's first start, where the oldest release had them.
+func (s *Server) AgeBase(t testing.TB) {
+	t.Helper()
+	keys := builtin.Base.Keys()
+	record := func(key string) string { return filepath.Join(s.DataDir, "layers", "system-"+key+".json") }
+	if err := os.Rename(record(keys[0]), record(keys[len(keys)-1])); err != nil {
+		t.Fatalf("the seed's base is not this release's: remove the seed, and run `make seed`: %v", err)
+	}
 }

@@ -144,12 +144,15 @@ func (u *user) firstStart(t *testing.T) {
 func (u *user) giveBase(t *testing.T) {
 	seed, err := layerstore.Open(filepath.Join(testenv.Cache(), "seed", "layers"))
 	must(t, err)
-	layers, found := builtin.Base.System(seed)
-	if !found || u.arch != runtime.GOARCH {
+	layers, key := builtin.Base.System(seed)
+	if key == "" || u.arch != runtime.GOARCH {
 		t.Fatalf("`make seed` has made no base for %s", u.arch)
 	}
-	for _, name := range []string{layerstore.Hex(layers[0].Digest) + ".tar", "system-" + builtin.Base.PackagesKey() + ".json"} {
-		u.upload(t, filepath.Join(seed.Path(), name), "layers/"+name)
+	name := layerstore.Hex(layers[0].Digest) + ".tar"
+	u.upload(t, filepath.Join(seed.Path(), name), "layers/"+name)
+	// The release looks under an earlier key.
+	for _, known := range builtin.Base.Keys() {
+		u.upload(t, filepath.Join(seed.Path(), "system-"+key+".json"), "layers/system-"+known+".json")
 	}
 	u.sh(t, "sudo install -d -m 700 /var/lib/brig; sudo chown -R root: layers; sudo mv layers /var/lib/brig")
 }

@@ -52,8 +52,8 @@ node: {autoscaling: {enabled: true, minNodes: 1}}
 func (r release) seedBase() {
 	seed, err := layerstore.Open(filepath.Join(testenv.Cache(), "seed", "layers"))
 	r.check(err)
-	layers, found := builtin.Base.System(seed)
-	if !found {
+	layers, key := builtin.Base.System(seed)
+	if key == "" {
 		r.t.Fatal("run `make seed` first")
 	}
 	own, err := layerstore.Open(filepath.Join(dataDir, "layers"))

@@ -143,12 +143,15 @@ func TestToolsTrustTheGateway(t *testing.T) {
 		{Action: v1.Allow, Hosts: []string{"*.site.test"}, Methods: []string{"GET"}, Paths: []string{"/*"}},
 	}}})
 	for tool, c := range map[string]struct{ script, want string }{
-		"pip":    {`pip install -q --index-url https://$0/simple answer && python -m answer`, "from pip"},
-		"npm":    {`npm install --silent --no-audit --registry https://$0/npm/ @team/answer && node -r @team/answer -e 0`, "from npm"},
-		"apt":    {`sudo /usr/lib/apt/apt-helper download-file https://a.site.test/ /tmp/got >&2 && cat /tmp/got`, "ok"},
-		"curl":   {`sudo curl -sS https://a.site.test/`, "ok"},
-		"python": {`python -c "from urllib.request import urlopen; print(urlopen('https://a.site.test/').read().decode())"`, "ok"},
-		"node":   {`node -e "fetch('https://a.site.test/').then(r => r.text()).then(console.log)"`, "ok"},
+		"pip":                         {`pip install -q --index-url https://$0/simple answer && python -m answer`, "from pip"},
+		"npm":                         {`npm install --silent --no-audit --registry https://$0/npm/ @team/answer && node -r @team/answer -e 0`, "from npm"},
+		"apt":                         {`sudo /usr/lib/apt/apt-helper download-file https://a.site.test/ /tmp/got >&2 && cat /tmp/got`, "ok"},
+		"curl":                        {`sudo curl -sS https://a.site.test/`, "ok"},
+		"python":                      {`python -c "from urllib.request import urlopen; print(urlopen('https://a.site.test/').read().decode())"`, "ok"},
+		"node":                        {`node -e "fetch('https://a.site.test/').then(r => r.text()).then(console.log)"`, "ok"},
+		"sudo, with roots of its own": {`sudo node --use-bundled-ca -e "fetch('https://a.site.test/').then(r => r.text()).then(console.log)"`, "ok"},
+		"su, with roots of its own":   {`sudo su - user -c "node --use-bundled-ca -e \"fetch('https://a.site.test/').then(r => r.text()).then(console.log)\""`, "ok"},
+		"a directory of roots":        {`openssl verify -no-CAfile -no-CAstore -CApath /etc/ssl/certs $NODE_EXTRA_CA_CERTS | cut -d' ' -f2`, "OK"},
 	} {
 		t.Run(tool, func(t *testing.T) {
 			t.Parallel()
@@ -196,12 +199,22 @@ func TestNetSetChangesOnlyWhatItIsGiven(t *testing.T) {
 	if restored := brig(t, s, "net", "set", b.id, "--file", file, "--json"); restored != saved || !strings.Contains(saved, `"rules":[{"action":"allow"`) {
 		t.Errorf("saved %s, restored %s", saved, restored)
 	}
+	check(t, os.WriteFile(file, []byte("{\"egress\": {\"rules\": [\r\n{\"action\": \"allow\", \"hosts\": [\r\n\"a.test\",\r\n\"@pip\"]}]}}"), 0o600))
+	if output, _ := s.CLI("net", "set", b.id, "--file", file).CombinedOutput(); !strings.Contains(string(output), "policy.json line 4: ") {
+		t.Errorf("a rule that the server refuses: %s", output)
+	}
+	check(t, os.WriteFile(file, []byte("first line\nsecond line"), 0o600))
+	brig(t, s, "secret", "set", "lines", "--from-file", file)
+	if output, _ := s.CLI("secret", "set", "lines", "--from-file", file, "--host", "a.test").CombinedOutput(); !strings.Contains(string(output), "no header can hold") {
+		t.Errorf("binding two lines to a host: %s", output)
+	}
 	check(t, os.WriteFile(file, []byte(`{"egress": {"defualt": "deny"}}`), 0o600)) //nolint:misspell // That is the test.
 	for want, flags := range map[string][]string{
-		"unknown field": {"--file", file},
-		"no scheme":     {"--allow", "https://a.test"},
-		"@pypi":         {"--allow", "@pip"},
-		"nothing":       {"--inject-bearer", "a.test=nothing"},
+		"unknown field":      {"--file", file},
+		"no scheme":          {"--allow", "https://a.test"},
+		"@pypi":              {"--allow", "@pip"},
+		"no header can hold": {"--inject-bearer", "a.test=lines"},
+		"nothing":            {"--inject-bearer", "a.test=nothing"},
 	} {
 		if output, err := s.CLI(append([]string{"net", "set", b.id}, flags...)...).CombinedOutput(); err == nil || !strings.Contains(string(output), want) {
 			t.Errorf("%v: %v, %s", flags, err, output)

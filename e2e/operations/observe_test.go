@@ -129,7 +129,7 @@ func TestTracesMetricsAndLogs(t *testing.T) {
 	must(s.Client().CreateSecret(ctx, v1.CreateSecretRequest{Name: "s", Value: private}))
 	must(must(client.New(s.URL, sb.Token)).Shell(ctx, sb.ID, "echo "+private))
 
-	for series, want := range map[string]float64{`brig_phase_seconds_count{outcome="ok",phase="create"}`: 1, `brig_node_sandboxes{node="local"}`: 1} {
+	for series, want := range map[string]float64{`brig_phase_seconds_count{outcome="ok",phase="create"}`: 1, "brig_node_sandboxes": 1} {
 		if got := s.Metric(series); got != want {
 			t.Errorf("%s is %v, want %v", series, got, want)
 		}

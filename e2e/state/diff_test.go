@@ -96,9 +96,9 @@ func TestGitAppliesAPatch(t *testing.T) {
 	}
 
 	// Against the template, the old content is the root's.
-	b.sh("echo more >>/etc/shells")
+	last := b.sh("tail -n 1 /etc/shells; echo more >>/etc/shells")
 	if patch := cli(t, s, "diff", b.ID, "--patch", "/etc"); !strings.HasPrefix(patch, "diff --git a/etc/shells b/etc/shells\n--- a/etc/shells\n") ||
-		!strings.HasSuffix(patch, "sh\n+more\n") {
+		!strings.HasSuffix(patch, " "+last+"\n+more\n") {
 		t.Errorf("the patch against the template is\n%s", patch)
 	}
 }

@@ -32,7 +32,7 @@ type route struct {
 var bodies = map[string]string{
 	"BatchRequest": `{"count":1,"template":"{templates}"}`, "CodeRequest": `{"code":"1"}`, "CreateLeaseRequest": `{"ttl_seconds":1}`,
 	"CreateSecretRequest": `{"name":"s","value":"v"}`, "CreateTeamRequest": `{"name":"t"}`, "CreateVolumeRequest": `{"name":"v"}`,
-	"ExtendRequest": `{"timeout_seconds":60}`, "MkdirRequest": `{"path":"d"}`, "MoveRequest": `{"from":"a","to":"b"}`,
+	"ExtendRequest": `{"timeout_seconds":60}`, "MkdirRequest": `{"path":"d"}`, "MoveRequest": `{"from":"a","to":"b"}`, "RenameRequest": `{"name":"n"}`,
 	"PoolsRequest": `{"pools":[]}`, "RollbackRequest": `{"snapshot":"{snapshots}"}`, "SignalRequest": `{"signal":"KILL"}`,
 	"TagRequest": `{"source":"{templates}"}`, "TerminalSize": `{"cols":1,"rows":1}`, "CreateWebhookRequest": `{"url":"http://127.0.0.1:1"}`,
 	"CommandRequest": `{"command":"true"}`, "ExecRequest": `{"command":"true"}`, "CreateKeyRequest": `{"team":"{teams}"}`,

@@ -128,21 +128,23 @@ func TestFailuresNameTheLine(t *testing.T) {
 	s := harness.Shared(t)
 	brig(t, s, "template", "build", "busybox", "--image", busyboxRef)
 	for instruction, want := range map[string]string{
-		"RUNN true":                             "invalid_argument: Dockerfile line 3: unknown instruction: RUNN",
-		"RUN <<EOT\ntrue\nEOT ":                 "invalid_argument: Dockerfile line 3: the here-document never ends",
-		"ONBUILD RUN true":                      "unsupported: Dockerfile line 3: ONBUILD",
-		"ADD https://example.test/a /":          "unsupported: Dockerfile line 3: ADD from a URL",
-		"RUN --network=host true":               "unsupported: Dockerfile line 3: RUN --network",
-		"RUN --mount=type=secret,id=key true":   "unsupported: Dockerfile line 3: RUN --mount=type=secret",
-		"FROM --platform=linux/s390x busybox":   `unsupported: Dockerfile line 3: the platform "linux/s390x"`,
-		"COPY missing /":                        `file_not_found: Dockerfile line 3: "/missing" was not found`,
-		"COPY --from=7 a /":                     "invalid_argument: Dockerfile line 3: --from=7 is not an earlier stage",
-		"COPY --from=busybox /srv/* /file":      "invalid_argument: Dockerfile line 3: with several sources",
-		"COPY --chown=nobody a /":               `unknown_user: Dockerfile line 3: the image has no user "nobody"`,
-		"RUN exit 3":                            "invalid_argument: Dockerfile line 3: the command exited with status 3",
-		"RUN mknod /disk b 8 0":                 `invalid_argument: Dockerfile line 3: "disk" is a device`,
-		"USER nobody":                           `unknown_user: the image has no user "nobody"`,
-		strings.Repeat("ENV A=x$A$A$A$A\n", 50): "too_large: Dockerfile line 12",
+		"RUNN true":                                    "invalid_argument: Dockerfile line 3: unknown instruction: RUNN",
+		"RUN <<EOT\ntrue\nEOT ":                        "invalid_argument: Dockerfile line 3: the here-document never ends",
+		"ONBUILD RUNN true":                            "invalid_argument: Dockerfile line 3: ONBUILD: unknown instruction: RUNN",
+		"ADD ftp://example.test/a /":                   `invalid_argument: Dockerfile line 3: "ftp://example.test/a" is neither`,
+		"ADD --checksum=md5:0 http://example.test/a /": `invalid_argument: Dockerfile line 3: "md5:0" is not a checksum`,
+		"COPY --chmod=u+q a /":                         `invalid_argument: Dockerfile line 3: "u+q" is not a mode`,
+		"RUN --mount=type=secret,id=key,required true": `secret_not_found: Dockerfile line 3: the build has no secret "key"`,
+		"RUN --mount=type=ssh,required true":           "unsupported: Dockerfile line 3: RUN --mount=type=ssh",
+		"FROM --platform=linux/s390x busybox":          `unsupported: Dockerfile line 3: the platform "linux/s390x"`,
+		"COPY missing /":                               `file_not_found: Dockerfile line 3: "/missing" was not found`,
+		"COPY --from=7 a /":                            "invalid_argument: Dockerfile line 3: --from=7 is not an earlier stage",
+		"COPY --from=busybox /srv/* /file":             "invalid_argument: Dockerfile line 3: with several sources",
+		"COPY --chown=nobody a /":                      `unknown_user: Dockerfile line 3: the image has no user "nobody"`,
+		"RUN exit 3":                                   "invalid_argument: Dockerfile line 3: the command exited with status 3",
+		"RUN mknod /disk b 8 0":                        `invalid_argument: Dockerfile line 3: "disk" is a device`,
+		"USER nobody":                                  `unknown_user: the image has no user "nobody"`,
+		strings.Repeat("ENV A=x$A$A$A$A\n", 50):        "too_large: Dockerfile line 12",
 	} {
 		if _, _, err := build(t, s, "failing", v1.BuildRequest{Dockerfile: "FROM busybox\n\n" + instruction}); !strings.HasPrefix(coded(err), want) {
 			t.Errorf("%.40s: got %q, want %q", instruction, coded(err), want)

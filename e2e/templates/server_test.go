@@ -11,6 +11,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -26,16 +27,21 @@ import (
 // webAddress is one more address of the tests' own loopback, which the server lets policies open.
 const webAddress = "10.99.0.1"
 
-func TestStepsRunUnderTheBuildsPolicy(t *testing.T) {
-	s := harness.Shared(t)
+// serveWeb returns the URL of a server at webAddress.
+func serveWeb(t *testing.T, handler http.Handler) string {
 	check(netlink.AddrReplace(must(netlink.LinkByName("lo")), must(netlink.ParseAddr(webAddress+"/32"))))
-	web := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, "served") }))
+	web := httptest.NewUnstartedServer(handler)
 	web.Listener.Close()
 	web.Listener = must(net.Listen("tcp", webAddress+":0"))
 	web.Start()
-	defer web.Close()
+	t.Cleanup(web.Close)
+	return web.URL
+}
 
-	dir := writeFiles(t.TempDir(), map[string]string{"Dockerfile": "RUN wget -q -O page " + web.URL + " || echo refused > page"})
+func TestStepsRunUnderTheBuildsPolicy(t *testing.T) {
+	s := harness.Shared(t)
+	web := serveWeb(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "served") }))
+	dir := writeFiles(t.TempDir(), map[string]string{"Dockerfile": "RUN wget -q -O page " + web + " || echo refused > page"})
 	for flag, want := range map[string]string{"--allow": "served", "--deny": "refused\n"} {
 		brig(t, s, "template", "build", "fetched", dir, "--image", busyboxRef, "--no-cache", flag, webAddress)
 		expect(t, run(t, s, "fetched", "cat page"), want)
@@ -99,4 +105,39 @@ func TestBaseFromAnImageOnAHostThatCannotBootstrap(t *testing.T) {
 	}
 	s.Restart()
 	expect(t, run(t, s, "base", `id -un; grep -c 'install.* python3 ' /apt-get.log; stat -c %a /code`), "user\n1\n777\n")
+}
+
+// No mirror can be reached from here, so a script that prints a tar stands in for mmdebstrap.
+func TestBaseOfAnEarlierReleaseIsKeptUntilItIsUpdated(t *testing.T) {
+	s, tools := harness.Prepare(t, ""), t.TempDir()
+	s.AgeBase(t)
+	s.Env = []string{"PATH=" + tools + ":" + os.Getenv("PATH")}
+	install := func(script string) { check(os.WriteFile(tools+"/mmdebstrap", []byte("#!/bin/sh\n"+script), 0o755)) }
+	install("exit 1")
+	s.Restart()
+	running, paused := s.Create(t, v1.CreateSandboxRequest{}), s.Create(t, v1.CreateSandboxRequest{})
+	paused.Run(t, "echo kept >/dev/shm/note")
+	brig(t, s, "pause", paused.ID)
+	for _, script := range []string{"exit 1", "echo this is no tar"} {
+		install(script)
+		if out, err := s.CLI("template", "update", "base").CombinedOutput(); err == nil || !strings.Contains(string(out), "stays as it was") {
+			t.Errorf("%s: %v\n%s", script, err, out)
+		}
+	}
+	s.Restart()
+
+	system := tt.Tar(
+		tt.File("bin/sh", string(must(os.ReadFile(must(exec.LookPath("busybox")))))).WithMode(0o755), tt.Symlink("bin/cat", "sh"),
+		tt.File("etc/passwd", "user:x:1000:1000::/:/bin/sh\n"), tt.File("updated", "yes"),
+	)
+	check(os.WriteFile(tools+"/new.tar", system, 0o644))
+	install("cat " + tools + "/new.tar")
+	brig(t, s, "template", "update", "base")
+	for range 2 {
+		expect(t, run(t, s, "base", "cat /updated"), "yes")
+		brig(t, s, "template", "prune")
+		s.Restart()
+	}
+	running.Expect(t, "test -e /updated || python3 -c 'print(6 * 7)'", "42")
+	paused.Expect(t, "cat /dev/shm/note", "kept")
 }

@@ -136,6 +136,9 @@ func upgrade(t *testing.T, world *egresstest.World, flags []string) {
 	}
 	expectKept(t, records, u.records(t, old))
 
+	// The release's sandboxes keep their roots, which lack what today's have.
+	u.expect(t, current, "brig diff running; brig diff suspended", "added  /note\nadded  /note")
+
 	for _, cli := range []string{old, current} {
 		for _, name := range []string{"running", "frozen", "suspended", "$(cat fork)", "$(brig create --snapshot saved)"} {
 			u.expect(t, cli, "brig exec "+name+look, whole)
@@ -168,6 +171,7 @@ func upgrade(t *testing.T, world *egresstest.World, flags []string) {
 // unused returns a server whose data directory has only what set-up would download for base.
 func unused(t *testing.T, flags []string) *harness.Server {
 	s := harness.Prepare(t, "", flags...)
+	s.AgeBase(t)
 	for _, name := range []string{"catalog.db", "roots", "authority"} {
 		must(0, os.RemoveAll(filepath.Join(s.DataDir, name)))
 	}

@@ -80,7 +80,8 @@ func (b box) appendLine(t *testing.T, line, want string) {
 func TestMounts(t *testing.T) {
 	harness.EachRuntime(t, func(t *testing.T, s *harness.Server) {
 		ctx, c := t.Context(), s.Client()
-		must(c.CreateVolume(ctx, v1.CreateVolumeRequest{Name: "data", QuotaMiB: 8}))(t)
+		volume := must(c.CreateVolume(ctx, v1.CreateVolumeRequest{Name: "data", QuotaMiB: 8}))(t)
+		stored := filepath.Join(s.DataDir, "volumes", "*", "*"+volume.ID+"*")
 		files := c.VolumeFiles("data")
 		b := create(t, c, v1.CreateSandboxRequest{Volumes: []v1.VolumeMount{
 			{Volume: "data", Path: "/mnt/data"}, {Volume: "data", Path: "/mnt/view", ReadOnly: true},
@@ -138,10 +139,13 @@ func TestMounts(t *testing.T) {
 		})
 
 		wantCode(t, c.DeleteVolume(ctx, "data"), v1.CodeConflict)
+		if len(must(filepath.Glob(stored))(t)) == 0 {
+			t.Errorf("the volume is not at %s", stored)
+		}
 		if err := errors.Join(c.DeleteSandbox(ctx, b.id), c.DeleteVolume(ctx, "data")); err != nil {
 			t.Error(err)
 		}
-		if left := must(filepath.Glob(filepath.Join(s.DataDir, "volumes", "*", "*")))(t); len(left) > 0 {
+		if left := must(filepath.Glob(stored))(t); len(left) > 0 {
 			t.Errorf("a deleted volume left %v", left)
 		}
 	})
