@@ -130,8 +130,9 @@ func TestSSH(t *testing.T) {
 				`ssh Remote.brig 'perl -MIO::Socket::INET -e '\''$s = IO::Socket::INET->new(LocalAddr => "localhost:8000", Listen => 5); fork and exit; close STDOUT; close STDERR; print {$s->accept} "answered"'\'
 				ssh -W localhost:8000 Remote.brig </dev/null`, "answered",
 			},
+			// OpenSSH 9.2 can miss a SIGTERM that comes just after it has written.
 			"a hang-up": {
-				`coproc { exec ssh -F config Remote.brig 'echo $$; exec sleep 600'; }; read -r pid <&"${COPROC[0]}"; kill $COPROC_PID
+				`coproc { exec ssh -F config Remote.brig 'echo $$; exec sleep 600'; }; read -r pid <&"${COPROC[0]}"; kill -9 $COPROC_PID
 				while brig exec Remote test -e /proc/$pid; do sleep .05; done; echo ended`, "ended",
 			},
 			"no such sandbox": {`ssh absent.brig true 2>&1 | grep -o 'was not found' || true`, "was not found"},

@@ -216,7 +216,9 @@ func (m *Machine) attach(ctx context.Context, conn *wire.Conn, a wire.Attach) er
 	}
 
 	attached, detach := context.WithCancel(ctx)
+	read := make(chan struct{})
 	go func() {
+		defer close(read)
 		defer detach()
 		for {
 			if kind, _, err := conn.Read(); err != nil || kind == wire.KindEnd {
@@ -234,6 +236,6 @@ func (m *Machine) attach(ctx context.Context, conn *wire.Conn, a wire.Attach) er
 	} else {
 		err = conn.Write(wire.KindEnd, nil)
 	}
-	<-attached.Done()
+	<-read
 	return err
 }

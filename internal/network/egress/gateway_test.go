@@ -210,6 +210,10 @@ func TestPolicyChangeReachesOpenConnections(t *testing.T) {
 	defer response.Body.Close()
 	idle := r.dialTLS("site.test:443", "site.test")
 	before := send(idle, get("site.test", "x"))
+	// A request counts as in progress for a moment after its last byte. The answer to a refused one shows that it is over.
+	if status := send(idle, get("other.test", "x")); status != http.StatusForbidden {
+		t.Fatalf("a request for another host got %d", status)
+	}
 	r.apply(only("other.test"))
 	if _, err := io.ReadAll(response.Body); err == nil || strings.Contains(err.Error(), "Timeout") {
 		t.Errorf("an answer in progress ended with %v", err)
