@@ -14,6 +14,7 @@ import (
 
 	v1 "github.com/brig-sandbox/brig/api/v1"
 	"github.com/brig-sandbox/brig/client"
+	"github.com/brig-sandbox/brig/internal/lib/shellquote"
 )
 
 // commandFlags describes a command, for `exec` and `run` alike.
@@ -68,12 +69,10 @@ func (f *commandFlags) run(cmd *cobra.Command, c *client.Client, sandbox string)
 func (f *commandFlags) explain(err error) error {
 	refusal, ok := errors.AsType[*v1.Error](err)
 	if args := f.request.Args; ok && len(args) > 0 && strings.ContainsAny(args[0], " \t\n;|&<>$*=") && strings.Contains(refusal.Message, args[0]) {
-		refusal.Hint = "No shell reads PROGRAM and its arguments. Give a command line with -c: -c " + shellQuote(args[0])
+		refusal.Hint = "No shell reads PROGRAM and its arguments. Give a command line with -c: -c " + shellquote.Word(args[0])
 	}
 	return err
 }
-
-func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 func execCommand() *cobra.Command {
 	var flags commandFlags

@@ -87,7 +87,7 @@ func labelFlag(cmd *cobra.Command, labels *map[string]string, usage string) {
 	}}, "label", "l", usage)
 }
 
-// envFlag adds --env and --env-file, which may be repeated. The first wins, wherever it stands.
+// envFlag adds --env and --env-file, which may be repeated. --env wins, wherever it stands.
 func envFlag(cmd *cobra.Command, env *map[string]string) {
 	var given map[string]string
 	one := variableFlag(&given)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/brig-sandbox/brig/client"
 	"github.com/brig-sandbox/brig/internal/edge/sshd"
+	"github.com/brig-sandbox/brig/internal/lib/shellquote"
 )
 
 // sshSuffix ends the host names by which ssh knows sandboxes.
@@ -63,7 +64,7 @@ With the settings that --config prints, every sandbox is the host NAME.brig or I
 // sshOptions returns the settings by which ssh reaches a sandbox. No host key is checked, since ssh talks to a local process.
 func sshOptions(cmd *cobra.Command) ([]string, error) {
 	self, err := os.Executable()
-	quote, nowhere := shellQuote, "/dev/null"
+	quote, nowhere := shellquote.Word, "/dev/null"
 	if runtime.GOOS == "windows" {
 		quote, nowhere = func(text string) string { return `"` + text + `"` }, "NUL"
 	}

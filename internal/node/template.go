@@ -162,6 +162,9 @@ func (t *templateCache) prepare(ctx context.Context, digest string, spec driver.
 }
 
 func bootWatched(ctx context.Context, m *machine, config sandbox.ImageConfig, watch func(wire.Unready) error) error {
+	if watch == nil {
+		return m.agent.Boot(ctx, config)
+	}
 	booted := make(chan error, 1)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -171,9 +174,6 @@ func bootWatched(ctx context.Context, m *machine, config sandbox.ImageConfig, wa
 		case err := <-booted:
 			return err
 		case <-time.After(readyWatchInterval):
-		}
-		if watch == nil {
-			continue
 		}
 		status, _ := m.agent.Status(ctx) // A guest that does not answer has not passed either.
 		if err := watch(status.Unready); err != nil {

@@ -9,12 +9,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/brig-sandbox/brig/internal/control/secrets"
 	"github.com/brig-sandbox/brig/internal/lib/hostfs"
+	"github.com/brig-sandbox/brig/internal/lib/shellquote"
 	"github.com/brig-sandbox/brig/internal/network/egress"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 	"github.com/brig-sandbox/brig/internal/store/catalog"
@@ -231,11 +231,9 @@ func singleHostNode() string { return (&host{config: &Config{}}).nodeID() }
 func (c *MoveConfig) tellNextSteps(out io.Writer) {
 	fmt.Fprintf(out, "Install the chart with that database and store, and with keys.existingSecret naming a Secret of these three files:\n\n"+
 		"  kubectl create secret generic brig-keys \\\n    --from-file=admin.key=%s \\\n    --from-file=secrets.key=%s \\\n    --from-file=authority.pem=%s\n",
-		shellWord(c.path(adminKeyFile)), shellWord(c.secretsKeyPath()), shellWord(c.authorityPath()))
+		shellquote.Word(c.path(adminKeyFile)), shellquote.Word(c.secretsKeyPath()), shellquote.Word(c.authorityPath()))
 	fmt.Fprintln(out, "\nIf the server took its admin key from BRIG_API_KEY, give that as admin.key instead.")
 	if c.Store.KeyFile != "" {
 		fmt.Fprintf(out, "The store is encrypted: snapshotStore.encryptionSecret must name a Secret with the key in %s.\n", c.Store.KeyFile)
 	}
 }
-
-func shellWord(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

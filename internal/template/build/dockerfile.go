@@ -13,6 +13,7 @@ import (
 	"github.com/moby/buildkit/frontend/dockerfile/shell"
 
 	"github.com/brig-sandbox/brig/internal/guest/agent"
+	"github.com/brig-sandbox/brig/internal/lib/shellquote"
 	"github.com/brig-sandbox/brig/internal/sandbox"
 )
 
@@ -262,7 +263,7 @@ func shellJoin(args []string) string {
 	for i, arg := range args {
 		words[i] = arg
 		if !plainWord.MatchString(arg) {
-			words[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
+			words[i] = shellquote.Word(arg)
 		}
 	}
 	return strings.Join(words, " ")

@@ -24,8 +24,8 @@ const (
 // health is how long a HEALTHCHECK may fail.
 type health struct {
 	retries int
-	// patience is when Docker would call a container unhealthy, and patienceIfStuck the same for a check that never ends.
-	patience, patienceIfStuck time.Duration
+	// timeout is when Docker would call a container unhealthy, and stuckTimeout the same for a check that never ends.
+	timeout, stuckTimeout time.Duration
 }
 
 func healthOf(c *instructions.HealthCheckCommand) *health {
@@ -33,8 +33,8 @@ func healthOf(c *instructions.HealthCheckCommand) *health {
 	times := func(d time.Duration) time.Duration {
 		return time.Duration(min(float64(retries)*float64(d), float64(buildTimeout)))
 	}
-	patience := min(c.Health.StartPeriod, buildTimeout) + times(cmp.Or(c.Health.Interval, healthInterval))
-	return &health{retries, patience, patience + times(cmp.Or(c.Health.Timeout, healthTimeout))}
+	timeout := min(c.Health.StartPeriod, buildTimeout) + times(cmp.Or(c.Health.Interval, healthInterval))
+	return &health{retries, timeout, timeout + times(cmp.Or(c.Health.Timeout, healthTimeout))}
 }
 
 // prepare takes the snapshot that the image's sandboxes start from. limit is nil if the ready check may fail for ever.
@@ -47,7 +47,7 @@ func (j *job) prepare(ctx context.Context, image sandbox.Image, limit *health) e
 		j.log.printf(sandbox.LogInfo, "Starting %s", summary(image.Config.StartCommand))
 	}
 	if starts && limit != nil {
-		j.log.printf(sandbox.LogInfo, "Waiting up to %s for the HEALTHCHECK", units.Duration(limit.patience))
+		j.log.printf(sandbox.LogInfo, "Waiting up to %s for the HEALTHCHECK", units.Duration(limit.timeout))
 	}
 	j.log.printf(sandbox.LogInfo, "Taking the snapshot that sandboxes start from")
 	var began time.Time
@@ -56,7 +56,7 @@ func (j *job) prepare(ctx context.Context, image sandbox.Image, limit *health) e
 		began = cmp.Or(began, time.Now())
 		waited := time.Since(began)
 		// With nothing started, waiting changes nothing.
-		over := limit != nil && (waited > limit.patienceIfStuck || check.Failures >= limit.retries && (!starts || waited > limit.patience))
+		over := limit != nil && (waited > limit.stuckTimeout || check.Failures >= limit.retries && (!starts || waited > limit.timeout))
 		if image.Config.ReadyCommand != "" && (over || waited > notice) {
 			notice *= 2
 			j.logUnready(image.Config.ReadyCommand, check)
