@@ -31,6 +31,8 @@ const (
 	guestProxy = "10.0.2.100:3128"
 	// waitLimit bounds a wait on the machine. The longest is the making of base.
 	waitLimit = 2 * time.Hour
+	// kernelArgs has norandmaps because the emulator translates a program again at each new address, which doubles a script's time.
+	kernelArgs = "root=/dev/nvme0n1 rootwait console=ttyS0 console=ttyAMA0 net.ifnames=0 no_timer_check mitigations=off clearcpuid=cx16 norandmaps"
 )
 
 // machine is an emulated host, and its user's SSH connection.
@@ -58,8 +60,7 @@ func boot(t *testing.T, image, arch string, nested bool) *machine {
 		args[cpu] = strings.Replace(args[cpu], "svm=off", "svm=on", 1)
 	}
 	proxyHost, proxyPort, _ := net.SplitHostPort(mirrorProxy(t))
-	args = append(args, "-snapshot", "-serial", "file:"+m.console,
-		"-append", "root=/dev/nvme0n1 rootwait console=ttyS0 console=ttyAMA0 net.ifnames=0 no_timer_check mitigations=off clearcpuid=cx16",
+	args = append(args, "-snapshot", "-serial", "file:"+m.console, "-append", kernelArgs,
 		"-device", "virtio-net-pci,netdev=net,romfile=",
 		"-netdev", fmt.Sprintf("user,id=net,restrict=on,ipv6=off,hostfwd=tcp:%s-:22,guestfwd=tcp:%s-cmd:busybox nc %s %s", m.address, guestProxy, proxyHost, proxyPort))
 	qemu := exec.CommandContext(t.Context(), args[0], args[1:]...)
