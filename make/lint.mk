@@ -22,3 +22,4 @@ cross-build:
 	GOOS=darwin GOARCH=arm64 $(CHECK_BUILD) -o /dev/null ./cmd/brig
 	GOOS=windows GOARCH=amd64 $(CHECK_BUILD) -o /dev/null ./cmd/brig
 	GOOS=linux GOARCH=arm64 $(CHECK_BUILD) ./cmd/brig ./cmd/brig-guest
+	GOARCH=arm64 tools/gvisor/build.sh '$(TOOLS)/gvisor-check' check

@@ -1,7 +1,8 @@
 #!/bin/sh
-# usage: build.sh DIR [stock]
+# usage: build.sh DIR [stock|check]
 # Builds gvisor-bin/ with brig's patches, for GOARCH, into the new directory DIR, which appears whole or not at all.
 # With stock it applies no patch, and adds runsc: that is the benchmarks' baseline.
+# With check it only compiles the sentry, unoptimized, and makes no DIR.
 set -eu
 
 mkdir -p "$(dirname "$1")"
@@ -13,14 +14,6 @@ mkdir "$work/gvisor-bin"
 cd "$(dirname "$0")"
 GOTOOLCHAIN=go$(sed -n 's/^go //p' go.mod)
 export GOTOOLCHAIN CGO_ENABLED=0 GOWORK=off
-
-case $(go env GOARCH) in
-"$(go env GOHOSTARCH)") cc=${CC:-cc} ;;
-arm64) cc=aarch64-linux-gnu-gcc ;;
-amd64) cc=x86_64-linux-gnu-gcc ;;
-*) echo "gvisor: it runs on amd64 and arm64 alone" >&2 && exit 1 ;;
-esac
-command -v "$cc" >/dev/null || { echo "gvisor: $cc is not installed: see scripts/install-packages" >&2 && exit 1; }
 
 echo "gvisor: downloading the source and its Go toolchain"
 go mod download gvisor.dev/gvisor
@@ -34,6 +27,19 @@ if [ "${2:-}" != stock ]; then
 	go mod edit -replace gvisor.dev/gvisor=./source "$work/go.mod"
 fi
 cd "$work"
+
+if [ "${2:-}" = check ]; then
+	go build -trimpath -buildvcs=false -gcflags 'all=-N -l -dwarf=false' -o /dev/null gvisor.dev/gvisor/runsc/cmd/sentry
+	exit
+fi
+
+case $(go env GOARCH) in
+"$(go env GOHOSTARCH)") cc=${CC:-cc} ;;
+arm64) cc=aarch64-linux-gnu-gcc ;;
+amd64) cc=x86_64-linux-gnu-gcc ;;
+*) echo "gvisor: it runs on amd64 and arm64 alone" >&2 && exit 1 ;;
+esac
+command -v "$cc" >/dev/null || { echo "gvisor: $cc is not installed: see scripts/install-packages" >&2 && exit 1; }
 
 # build_go PACKAGE PROGRAM prints a dot for every ten packages compiled.
 build_go() {
