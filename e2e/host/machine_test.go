@@ -31,8 +31,9 @@ const (
 	guestProxy = "10.0.2.100:3128"
 	// waitLimit bounds a wait on the machine. The longest is the making of base.
 	waitLimit = 2 * time.Hour
-	// kernelArgs has norandmaps because the emulator translates a program again at each new address, which doubles a script's time.
-	kernelArgs = "root=/dev/nvme0n1 rootwait console=ttyS0 console=ttyAMA0 net.ifnames=0 no_timer_check mitigations=off clearcpuid=cx16 norandmaps"
+	// kernelArgs turn off random addresses. The emulator translates a program again at each new one, and on arm64
+	// a kernel at a random address isolates its page tables, which empties the emulator's TLB at every system call.
+	kernelArgs = "root=/dev/nvme0n1 rootwait console=ttyS0 console=ttyAMA0 net.ifnames=0 no_timer_check mitigations=off clearcpuid=cx16 norandmaps nokaslr"
 )
 
 // machine is an emulated host, and its user's SSH connection.

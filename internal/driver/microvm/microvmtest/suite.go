@@ -52,6 +52,9 @@ func Run(t *testing.T, monitor microvm.Monitor) {
 		return
 	}
 	t.Run("RealRoot", s.realRoot)
+	if monitor.Traits().Emulated {
+		t.Run("KernelPatchesItself", s.kernelPatchesItself)
+	}
 	t.Run("Confinement", s.confinement)
 	t.Run("Storage", s.storage)
 	t.Run("FullMemory", s.fullMemory)
@@ -88,6 +91,23 @@ func (s *suite) realRoot(t *testing.T) {
 	g.Expect(t, "cat /sys/module/tun/initstate", "live")
 	if out, exit := g.Try(t, "root", "/.brig/modprobe nonesuch"); exit.Code != 1 || !strings.Contains(out, "no module nonesuch") {
 		t.Errorf("an unknown module gave %q and %+v", out, exit)
+	}
+}
+
+// trace has one CPU patch every function of the kernel while the other runs them.
+const trace = `set -e
+mount -t tracefs tracefs /mnt; cd /mnt; echo 0 >tracing_on
+taskset 2 sh -c 'while :; do ls -lR /etc | wc; done' >/dev/null 2>&1 &
+taskset 1 sh -c 'echo function >current_tracer'
+kill $!; grep -qx function current_tracer`
+
+func (s *suite) kernelPatchesItself(t *testing.T) {
+	spec := s.Spec(t, "")
+	spec.Resources.CPUs = 2
+	g := s.Ready(t, spec)
+	exit, err := g.Agent.Run(UntilDone(s.Context(t), g), agent.CommandSpec{Args: []string{"sh", "-c", trace}, User: "root"}, t.Output(), t.Output())
+	if err != nil || exit.Code != 0 {
+		t.Fatalf("tracing ended with %+v, %v", exit, err)
 	}
 }
 

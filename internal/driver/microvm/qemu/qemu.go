@@ -98,8 +98,10 @@ func emulator(feature string) (*Monitor, error) {
 	if err != nil {
 		return nil, err
 	}
+	// With a thread for each CPU, one can keep its translation of code that another has just patched, and Linux dies of an int3.
+	m.accel = fmt.Sprintf("tcg,thread=single,tb-size=%d", codeCacheMiB)
 	// Five-level paging and byte-wise string instructions are slow to emulate.
-	m.accel, m.cpu = fmt.Sprintf("tcg,tb-size=%d", codeCacheMiB), "max,la57=off,erms=off,fsrm=off,"+feature
+	m.cpu = "max,la57=off,erms=off,fsrm=off," + feature
 	m.traits.Emulated = true
 	m.traits.OverheadMiB += codeCacheMiB
 	// On a busy host an emulated guest can hang while it measures its own clock.
