@@ -150,10 +150,7 @@ func (u *user) giveBase(t *testing.T) {
 	}
 	name := layerstore.Hex(layers[0].Digest) + ".tar"
 	u.upload(t, filepath.Join(seed.Path(), name), "layers/"+name)
-	// The release looks under an earlier key.
-	for _, known := range builtin.Base.Keys() {
-		u.upload(t, filepath.Join(seed.Path(), "system-"+key+".json"), "layers/system-"+known+".json")
-	}
+	u.upload(t, filepath.Join(seed.Path(), "system-"+key+".json"), "layers/system-"+key+".json")
 	u.sh(t, "sudo install -d -m 700 /var/lib/brig; sudo chown -R root: layers; sudo mv layers /var/lib/brig")
 }
 
@@ -212,6 +209,8 @@ func (u *user) restart(t *testing.T) {
 // upgrade starts over with the release, which gets the packages of base: it would harm the host if it made them itself.
 func (u *user) upgrade(t *testing.T) {
 	u.sh(t, `sudo sh -ec 'cd /var/lib/brig; mkdir /var/lib/kept; cp -al --parents layers $(ls -d runtimes/*/assets 2>/dev/null) /var/lib/kept'`)
+	keys := builtin.Base.Keys()
+	u.sh(t, "sudo sh -c 'mv /var/lib/kept/layers/system-*.json /var/lib/kept/layers/system-"+keys[len(keys)-1]+".json'") // The release's key.
 	u.purge(t)
 	u.installPackage(t, filepath.Join(testenv.Release(t), "dist"))
 	u.configure(t)
