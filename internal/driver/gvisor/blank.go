@@ -40,6 +40,7 @@ func (d *Driver) Prepare(ctx context.Context, id string, link *network.Link) err
 		err = b.awaitReady(ctx)
 	}
 	if err != nil {
+		b.logCrash()
 		return errors.Join(fmt.Errorf("prepare gVisor: %w", err), b.discard(ctx))
 	}
 	d.blanks.Store(id, b)

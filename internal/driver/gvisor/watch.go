@@ -101,13 +101,21 @@ func (m *machine) explain(console *os.File) sandbox.Ending {
 	if report, err := os.Stat(filepath.Join(m.dir, exitReport)); err == nil && report.Size() > 0 {
 		return sandbox.Ending{Cause: sandbox.CauseGuestExited, Detail: excerpt(readLog(console))}
 	}
-	crashes, _ := os.Open(filepath.Join(m.dir, crashLog))
-	defer crashes.Close()
-	if crash := readLog(crashes); crash != "" {
-		m.driver.log.Error("a gVisor sentry failed", "machine", m.handle.ID, "output", crash)
+	if crash := m.logCrash(); crash != "" {
 		return sandbox.Ending{Cause: sandbox.CauseRuntimeDied, Detail: excerpt(crash)}
 	}
 	return sandbox.Ending{Cause: sandbox.CauseRuntimeDied, Detail: "the sentry was killed"}
+}
+
+// logCrash logs and returns what the sentry wrote as it failed, if anything.
+func (m *machine) logCrash() string {
+	crashes, _ := os.Open(filepath.Join(m.dir, crashLog))
+	defer crashes.Close()
+	crash := readLog(crashes)
+	if crash != "" {
+		m.driver.log.Error("a gVisor sentry failed", "machine", m.handle.ID, "output", crash)
+	}
+	return crash
 }
 
 // readLog returns the start of a log, or nothing if f is nil or can't be read.
