@@ -164,20 +164,28 @@ func (s *suite) written(t *testing.T, g *drivertest.Guest) int64 {
 	return number(t, "/proc/self/io", "wchar") + s.procField(t, g, "io", "wchar")
 }
 
-// fullMemory saves a guest that has written to all of its memory, while the host still caches its writes to disk.
+// fullMemory saves a guest that has filled its memory, while the host still caches its writes to disk.
+// The memory and its copy in the host's cache are together more than Firecracker's cgroup allows.
 func (s *suite) fullMemory(t *testing.T) {
 	const (
-		fill = "yes one | head -c 100M >/dev/shm/a; yes two | head -c 30M >/run/a; yes three | head -c 40M >/root/a; cat /usr/lib/*/*.so* >/dev/null"
+		fill = "set -e; yes one | head -c 200M >/dev/shm/a; yes two | head -c 170M >/run/a; yes three | head -c 40M >/root/a"
 		sums = "cksum /dev/shm/a /run/a /root/a"
+		// filledMiB leaves out the guest's cache, which it may hand back.
+		filledMiB = 370
 	)
-	g := s.clone(t)
+	start := func(from string) *drivertest.Guest {
+		spec := s.Spec(t, from)
+		spec.Resources.MemoryMiB = 512
+		return s.Ready(t, spec)
+	}
+	g := start("")
 	g.Sh(t, fill)
-	if held := s.procField(t, g, "status", "RssAnon") >> 10; held < int64(drivertest.Size.MemoryMiB)*3/4 {
+	if held := s.procField(t, g, "status", "RssAnon") >> 10; held < filledMiB {
 		t.Fatalf("the guest has written to only %d MiB", held)
 	}
 	want, dir := g.Sh(t, sums), g.Save(t)
 	check(t, g.Destroy(s.Context(t)))
-	s.Ready(t, s.Spec(t, dir)).Expect(t, sums, want)
+	start(dir).Expect(t, sums, want)
 }
 
 // stoppedMonitor gives up on requests, which the monitor must later take in their order.
