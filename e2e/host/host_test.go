@@ -26,7 +26,7 @@ import (
 var (
 	dist        = flag.String("dist", "", "the directory of the packages under test")
 	firecracker = flag.String("firecracker", "", "a directory with Firecracker and its jailer, for Debian 13 to run microVMs with")
-	quick       = flag.Bool("quick", false, "give the machine the seed's packages for base, which it takes an hour to install")
+	quick       = flag.Bool("quick", false, "give the machine the seed's packages for base, which take half of a run to install")
 	hold        = flag.Duration("hold", 0, "how long a machine stays up after a failure, to be looked at")
 )
 
