@@ -2,7 +2,7 @@
 # usage: build.sh DIR [stock|check]
 # Builds gvisor-bin/ with brig's patches, for GOARCH, into the new directory DIR, which appears whole or not at all.
 # With stock it applies no patch, and adds runsc: that is the benchmarks' baseline.
-# With check it only compiles the sentry, unoptimized, and makes no DIR.
+# With check it only compiles the sentry's packages, unoptimized, and makes no DIR.
 set -eu
 
 mkdir -p "$(dirname "$1")"
@@ -29,7 +29,7 @@ fi
 cd "$work"
 
 if [ "${2:-}" = check ]; then
-	go build -trimpath -buildvcs=false -gcflags 'all=-N -l -dwarf=false' -o /dev/null gvisor.dev/gvisor/runsc/cmd/sentry
+	go build -trimpath -gcflags 'all=-N -l -dwarf=false' gvisor.dev/gvisor/runsc/cmd/sentry/sentrycmd
 	exit
 fi
 
