@@ -67,11 +67,14 @@ func (o *outside) serveS3(t *testing.T, service *s3test.Service) string {
 	listener := listen(t, "9000")
 	go func() {
 		_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if r.Method == http.MethodGet {
+			switch r.Method {
+			case http.MethodGet:
 				o.record(r.RemoteAddr, "s3 read "+r.URL.Path, httpsnoop.CaptureMetrics(proxy, w, r).Written)
 				return
-			}
-			if r.Method != http.MethodHead {
+			case http.MethodHead:
+			case http.MethodDelete:
+				o.record(r.RemoteAddr, "s3 delete "+r.URL.Path, 0)
+			default:
 				o.record(r.RemoteAddr, "s3 write "+r.URL.Path, 0)
 			}
 			proxy.ServeHTTP(w, r)

@@ -6,7 +6,7 @@ import { createWorker, isolateTests, lab, makeRecoverable, nextSafeSnapshot, nod
 
 isolateTests()
 
-const writesBy = async (node, since) => (await lab('seen', 's3 write')).filter(({ from, at }) => from === node && at > since)
+const sentBy = async (node, what, since) => (await lab('seen', what)).filter(({ from, at }) => from === node && at > since)
 
 // In both, the old copy's processes stay alive, and its node can still reach S3 and the outside.
 for (const [how, begin, end] of [
@@ -22,7 +22,7 @@ for (const [how, begin, end] of [
     await sandbox.commands.run('while :; do date >busy; sleep 0.2; done', { background: true, timeoutMs: 0 }).then((command) => command.disconnect())
     await nextSafeSnapshot(sandbox)
     // The controls: until the fault, the node does all three.
-    assert.deepEqual([await serves(), await trail(sandbox), (await writesBy(old, began)).length > 0], [true, [old], true])
+    assert.deepEqual([await serves(), await trail(sandbox), (await sentBy(old, 's3 write', began)).length > 0], [true, [old], true])
     const machines = await lab('machines', old)
 
     await lab(begin, old)
@@ -33,6 +33,8 @@ for (const [how, begin, end] of [
       assert.deepEqual((await lab('machines', old)).filter((name) => machines.includes(name)).sort(), machines.sort())
       if (begin === 'partition') assert.equal(await serves(), false)
       await sleep(4000) // Longer than the interval of its snapshots.
+      // Once it is back it may delete, as any node does, what it stored and the catalog does not name.
+      assert.deepEqual(await sentBy(old, 's3 delete', Date.parse(moved.rewind.at)), [])
     } finally {
       await lab(end, old)
     }
@@ -41,7 +43,7 @@ for (const [how, begin, end] of [
     await eventually('the old copy to go', async () => (await lab('machines', old)).filter((name) => machines.includes(name)).length < machines.length)
     assert.equal(await serves(), false)
     assert.deepEqual(await trail(sandbox), [old, moved.node])
-    assert.deepEqual(await writesBy(old, Date.parse(moved.rewind.at)), [])
+    assert.deepEqual(await sentBy(old, 's3 write', Date.parse(moved.rewind.at)), [])
     assert.deepEqual([await recall(sandbox), (await record(sandbox)).generation], [word, 2])
   })
 }
